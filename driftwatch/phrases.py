@@ -1,10 +1,52 @@
-"""Numbers and names as they stand in a sentence."""
+"""Numbers and names as they stand in a sentence, and sentences that know which of their words are the data's."""
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
 
 _LONGEST_VALUE = 40
+
+
+class Phrase(str):
+    """Text that may quote the data, with a `discreet` wording that does not.
+
+    A page that hides values shows only discreet wordings. Every operation on a phrase gives a plain `str`, which has
+    none, so text that nobody has vouched for is left out and not leaked.
+    """
+
+    discreet: str
+
+    def __new__(cls, text: str, discreet: str) -> Self:
+        phrase = super().__new__(cls, text)
+        phrase.discreet = discreet
+        return phrase
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
+        return type(self), (str(self), self.discreet)
+
+    def after(self, lead: str) -> "Phrase":
+        """The same behind a `lead` that quotes no value. An empty phrase stays empty."""
+        return self and Phrase(lead + self, lead + self.discreet)
+
+
+def harmless(text: str) -> Phrase:
+    """Vouch that `text` quotes no value of the data. Column names, counts, shares and ratios are not values."""
+    return Phrase(text, text)
+
+
+NOTHING = harmless("")
+
+
+def joined(clauses: Iterable[Phrase]) -> Phrase:
+    """One phrase of several, less the empty and the repeated ones.
+
+    >>> both = joined([Phrase("median 3 -> 4", "the median moved"), NOTHING, harmless("missing 0% -> 9%")])
+    >>> both, both.discreet
+    ('median 3 -> 4; missing 0% -> 9%', 'the median moved; missing 0% -> 9%')
+    """
+    told = list(filter(None, clauses))
+    return Phrase("; ".join(dict.fromkeys(told)), "; ".join(dict.fromkeys(clause.discreet for clause in told)))
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -56,13 +98,27 @@ def quoted(value: str) -> str:
     return repr(value if len(value) <= _LONGEST_VALUE else value[: _LONGEST_VALUE - 3] + "...")
 
 
-def listed(names: Sequence[str], most: int = 4) -> str:
+def listed(names: Sequence[str], most: int = 4, *, each: Callable[[str], str] = quoted, separator: str = ", ") -> str:
     """Some names, for a sentence.
 
-    >>> listed(["a", "b", "c"], most=2)
-    "'a', 'b' and 1 more"
+    >>> listed(["a", "b", "c"], most=2), listed(["a", "b"], each=str)
+    ("'a', 'b' and 1 more", 'a, b')
     """
-    return ", ".join(map(quoted, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return separator.join(map(each, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "row"), counted(2500, "row")
+    ('1 row', '2,500 rows')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def cell(value: object) -> str:
+    """A value of the data, for a table."""
+    return number(value, 7) if isinstance(value, float) else str(value)
 
 
 def p_value(value: float | None) -> str:

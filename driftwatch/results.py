@@ -1,12 +1,11 @@
 """What driftwatch reports: plain, frozen data that turns into strict JSON."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
-from types import UnionType
-from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
-from driftwatch.phrases import listed, number
+from driftwatch.phrases import counted, listed, number
+from driftwatch.records import OPTIONAL, TRANSIENT, Record
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -14,15 +13,6 @@ if TYPE_CHECKING:
 Status = Literal["ok", "drift", "too_few_rows"]
 Kind = Literal["numeric", "categorical", "text", "vector"]
 NullName = Literal["sampling", "windows"]
-
-NEW_COLUMN = "it is not in the reference"
-"""The reason for which a column that only the current data has is skipped."""
-
-
-class _Record:
-    def to_dict(self) -> dict[str, Any]:
-        """As strict JSON values: a number without a value is None, never NaN or infinite."""
-        return dict(to_json_value(self))
 
 
 @dataclass(frozen=True)
@@ -156,7 +146,7 @@ class Samples:
 
 
 @dataclass(frozen=True, repr=False)
-class Result(_Record):
+class Result(Record):
     """One verdict.
 
     Attributes
@@ -186,14 +176,12 @@ class Result(_Record):
     skipped: list[SkippedColumn] = field(default_factory=list)
     blind: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    segments: list[SegmentResult] | None = None
-    partitions: list[PartitionResult] | None = None
-    examples: list[ExampleRow] | None = None
-    _samples: Samples | None = field(default=None, repr=False, compare=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        absent = {name for name in ("segments", "partitions", "examples") if getattr(self, name) is None}
-        return {name: value for name, value in super().to_dict().items() if name not in absent}
+    segments: list[SegmentResult] | None = field(default=None, metadata=OPTIONAL)
+    partitions: list[PartitionResult] | None = field(default=None, metadata=OPTIONAL)
+    examples: list[ExampleRow] | None = field(default=None, metadata=OPTIONAL)
+    _schema_changes: list[str] = field(default_factory=list, compare=False)
+    """New columns and changed types that are no drift, each in a few words."""
+    _samples: Samples | None = field(default=None, compare=False, metadata=TRANSIENT)
 
     def __repr__(self) -> str:
         return f"<Result: {self._gist()}>"
@@ -202,9 +190,9 @@ class Result(_Record):
         verdict = f"drift in {listed(self.cause)}" if self.cause else self.status
         score = "" if self.score is None else f", score {number(self.score, 3)}"
         blind = f", blind in {listed(self.blind)}" if self.blind else ""
-        return f"{verdict}{score}, {self.rows.current:,} rows{blind}"
+        return f"{verdict}{score}, {counted(self.rows.current, 'row')}{blind}"
 
-    def to_html(self, hide_values: bool = False) -> str:
+    def to_html(self, *, hide_values: bool = False) -> str:
         """The report, as one page that needs no network. `hide_values` keeps the data's values out of it."""
         from driftwatch.export import html
 
@@ -253,8 +241,18 @@ class SuspectWindow:
     columns: list[str]
 
 
-@dataclass(frozen=True)
-class Inspection(_Record):
+class _Printed(Record):
+    """A record without a report of its own, which shows in a notebook as its command prints it."""
+
+    def _repr_html_(self) -> str:
+        from driftwatch.export import html
+
+        assert isinstance(self, Inspection | Explanation)
+        return html.notebook_text(self)
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(_Printed):
     """What a monitor on a reference would test, and how sensitive it would be."""
 
     rows: int
@@ -269,10 +267,10 @@ class Inspection(_Record):
     suspect_windows: list[SuspectWindow]
     notes: list[str]
 
-    def _repr_html_(self) -> str:
-        from driftwatch.export import html
-
-        return html.notebook_text(self)
+    def __repr__(self) -> str:
+        columns = f"{counted(len(self.columns), 'tested column')} and {len(self.skipped):,} skipped"
+        windows = f"{counted(self.windows, 'window')} of {self.window}"
+        return f"<Inspection: {counted(self.rows, 'row')}, {columns}, {windows}, null: {self.null}>"
 
 
 @dataclass(frozen=True)
@@ -285,8 +283,8 @@ class ColumnSet:
     summary: str
 
 
-@dataclass(frozen=True)
-class Explanation(_Record):
+@dataclass(frozen=True, repr=False)
+class Explanation(_Printed):
     """`columns` is the smallest of the `sets`, which share no column. Both are empty unless `status` is drift."""
 
     status: Status
@@ -295,14 +293,14 @@ class Explanation(_Record):
     rows: Rows
     notes: list[str]
 
-    def _repr_html_(self) -> str:
-        from driftwatch.export import html
-
-        return html.notebook_text(self)
+    def __repr__(self) -> str:
+        if not self.sets:
+            return f"<Explanation: {self.status}>"
+        return f"<Explanation: drift in {listed(self.columns)}, the smallest of {counted(len(self.sets), 'set')}>"
 
 
 @dataclass(frozen=True)
-class MonitorStatus(_Record):
+class MonitorStatus(Record):
     """A finished snapshot of a monitor, which another thread may read at any time. Counters survive restarts."""
 
     name: str
@@ -328,31 +326,3 @@ class MonitorStatus(_Record):
     """Why the source cannot be read just now; it is being retried."""
     failure: str | None = None
     """Why the monitor has stopped."""
-
-
-def to_json_value(value: Any) -> Any:
-    """`value` as nested dicts and lists that `json.dumps` accepts with ``allow_nan=False``. Private fields stay out."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, list | tuple):
-        return [to_json_value(item) for item in value]
-    if is_dataclass(value):
-        return {f.name: to_json_value(getattr(value, f.name)) for f in fields(value) if not f.name.startswith("_")}
-    if isinstance(value, Mapping):
-        return {str(key): to_json_value(item) for key, item in value.items()}
-    return str(value)
-
-
-def from_json_value(kind: Any, value: Any) -> Any:
-    """The inverse of `to_json_value` for one of this module's classes."""
-    if value is None:
-        return None
-    if get_origin(kind) in (UnionType, Union):
-        return from_json_value(get_args(kind)[0], value)
-    if get_origin(kind) in (list, tuple):
-        return get_origin(kind)(from_json_value(get_args(kind)[0], item) for item in value)
-    if is_dataclass(kind) and isinstance(kind, type):
-        return kind(**{f.name: from_json_value(f.type, value[f.name]) for f in fields(kind) if f.name in value})
-    return value

@@ -21,7 +21,7 @@ from driftwatch.detect.window_null import FEWEST_WINDOWS
 from driftwatch.features.layout import Layout
 from driftwatch.features.windows import require_time_column
 from driftwatch.options import CompareOptions, FitOptions
-from driftwatch.phrases import listed
+from driftwatch.phrases import harmless, listed
 from driftwatch.results import Result, Rows
 
 _MARGIN = 100
@@ -123,7 +123,7 @@ def _report(measurement: Measurement, side: Side, before: Scan | None) -> Result
             "If these are two periods and not two copies: real periods always differ a little. To allow for the "
             "reference's ordinary variation, add --window, as in --time-column NAME --window 1d."
         )
-        result = replace(result, notes=[*result.notes, hint])
+        result = replace(result, notes=[*result.notes, harmless(hint)])
     return result
 
 
@@ -133,7 +133,8 @@ def _small_changes(result: Result, options: FitOptions) -> list[str]:
     names = [c.name for c in result.columns if c.p_value < beyond_doubt and c.effect < options.min_effect]
     if not names or result.null != "sampling":
         return []
-    return [
+    note = (
         f"There is a real change in {listed(names)}, but it is smaller than --min-effect {options.min_effect:g}. "
         "To check that a copy is faithful, pass --min-effect 0."
-    ]
+    )
+    return [harmless(note)]

@@ -21,6 +21,7 @@ from driftwatch.features.sample import window_capacity
 from driftwatch.features.summary import Summary
 from driftwatch.features.windows import NO_TIME, require_time_column, window_keys, window_start
 from driftwatch.options import ColumnOptions, FitOptions, LearningOptions, VerdictOptions
+from driftwatch.phrases import harmless
 from driftwatch.results import Inspection
 from driftwatch.sources.headings import Finder
 
@@ -130,7 +131,7 @@ def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
             f"the reference was fitted with --window {fitted.window}, so it cannot tell how windows of "
             f"{options.window} vary. Fit it again with this window, or pass --null sampling"
         )
-    note = f"The reference was not fitted with --window {options.window}, so rows are taken to be independent."
+    note = harmless(f"The reference was not fitted with --window {options.window}, so rows are taken as independent.")
     return replace(reference, windows=(), notes=reference.notes + (note,) * (options.null == "auto")), options
 
 

@@ -18,6 +18,7 @@ from driftwatch.features.layout import Layout
 from driftwatch.features.sample import MOST_ROWS, Drawn, Sample, capacity_for, key_ceiling
 from driftwatch.native.hashing import random_keys
 from driftwatch.options import FitOptions
+from driftwatch.phrases import Phrase, harmless
 from driftwatch.sources.base import Chunk, Dataset, Rejection, Selection, Split
 from driftwatch.sources.datasets import open_dataset
 
@@ -161,7 +162,8 @@ class Side:
         notes = []
         if found.first_rejection:
             lines = f"{found.rejected:,} malformed line{'s' * (found.rejected > 1)}"
-            notes.append(f"Set aside {lines} of the {keys.side} data. The first: {found.first_rejection.detail}")
+            count = f"Set aside {lines} of the {keys.side} data."
+            notes.append(Phrase(f"{count} The first: {found.first_rejection.detail}", count))
         return cls(
             dataset,
             executor,
@@ -227,7 +229,7 @@ def open_side(
         with open_dataset(in_order.rows, options) as sampled:
             inner = Side.survey(replace(sampled, name=dataset.name), executor, keys, selection)
             note = f"Only a uniform sample of the {side} data was tested: {inner.rows:,} of {surveyed.rows:,} rows."
-            notes = surveyed.notes + (note,) * (inner.rows < surveyed.rows)
+            notes = surveyed.notes + (harmless(note),) * (inner.rows < surveyed.rows)
             yield replace(inner, rejected=surveyed.rejected, notes=notes, is_sample=True)
 
 

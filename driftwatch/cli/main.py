@@ -107,9 +107,9 @@ def compare(reference: str, current: str, as_json: bool, textfile: Path | None, 
 
         write_textfile(result, name, textfile)
     if report.report:
-        from driftwatch.export.html import write_comparison
+        from driftwatch.export.html import result_page, write_page
 
-        write_comparison(result, report, f"{current} against {reference}")
+        write_page(report.report, result_page(result, report.hide_values, [current, reference]))
     sys.exit(_EXIT_STATUS[result.status])
 
 

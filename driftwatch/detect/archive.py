@@ -23,6 +23,7 @@ from driftwatch.features.layout import Counts, Layout
 from driftwatch.features.numeric import NumericEncoder
 from driftwatch.features.summary import Summary, Totals
 from driftwatch.files import local_path, replacing
+from driftwatch.phrases import Phrase
 
 FORMAT_VERSION = 1
 MOST_UNPACKED_BYTES = 2 * 2**30
@@ -39,6 +40,7 @@ _RECORDS: dict[str, type] = {
     "counts": Counts,
     "layout": Layout,
     "numeric": NumericEncoder,
+    "phrase": Phrase,
     "presence": PresenceEncoder,
     "summary": Summary,
     "text": TextEncoder,
@@ -84,6 +86,8 @@ def write_archive(path: Path, content: Mapping[str, Any]) -> None:
         if dataclasses.is_dataclass(value):
             name = next(name for name, kind in _RECORDS.items() if kind is type(value))
             return {name: {field.name: pack(getattr(value, field.name)) for field in dataclasses.fields(value)}}
+        if isinstance(value, Phrase):
+            return {"phrase": {"text": value, "discreet": value.discreet}}
         if isinstance(value, Mapping):
             return {"mapping": {key: pack(item) for key, item in value.items()}}
         return [pack(item) for item in value] if isinstance(value, list | tuple) else value

@@ -15,7 +15,7 @@ from driftwatch.detect.window_null import ENOUGH_WINDOWS
 from driftwatch.features.buffers import column, numbers
 from driftwatch.features.encoder import PresenceEncoder
 from driftwatch.features.numeric import NumericEncoder
-from driftwatch.phrases import listed
+from driftwatch.phrases import harmless, listed
 from driftwatch.results import ColumnSensitivity, Inspection, SkippedColumn, SuspectWindow
 from driftwatch.sources.buffers import from_numpy
 
@@ -88,7 +88,7 @@ def _wildly_varying(detector: Detector) -> list[str]:
 
 def reference_notes(detector: Detector) -> list[str]:
     """Warnings about the reference itself."""
-    reference, options, notes = detector.reference, detector.options, list(detector.reference.notes)
+    reference, options, notes = detector.reference, detector.options, []
     count = len(reference.windows)
     if wild := _wildly_varying(detector):
         notes.append(
@@ -102,7 +102,7 @@ def reference_notes(detector: Detector) -> list[str]:
             f"The reference's {count} windows differ more than independent rows would, but it takes "
             f"{ENOUGH_WINDOWS} to learn how. Expect false alarms: use a longer reference or a smaller --window."
         )
-    return notes
+    return [*reference.notes, *map(harmless, notes)]
 
 
 def inspect_detector(detector: Detector) -> Inspection:

@@ -19,9 +19,8 @@ from driftwatch.features.encoder import PresenceEncoder
 from driftwatch.features.layout import storages
 from driftwatch.features.summary import Summary
 from driftwatch.native.bins import MISSING
-from driftwatch.phrases import quoted
+from driftwatch.phrases import NOTHING, Phrase, harmless, joined, quoted
 from driftwatch.results import (
-    NEW_COLUMN,
     ColumnResult,
     JointResult,
     NullName,
@@ -38,7 +37,7 @@ _LOST_SCORE = 100.0
 _EXPECTED_VALUES = 15
 """A sparse key can be absent by chance. A column counts as lost if this many values should have come."""
 _DESCRIBED, _PICTURED, _PICTURED_ROWS = 64, 24, 4096
-_NO_CHANGE = "no clear change"
+_NO_CHANGE = harmless("no clear change")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +86,9 @@ class Verdict:
         columns, skipped = [], []
         for rank, encoder in enumerate(ranked):
             name, score = encoder.name, scores[encoder.name]
-            words = self._describe(None, name) if score > 1 or (self.thorough and rank < _DESCRIBED) else ""
-            words = "; ".join([*remarks.get(name, []), *filter(None, [words])])
+            words = self._describe(None, name) if score > 1 or (self.thorough and rank < _DESCRIBED) else NOTHING
+            if name in remarks:
+                words = joined([remarks[name], words])
             if isinstance(encoder, PresenceEncoder):
                 skipped.append(SkippedColumn(name, encoder.reason, score > 1, words))
             elif encoder.kind:
@@ -96,7 +96,8 @@ class Verdict:
                 p_value = _p_value(self.findings.evidence[tests].max() - np.log(len(tests)))
                 effect = float(self.findings.effect[tests].max())
                 columns.append(ColumnResult(name, encoder.kind, effect, p_value, score, score > 1, words or _NO_CHANGE))
-        skipped += [SkippedColumn(name, NEW_COLUMN, False, "; ".join(remarks.get(name, []))) for name in new]
+        skipped += [SkippedColumn(name, "it is not in the reference", False, remarks.get(name, "")) for name in new]
+        changes = [f"{c.name}: {self._retyped[c.name]}" for c in columns if c.name in self._retyped and not c.drift]
 
         score = max(float(self.findings.score.max()), _LOST_SCORE * bool(self.lost))
         pairs = self._pairs()
@@ -113,6 +114,7 @@ class Verdict:
             blind=blind,
             notes=notes,
             segments=self._segments() if layout.by else None,
+            _schema_changes=[*changes, *(f"new column {name}" for name in new)],
             _samples=self._samples(columns, pairs) if self.thorough or score > 1 else None,
         )
 
@@ -120,15 +122,24 @@ class Verdict:
         score = float(self.findings.score[self.detector.column_tests[None, name]].max())
         return max(score, _LOST_SCORE) if name in self.lost else score
 
-    def _remarks(self, renames: Mapping[str, str]) -> dict[str, list[str]]:
+    @functools.cached_property
+    def _retyped(self) -> dict[str, str]:
+        """The columns that are stored as another type than in the reference, and that change in words."""
+        before, now = self.detector.reference.whole.sample.schema, self.summary.sample.schema
+        if before.equals(now):
+            return {}
+        old, new = storages(before), storages(now)
+        return {
+            name: f"type {old[name]} -> {kind}"
+            for name, kind in new.items()
+            if kind and old.get(name) not in (None, kind)
+        }
+
+    def _remarks(self, renames: Mapping[str, str]) -> dict[str, Phrase]:
         """What the schema shows: lost columns, changed types, and columns that took another's place."""
         before, now = self.detector.reference.whole.sample.schema, self.summary.sample.schema
         remarks = {name: ["the column is absent"] for name in set(self.detector.layout.names).difference(now.names)}
-        if not before.equals(now):
-            old, new = storages(before), storages(now)
-            for name, kind in new.items():
-                if kind and old.get(name) not in (None, kind):
-                    remarks.setdefault(name, []).append(f"type {old[name]} -> {kind}")
+        remarks |= {name: [change] for name, change in self._retyped.items()}
         for name, successor in renames.items():
             if renames.get(successor) == name:
                 remarks.setdefault(name, []).append(f"now looks like the reference's {quoted(successor)} (swapped)")
@@ -136,30 +147,30 @@ class Verdict:
                 verb = "renamed" if name in self.lost and successor not in before.names else "moved"
                 remarks.setdefault(name, []).append(f"seems {verb} to {quoted(successor)}")
                 remarks.setdefault(successor, []).append(f"now looks like the reference's {quoted(name)}")
-        return remarks
+        return {name: joined(map(harmless, clauses)) for name, clauses in remarks.items()}
 
     @functools.cached_property
     def _parts(self) -> Mapping[str | None, Summary]:
         return dict([(None, self.summary), *self.summary.by_segment(self.detector.layout).items()])
 
-    def _describe(self, segment: str | None, name: str) -> str:
+    def _describe(self, segment: str | None, name: str) -> Phrase:
         detector, tests = self.detector, self._fired(name, segment)
         if name in self.lost:
-            return ""
+            return NOTHING
         fired: list[Aspect] = list(dict.fromkeys(test.aspect for test in tests))
         encoder = detector.layout.encoders[detector.layout.names.index(name)]
         shares = self._shares[segment][name]
         effects = {detector.tests[i].aspect: self.findings.effect[i] for i in detector.column_tests[segment, name]}
         if encoder.kind and not fired:
             if not any(effects.values()):  # Words come from samples, which differ even between two copies of a table.
-                return ""
+                return NOTHING
             fired = ["shape"]
         fired = worth_telling(encoder, fired, shares, effects)
         before = detector.reference_parts[segment].sample
         words = describe(encoder, shares, fired, column(before, name), column(self._parts[segment].sample, name))
         companions = [test.companion for test in tests if test.aspect == "missing"]
         if len(companions) == 1 and companions[0]:  # The share itself is ordinary, so it alone would explain nothing.
-            return f"{words}; more often missing than {quoted(companions[0])}, unlike before"
+            return joined([words, harmless(f"more often missing than {quoted(companions[0])}, unlike before")])
         return words
 
     @functools.cached_property
@@ -183,9 +194,8 @@ class Verdict:
                     words = f"dependence {before[i]:.2f} -> {now[i]:.2f}"
                     if scores[i] > 1 and abs(now[i] - before[i]) < effects[i]:
                         words += ", of another form"
-                    found.append(
-                        PairResult((first, second), effects[i], _p_value(evidence[i]), bool(scores[i] > 1), words)
-                    )
+                    p_value, drift = _p_value(evidence[i]), bool(scores[i] > 1)
+                    found.append(PairResult((first, second), effects[i], p_value, drift, harmless(words)))
         return found
 
     def _segments(self) -> list[SegmentResult]:
@@ -202,11 +212,11 @@ class Verdict:
             )
         return sorted(found, key=lambda segment: (segment.status != "drift", -segment.rows, segment.value))
 
-    def _segment_words(self, segment: str, name: str) -> str:
+    def _segment_words(self, segment: str, name: str) -> Phrase:
         if self.findings.score[self.detector.column_tests[segment, name]].max() > 1:
             return self._describe(segment, name)
         pair = next(pair for pair in self._pairs(segment) if name in pair.columns)
-        return f"{' and '.join(pair.columns)}: {pair.summary}"
+        return harmless(f"{' and '.join(pair.columns)}: {pair.summary}")
 
     def _samples(self, columns: Sequence[ColumnResult], pairs: Sequence[PairResult]) -> Samples:
         names = {*(c.name for c in columns[:_PICTURED]), *(name for pair in pairs[:3] for name in pair.columns)}

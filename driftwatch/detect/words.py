@@ -1,4 +1,7 @@
-"""What changed, in words. Shares come from exact counts; quantiles and values from the samples."""
+"""What changed, in words. Shares come from exact counts; quantiles and values from the samples.
+
+Each clause is a `Phrase`: where it quotes a value, it also says how to put it without.
+"""
 
 import math
 from collections.abc import Mapping
@@ -17,7 +20,7 @@ from driftwatch.features.layout import value_counts
 from driftwatch.features.numeric import NumericEncoder
 from driftwatch.features.summary import Summary
 from driftwatch.native.bins import VALUE_SLOTS
-from driftwatch.phrases import listed, number, numbers_apart, quoted, share_change
+from driftwatch.phrases import NOTHING, Phrase, harmless, joined, listed, number, numbers_apart, quoted, share_change
 
 _TEXT_ROWS = 4096
 
@@ -50,20 +53,17 @@ def describe(
     aspects: list[Aspect],
     before: pa.Array,
     now: pa.Array,
-) -> str:
+) -> Phrase:
     """One clause for each of the `aspects`, given the watched `shares` and the sampled values, before and now."""
     clauses = []
     for aspect in aspects:
         if aspect == "shape":
-            clauses.append(_shape(encoder, before, now))
+            clauses.append(_shape(encoder, before, now, zeros_told="zero" in aspects))
         elif aspect == "content":
-            clauses.append(_words(before, now) if encoder.kind == "text" else "the vectors have shifted")
+            clauses.append(_words(before, now) if encoder.kind == "text" else harmless("the vectors have shifted"))
         else:
-            change = share_change(*shares[aspect])
-            clauses.append(_share(encoder, aspect, change, now))
-    if "zero" in aspects and "shape" in aspects and clauses[aspects.index("shape")].startswith("zeros "):
-        del clauses[aspects.index("shape")]  # The sample's estimate of a share that was counted exactly.
-    return "; ".join(dict.fromkeys(filter(None, clauses)))
+            clauses.append(_share(encoder, aspect, share_change(*shares[aspect]), now))
+    return joined(clauses)
 
 
 def describe_counts(
@@ -73,21 +73,26 @@ def describe_counts(
     reference: Summary,
     index: int,
     histogram: Ints,
-) -> str:
+) -> Phrase:
     """Like `describe`, for rows of which only the `histogram` of the reference's `index`-th column is left."""
-    before, clause = column(reference.sample, encoder.name), ""
+    before, clause = column(reference.sample, encoder.name), NOTHING
     rates = describe(encoder, shares, [aspect for aspect in aspects if aspect != "shape"], before, before.slice(0, 0))
     old, new = (
         counts[:VALUE_SLOTS] / max(counts[:VALUE_SLOTS].sum(), 1)
         for counts in (reference.totals.counts.slots[index], histogram)
     )
     if "shape" in aspects and isinstance(encoder, NumericEncoder):
-        clause = f"median {number(encoder.centre)} -> {_slot_words(encoder, int(np.searchsorted(new.cumsum(), 0.5)))}"
+        median = _slot_words(encoder, int(np.searchsorted(new.cumsum(), 0.5)))
+        clause = Phrase(f"median {number(encoder.centre)} -> {median}", "the median moved")
     elif "shape" in aspects and isinstance(encoder, CategoricalEncoder):
         slot, values = int(np.argmax(np.abs(new - old))), list(value_counts(before))
         names = dict(zip(encoder.ranks(hash_texts(*values)).tolist(), map(quoted, values), strict=True))
-        clause = f"{names[slot] if slot < encoder.named else 'other values'} {share_change(old[slot], new[slot])}"
-    return "; ".join(filter(None, [clause, rates])) or "its sizes differ"
+        change = share_change(old[slot], new[slot])
+        if slot < encoder.named:
+            clause = Phrase(f"{names[slot]} {change}", f"one value {change}")
+        else:
+            clause = harmless(f"other values {change}")
+    return joined([clause, rates]) or harmless("its sizes differ")
 
 
 def _slot_words(encoder: NumericEncoder, slot: int) -> str:
@@ -99,22 +104,24 @@ def _slot_words(encoder: NumericEncoder, slot: int) -> str:
     return "0" if slot == encoder.zero_slot else f"between {number(edges[slot - 1])} and {number(edges[slot])}"
 
 
-def _share(encoder: Encoder, aspect: Aspect, change: str, now: pa.Array) -> str:
+def _share(encoder: Encoder, aspect: Aspect, change: str, now: pa.Array) -> Phrase:
     if isinstance(encoder, CategoricalEncoder) and aspect == "unseen":
         values = list(value_counts(now))
         new = [value for value, rank in zip(values, encoder.ranks(hash_texts(*values)), strict=True) if rank < 0]
-        return f"new value{'s' * (len(new) != 1)} {listed(new, most=2)}".strip() + f" ({change})"
+        named = f"new value{'s' * (len(new) != 1)} {listed(new, most=2)}".strip()
+        return Phrase(f"{named} ({change})", f"new values ({change})")
     if isinstance(encoder, NumericEncoder) and aspect == "far":
-        return _far(encoder, change, numbers(now))
+        return Phrase(_far(encoder, change, numbers(now)), f"far-out values {change}")
     if aspect == "invalid" and encoder.kind == "numeric":
         odd = np.flatnonzero(np.isinf(numbers(now)))
         if pa.types.is_floating(now.type) or not len(odd):
-            return f"infinite {change}"
-        return f"not a number {change}, such as {quoted(str(now[int(odd[0])].as_py()))}"
+            return harmless(f"infinite {change}")
+        example = quoted(str(now[int(odd[0])].as_py()))
+        return Phrase(f"not a number {change}, such as {example}", f"not a number {change}")
     zero = {"text": "empty", "vector": "all-zero vectors"}.get(encoder.kind or "", "zeros")
     far = "of unusual length" if encoder.kind == "text" else "of unusual norm"
     labels = {"missing": "missing", "zero": zero, "far": far, "invalid": "of the wrong length or not finite"}
-    return f"{labels[aspect]} {change}"
+    return harmless(f"{labels[aspect]} {change}")
 
 
 def _far(encoder: NumericEncoder, change: str, values: Array) -> str:
@@ -134,39 +141,43 @@ def _far(encoder: NumericEncoder, change: str, values: Array) -> str:
     return f"{side} {change}{mostly}"
 
 
-def _shape(encoder: Encoder, before: pa.Array, now: pa.Array) -> str:
+def _shape(encoder: Encoder, before: pa.Array, now: pa.Array, zeros_told: bool) -> Phrase:
     if isinstance(encoder, ContentEncoder):
-        change = _numbers(encoder.sizes(before), encoder.sizes(now))
-        return change and f"{'length' if encoder.kind == 'text' else 'norm'}: {change}"
+        change = _numbers(encoder.sizes(before), encoder.sizes(now), zeros_told)
+        return change.after("length: " if encoder.kind == "text" else "norm: ")
     if isinstance(encoder, NumericEncoder) and before.type == now.type == pa.timestamp("us"):
         return _times(before, now)
     if isinstance(encoder, NumericEncoder):
-        return _numbers(numbers(before).astype(np.float64), numbers(now).astype(np.float64))
+        return _numbers(numbers(before).astype(np.float64), numbers(now).astype(np.float64), zeros_told)
     return _movers(value_counts(before), value_counts(now))
 
 
-def _times(before: pa.Array, now: pa.Array) -> str:
+def _times(before: pa.Array, now: pa.Array) -> Phrase:
     """A clock that was named as numeric, in dates and not in microseconds."""
     old, new = (np.sort(values[np.isfinite(values)]) for values in map(numbers, (before, now)))
     if not len(old) or not len(new):
-        return ""
+        return NOTHING
     was, became = (np.datetime64(int(values[len(values) // 2] // 1e6), "s") for values in (old, new))
-    return f"median {was} -> {became}" if was != became else "the times are spread differently"
+    if was == became:
+        return harmless("the times are spread differently")
+    return Phrase(f"median {was} -> {became}", "the median moved")
 
 
-def _numbers(before: Floats, now: Floats) -> str:
+def _numbers(before: Floats, now: Floats, zeros_told: bool) -> Phrase:
     """The plainest account that fits: a stuck value, a spike, the median, the spread, or else a tail."""
     before, now = (np.sort(values[np.isfinite(values)]) for values in (before, now))
     if not len(before) or not len(now):
-        return ""
+        return NOTHING
     levels = np.array([0.01, 0.1, 0.5, 0.9, 0.99])
     old, new = (values[np.round(levels * (len(values) - 1)).astype(int)] for values in (before, now))
     if before[0] == before[-1]:
         was, least, most = numbers_apart(before[0], now[0], now[-1])
         span = least if least == most else f"{least} to {most}"
-        return f"always {was}" if span == was else f"always {was} -> {span}"
+        if span == was:
+            return Phrase(f"always {was}", "always one value")
+        return Phrase(f"always {was} -> {span}", "it left its one value")
     if now[0] == now[-1]:
-        return "stuck at {} (the median was {})".format(*numbers_apart(now[0], old[2]))
+        return Phrase("stuck at {} (the median was {})".format(*numbers_apart(now[0], old[2])), "stuck at one value")
 
     points = np.concatenate([values[:: len(values) // 200 + 1] for values in (before, now)])
     (old_below, old_up_to), (new_below, new_up_to) = (
@@ -177,7 +188,9 @@ def _numbers(before: Floats, now: Floats) -> str:
     noise = math.sqrt(1 / len(before) + 1 / len(now))
     if gains[spike] > max(0.7 * gaps.max(), 0.02):
         change = share_change(old_up_to[spike] - old_below[spike], new_up_to[spike] - new_below[spike])
-        return f"zeros {change}" if points[spike] == 0 else f"value {number(points[spike])}: {change}"
+        if points[spike] == 0:  # The sample's estimate would only repeat a share that was counted exactly.
+            return NOTHING if zeros_told else harmless(f"zeros {change}")
+        return Phrase(f"value {number(points[spike], 7)}: {change}", f"one value {change}")
 
     with np.errstate(all="ignore"):
         moved = np.abs(new - old)
@@ -187,24 +200,25 @@ def _numbers(before: Floats, now: Floats) -> str:
     marks = np.concatenate([old[1:4], new[1:4]])
     explained = np.abs(_share_up_to(now, marks) - _share_up_to(before, marks)).max()
     if gaps[widest] > max(3 * explained, 2 * noise) or (gaps.any() and not moved.any()):
-        return f"at most {number(points[widest])}: {share_change(old_up_to[widest], new_up_to[widest])}"
+        change = share_change(old_up_to[widest], new_up_to[widest])
+        return Phrase(f"at most {number(points[widest])}: {change}", f"the lower values {change}")
     if (rescaled or moved[2] >= 0.2 * moved[1:4].max()) and (moved[2] > 0 or not moved.any()):
         ratio = float(new[2]) / float(old[2]) if old[1] > 0 else 1
         factor = f" (x{ratio:.3g})" if ratio > 0 and abs(ratio - 1) >= 0.05 else ""
-        return "median {} -> {}{}".format(*numbers_apart(old[2], new[2]), factor)
+        return Phrase("median {} -> {}{}".format(*numbers_apart(old[2], new[2]), factor), f"the median moved{factor}")
     low, high, label = (1, 3, "80%") if moved[1:4].any() else (0, 4, "98%")
     (old_low, new_low), (old_high, new_high) = (numbers_apart(old[end], new[end]) for end in (low, high))
-    return f"middle {label}: {old_low} to {old_high} -> {new_low} to {new_high}"
+    return Phrase(f"middle {label}: {old_low} to {old_high} -> {new_low} to {new_high}", "the spread changed")
 
 
 def _share_up_to(ordered: Floats, points: Floats) -> Floats:
     return np.searchsorted(ordered, points, "right") / len(ordered)
 
 
-def _movers(before: Mapping[str, int], now: Mapping[str, int]) -> str:
+def _movers(before: Mapping[str, int], now: Mapping[str, int]) -> Phrase:
     """The values whose shares rose and fell the most. Among many, some move by chance, and those are not named."""
     if not before or not now:
-        return ""
+        return NOTHING
     values = list({**before, **now})
     old_total, new_total = sum(before.values()), sum(now.values())
     old, new = (np.array([counts.get(value, 0) for value in values]) for counts in (before, now))
@@ -213,12 +227,14 @@ def _movers(before: Mapping[str, int], now: Mapping[str, int]) -> str:
         chance = np.sqrt((old + new) / (old_total * new_total)) * math.sqrt(2 * math.log(len(values)))
         rise[np.abs(rise) < chance + 3 / min(old_total, new_total)] = 0
     if not rise.any():
-        return "no one value stands out" if len(values) > VALUE_SLOTS else ""
+        return harmless("no one value stands out") if len(values) > VALUE_SLOTS else NOTHING
     movers = [i for i in (int(rise.argmax()), int(rise.argmin())) if rise[i]][: 1 if len(values) == 2 else 2]
-    return ", ".join(f"{quoted(values[i])} {share_change(old[i] / old_total, new[i] / new_total)}" for i in movers)
+    changes = {values[i]: share_change(old[i] / old_total, new[i] / new_total) for i in movers}
+    named = ", ".join(f"{quoted(value)} {change}" for value, change in changes.items())
+    return Phrase(named, "one value " + ", another ".join(changes.values()))
 
 
-def _words(before: pa.Array, now: pa.Array) -> str:
+def _words(before: pa.Array, now: pa.Array) -> Phrase:
     """The words whose frequency rose the most, on a scale on which every word's noise is the same."""
     old, new = (
         value_counts(pc.utf8_split_whitespace(strings(a.slice(0, _TEXT_ROWS))).flatten()) for a in (before, now)
@@ -231,4 +247,5 @@ def _words(before: pa.Array, now: pa.Array) -> str:
     }
     chance = 1.5 * math.sqrt(1 / old_total + 1 / new_total)  # Three standard errors
     risen = [word for word in sorted(gains, key=lambda word: -gains[word])[:3] if gains[word] > chance]
-    return f"more of the word{'s' * (len(risen) > 1)} {listed(risen)}" if risen else "the wording differs"
+    vague = "the wording differs"
+    return Phrase(f"more of the word{'s' * (len(risen) > 1)} {listed(risen)}" if risen else vague, vague)

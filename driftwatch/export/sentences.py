@@ -1,6 +1,8 @@
 """A result in plain sentences, the same on a terminal and in a report. They hold users' text, unescaped."""
 
-from driftwatch.phrases import p_value
+from collections.abc import Sequence
+
+from driftwatch.phrases import listed, p_value
 from driftwatch.results import Inspection, Result
 
 
@@ -16,8 +18,7 @@ def headline(result: Result) -> str:
 def reason(result: Result) -> str:
     """The first cause with what changed in it, and the names of the others."""
     first, *others = result.cause
-    more = f" and {len(others) - 3} more" if len(others) > 3 else ""
-    return f"{first}: {_change(result, first)}" + (f". Also {', '.join(others[:3])}{more}" if others else "")
+    return f"{first}: {_change(result, first)}" + (f". Also {listed(others, 3, each=str)}" if others else "")
 
 
 def _change(result: Result, name: str) -> str:
@@ -31,6 +32,12 @@ def _change(result: Result, name: str) -> str:
     changes += [f"{s.summary} (in segment {s.value})" for s in result.segments or [] if s.cause[:1] == [name]]
     changes += [f"{p.summary} (in {p.path})" for p in result.partitions or [] if p.cause[:1] == [name]]
     return changes[0] if changes else "whole rows changed, and this column is the likeliest cause"
+
+
+def blind_sentence(names: Sequence[str]) -> str:
+    if not names:
+        return ""
+    return f"Blind in {listed(names, 20, each=str)}: the reference varies so much that a gross change would pass."
 
 
 def null_sentence(result: Result | Inspection) -> str:

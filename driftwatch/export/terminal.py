@@ -7,11 +7,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from driftwatch.export.sentences import headline, joint_sentence, null_sentence, reason
+from driftwatch.export.sentences import blind_sentence, headline, joint_sentence, null_sentence, reason
 from driftwatch.export.text import printable
-from driftwatch.phrases import number, p_value, percent
+from driftwatch.phrases import cell, counted, listed, number, p_value, percent
 from driftwatch.results import (
-    NEW_COLUMN,
     ColumnSensitivity,
     Explanation,
     Incident,
@@ -50,9 +49,8 @@ class Terminal:
     def result(self, result: Result) -> None:
         self.say(headline(result), _STYLES[result.status])
         rejected = f" ({result.rows.rejected:,} set aside)" if result.rows.rejected else ""
-        self.say(
-            f"{result.rows.current:,} rows{rejected} against {result.rows.reference:,}. {null_sentence(result)}".strip()
-        )
+        rows = f"{counted(result.rows.current, 'row')}{rejected} against {result.rows.reference:,}."
+        self.say(f"{rows} {null_sentence(result)}".strip())
         if joint := joint_sentence(result):
             self.say(joint)
         self._table(
@@ -85,7 +83,7 @@ class Terminal:
             ],
         )
         self._skipped(result.skipped)
-        self._notes([*_blind(result.blind), *result.notes])
+        self._notes([blind_sentence(result.blind), *result.notes])
 
     def window(self, result: WindowResult) -> None:
         """One line a window, and one more when an alarm opens or closes."""
@@ -93,7 +91,7 @@ class Terminal:
         score = "" if result.score is None else f"{min(result.score, 9999):.{2 if result.score < 100 else 0}f}"
         words = [reason(result)] if result.cause else []
         words += self._news(result)
-        words += [f"blind in {_names(result.blind, most=4)}"] if result.blind else []
+        words += [f"blind in {listed(result.blind, each=str)}"] if result.blind else []
         words += [f"{result.rows.rejected:,} set aside"] if result.rows.rejected else []
         line = Text.assemble(
             f"{result.window.index:>6}  {_start(result.window.start):<20} {result.rows.current:>9,}  ",
@@ -110,7 +108,8 @@ class Terminal:
             self.say(f"{'':8}Alarm closed.", "bold green")
             self._incident = None
         if incident and not self._incident:
-            self.say(f"{'':8}ALARM OPEN since {_start(incident.since)}. Look at: {_names(incident.cause)}", "bold red")
+            names = listed(incident.cause, _MOST_ROWS, each=str)
+            self.say(f"{'':8}ALARM OPEN since {_start(incident.since)}. Look at: {names}", "bold red")
         self._incident = incident
 
     def accepted(self) -> None:
@@ -121,10 +120,9 @@ class Terminal:
 
     def _news(self, result: WindowResult) -> list[str]:
         """New columns and changed types, which are no drift, in the first window that has them."""
-        news = [f"{c.name}: {c.summary}" for c in result.columns if not c.drift and c.summary.startswith("type ")]
-        news += [f"new column {c.name}" for c in result.skipped if c.reason == NEW_COLUMN]
-        fresh = [item for item in news if item not in self._told]
-        self._told = set(news) if result.columns else self._told
+        fresh = [change for change in result._schema_changes if change not in self._told]
+        if result.status != "too_few_rows":
+            self._told = set(result._schema_changes)
         return fresh[:4]
 
     def _introduce(self, result: WindowResult) -> None:
@@ -132,7 +130,8 @@ class Terminal:
         if result.status != "too_few_rows" and result.null != self._null:
             self.say(null_sentence(result), "dim")
             if result.skipped and not self._null:
-                self.say("Not tested: " + _names([f"{c.name} ({c.reason})" for c in result.skipped], "; "), "dim")
+                skipped = [f"{c.name} ({c.reason})" for c in result.skipped]
+                self.say(f"Not tested: {listed(skipped, _MOST_ROWS, each=str, separator='; ')}", "dim")
             self._null = result.null
         if not self._started:
             self._started = True
@@ -141,7 +140,8 @@ class Terminal:
             )
 
     def inspection(self, found: Inspection) -> None:
-        self.say(f"{found.rows:,} rows, {len(found.columns)} tested columns, {found.pairs} pairs.", "bold")
+        tested = f"{counted(len(found.columns), 'tested column')}, {counted(found.pairs, 'pair')}"
+        self.say(f"{found.rows:,} rows, {tested}.", "bold")
         self.say(f"Window: {found.window} (about {found.window_rows:,} rows); the reference keeps {found.windows}.")
         self.say(null_sentence(found))
         if found.segments:
@@ -154,7 +154,7 @@ class Terminal:
         self._table(
             ["window that looks broken", "in"], [[w.start, ", ".join(w.columns)] for w in found.suspect_windows]
         )
-        self._notes([*_blind([c.name for c in found.columns if c.blind]), *found.notes])
+        self._notes([blind_sentence([c.name for c in found.columns if c.blind]), *found.notes])
 
     def explanation(self, found: Explanation) -> None:
         sentence = {
@@ -176,7 +176,7 @@ class Terminal:
         self._table(["", "not tested", "why", ""], [[_mark(c.drift), c.name, c.reason, c.summary] for c in skipped])
 
     def _notes(self, notes: Iterable[str]) -> None:
-        for note in notes:
+        for note in filter(None, notes):
             self.say()
             self.say(note, "yellow")
 
@@ -202,31 +202,22 @@ def _start(start: int | str) -> str:
     return start.removesuffix("T00:00:00Z") if isinstance(start, str) else f"row {start:,}"
 
 
-def _names(names: Sequence[str], separator: str = ", ", most: int = _MOST_ROWS) -> str:
-    return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def _mark(drift: bool) -> str:
     return "DRIFT" if drift else ""
 
 
 def _value(value: object) -> str:
-    return "missing" if value is None else number(value) if isinstance(value, float) else str(value)
-
-
-def _blind(names: Sequence[str]) -> list[str]:
-    return [f"Blind in {_names(names)}: the reference varies so much that a gross change would pass."] if names else []
+    return "missing" if value is None else cell(value)
 
 
 def _sensitivity(column: ColumnSensitivity) -> list[str]:
-    def cell(size: str | None, applies: bool) -> str:
-        return (size or "none") if applies else ""
-
+    shift = "none" if column.shift is None else f"±{number(float(f'{column.shift:.2g}'))}"
+    missing, new = ("none" if s is None else percent(s) for s in (column.missing_share, column.new_value_share))
     return [
         column.name,
         column.kind,
-        cell(None if column.shift is None else f"±{number(float(f'{column.shift:.2g}'))}", column.kind == "numeric"),
-        cell(None if column.missing_share is None else percent(column.missing_share), True),
-        cell(None if column.new_value_share is None else percent(column.new_value_share), column.kind == "categorical"),
+        shift if column.kind == "numeric" else "",
+        missing,
+        new if column.kind == "categorical" else "",
         "BLIND" if column.blind else "",
     ]

@@ -14,7 +14,8 @@ from driftwatch.batch.progress import Advance, reporter
 from driftwatch.errors import DriftwatchError
 from driftwatch.export.html import History
 from driftwatch.export.prometheus import Observable
-from driftwatch.results import MonitorStatus, WindowResult, to_json_value
+from driftwatch.records import to_json_value
+from driftwatch.results import MonitorStatus, WindowResult
 from driftwatch.service.config import MonitorConfig, load_config
 from driftwatch.service.http import listening
 from driftwatch.service.logs import Redact, current_monitor, json_logs, redactor

@@ -20,6 +20,7 @@ from driftwatch.errors import DataError, OptionError
 from driftwatch.features.buffers import Rows as PlainRows
 from driftwatch.options import MonitorOptions
 from driftwatch.phrases import listed
+from driftwatch.records import from_json_value, to_json_value
 from driftwatch.results import (
     MonitorStatus,
     Result,
@@ -27,8 +28,6 @@ from driftwatch.results import (
     Running,
     WindowResult,
     WindowSpan,
-    from_json_value,
-    to_json_value,
 )
 from driftwatch.sources.base import Rejection
 from driftwatch.stream.baseline import Baseline

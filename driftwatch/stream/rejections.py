@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
+from driftwatch.phrases import Phrase
 from driftwatch.sources.base import Rejection
 
 log = logging.getLogger("driftwatch")
@@ -31,7 +32,8 @@ class Rejections:
 
     @property
     def notes(self) -> list[str]:
-        return [f"Set aside {total.count:,} ({_in_words(total)}). The first: {total.detail}" for total in self.totals]
+        counts = [(f"Set aside {total.count:,} ({_in_words(total)}).", total.detail) for total in self.totals]
+        return [Phrase(f"{count} The first: {detail}", count) for count, detail in counts]
 
 
 def _in_words(rejection: Rejection) -> str:

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from driftwatch.errors import StorageError
 from driftwatch.files import local_path
-from driftwatch.results import WindowResult, from_json_value
+from driftwatch.records import from_json_value, to_json_value
+from driftwatch.results import WindowResult
 
 FORMAT_VERSION = 1
 _DATABASE, _LOCK = "state.sqlite", "lock.sqlite"
@@ -101,7 +102,8 @@ class Store:
     def add_windows(self, results: list[WindowResult], retain: int) -> None:
         if results:
             rows = (
-                (result.window.index, zlib.compress(json.dumps(result.to_dict()).encode(), 1)) for result in results
+                (result.window.index, zlib.compress(json.dumps(to_json_value(result, stored=True)).encode(), 1))
+                for result in results
             )
             self._database.executemany("INSERT INTO windows VALUES (?, ?)", rows)
             self._database.execute("DELETE FROM windows WHERE number <= ?", (results[-1].window.index - retain,))

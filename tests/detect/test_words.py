@@ -28,6 +28,7 @@ CHANGES = [
     (50 + NORMAL, np.full(ROWS, 51), "stuck at 51 (the median was 50)"),
     (np.full(ROWS, 7), np.full(ROWS, 8), "always 7 -> 8"),
     (np.full(ROWS, 7), every(100, 999, np.full(ROWS, 7)), "above 7: 0% -> 1%, mostly 999"),
+    (99_950 + STEPS, every(5, 99_999, 99_950 + STEPS), "value 99999: 1% -> 21%"),
     (EVEN, every(100, None, EVEN), "missing 0% -> 1%"),
     (EVEN, every(100, np.inf, EVEN), "infinite 0% -> 1%"),
     (EVEN, every(10, 0, EVEN), "zeros 0% -> 10%"),
@@ -42,11 +43,30 @@ CHANGES = [
 ]
 
 
+DISCREET = {
+    "median 100 -> 110 (x1.1)": "the median moved (x1.1)",
+    "median 40.7 -> 40.7001": "the median moved",
+    "middle 80%: 37.2 to 62.8 -> 32.08 to 67.92": "the spread changed",
+    "at most 29: 30% -> 20%": "the lower values 30% -> 20%",
+    "stuck at 51 (the median was 50)": "stuck at one value",
+    "always 7 -> 8": "it left its one value",
+    "above 7: 0% -> 1%, mostly 999": "far-out values 0% -> 1%",
+    "negative 0% -> 1%": "far-out values 0% -> 1%",
+    "type number -> text; not a number 0% -> 1%, such as 'oops'": "type number -> text; not a number 0% -> 1%",
+    "'c' 20% -> 35%, 'a' 50% -> 35%": "one value 20% -> 35%, another 50% -> 35%",
+    "new value 'ua' (0% -> 50%)": "new values (0% -> 50%)",
+    "more of the word 'lost'": "the wording differs",
+    "value 99999: 1% -> 21%": "one value 1% -> 21%",
+}
+"""The others quote no value, and stay as they are."""
+
+
 @pytest.mark.parametrize(("before", "now", "words"), CHANGES, ids=[change[2] for change in CHANGES])
 def test_compare_and_monitor_say_what_changed(before, now, words):
     reference = dw.fit({"x": before}, window=ROWS, workers=1)
     for result in dw.compare(reference, {"x": now}, workers=1), *dw.Monitor(reference).update({"x": now}):
         assert (result.cause, result.columns[0].summary) == (["x"], words)
+        assert result.columns[0].summary.discreet == DISCREET.get(words, words)
 
 
 def test_among_many_values_none_is_named_for_moving_by_chance():
@@ -58,3 +78,4 @@ def test_a_clock_that_is_tested_is_described_in_dates():
     hours = np.datetime64("2024-01-01", "us") + np.arange(ROWS) * np.timedelta64(1, "h")
     result = dw.compare({"at": hours}, {"at": hours[: ROWS // 2]}, numeric=["at"])
     assert result.columns[0].summary == "median 2024-02-11T16:00:00 -> 2024-01-21T20:00:00"
+    assert result.columns[0].summary.discreet == "the median moved"

@@ -1,6 +1,7 @@
 """What the report on one result says and draws."""
 
 import html
+import pickle
 import re
 import subprocess
 import sys
@@ -12,10 +13,11 @@ import pyarrow as pa
 import pytest
 
 import driftwatch as dw
-from driftwatch.export.html import privacy
+from driftwatch.export.html import result_page
 from driftwatch.export.html.distributions import Share, distribution
 from driftwatch.export.html.relations import relation
 from driftwatch.export.html.scales import Scale
+from driftwatch.phrases import harmless
 from driftwatch.results import ColumnResult, Incident, PairResult, Samples, SegmentResult, SkippedColumn
 from tests.service.fakes import column, window
 from tests.support import sales, write
@@ -199,37 +201,47 @@ def test_hidden_values_are_nowhere_in_the_page(tmp_path):
     for part in range(4):
         write(secrets(part + 1, part == 0), tmp_path / f"owner=secret{part}" / "rows.parquet")
     result = dw.compare(secrets(0, False), tmp_path, by="site")
-    result = replace(result, notes=["Set aside 2 lines of the current data. The first: secret,77000", "Odd: secret"])
+    result = replace(result, notes=["Odd: secret"])
     value = re.compile(r"secret|77,?\d{3}|7,7\d\d,\d{3}|7\.7\d*e")
     assert len(value.findall(words(result.to_html()))) > 50
     page = result.to_html(hide_values=True)
     assert "secret" not in page
     assert not value.search(words(page))
     assert page.count("<figure>") == result.to_html().count("<figure>") >= 7
-    assert "Set aside 2 lines of the current data. A note is left out" in words(page)
+    assert "A note is left out" in words(page)
     assert "new values (0% → 8" in words(page)
 
 
 @pytest.mark.parametrize(
-    ("summary", "hidden"),
-    [
-        ("missing 4% -> 30%; above 912: 0.1% -> 2%", "missing 4% -> 30%; far-out values 0.1% -> 2%"),
-        ("'a; missing 1% -> 2%' 10% -> 30%, 'b' 50% -> 30%", "one value 10% -> 30%"),
-        ("not a number 0% -> 5%, such as 'N/A'", "not a number 0% -> 5%"),
-        ("below 3: 0% -> 2%, mostly -999", "far-out values 0% -> 2%"),
-        ("at most 5: 50% -> 20%", "the lower values 50% -> 20%"),
-        ("value 9999: 0% -> 12%", "one value 0% -> 12%"),
-        ("length: median 38 -> 46 (x1.21)", "length: the median moved (x1.21)"),
-        ("median 5 -> between 7 and 9", "the median moved"),
-        (
-            "now looks like the reference's 'a' (swapped); always 7 -> 8",
-            "now looks like another column; it left its one value",
-        ),
-        ("mode 17 -> 18", "its values changed"),
-    ],
+    "text", ["mode secret", "missing 1% -> 2% in secret", harmless("missing 1% -> 2%") + " secret"]
 )
-def test_summaries_keep_their_meaning_without_values(summary, hidden):
-    assert privacy.summary(summary) == hidden
+def test_text_that_nobody_vouched_for_is_hidden_however_harmless_it_begins(text):
+    result = window(
+        columns=[replace(column("price", drift=True), summary=text)],
+        pairs=[PairResult(("price", "city"), 0.3, 0, True, text)],
+        skipped=[SkippedColumn("id", "a counter", True, text)],
+        segments=[SegmentResult("secret", 50, "drift", ["price"], text)],
+        notes=[text],
+    )
+    page = result.to_html(hide_values=True)
+    assert "secret" not in page
+    assert "Drift in price: its values changed" in words(page)
+
+
+def test_notes_keep_their_counts_without_values_even_from_a_saved_reference(tmp_path):
+    rows = tmp_path / "rows.csv"
+    rows.write_text("a,b\n" + "".join(f"{x},{x * x}\n" for x in NORMAL) + "secret,secret,secret\n")
+    dw.fit(rows).save(tmp_path / "reference")
+    result = pickle.loads(pickle.dumps(dw.compare(tmp_path / "reference", rows, sample=1000)))
+    assert result.to_html().count("secret,secret,secret") == 2
+    text = words(result.to_html(hide_values=True))
+    assert "secret" not in text
+    assert "Set aside 1 malformed line of the reference data. Set aside 1 malformed line of the current data." in text
+    assert "Only a uniform sample" in text
+
+
+def test_a_title_hides_the_values_in_its_paths():
+    assert "k=…/x against k=…" in result_page(window(), True, ["k=one against another/x", "k=secret"])
 
 
 def test_a_thousand_drifted_columns_with_long_names_fit_in_3_mb():

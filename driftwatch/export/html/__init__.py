@@ -8,7 +8,6 @@ from driftwatch.export.html.documents import (
     notebook_view,
     overview_page,
     result_page,
-    write_comparison,
     write_page,
 )
 from driftwatch.export.html.history import History
@@ -23,6 +22,5 @@ __all__ = [
     "notebook_view",
     "overview_page",
     "result_page",
-    "write_comparison",
     "write_page",
 ]

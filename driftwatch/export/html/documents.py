@@ -3,7 +3,7 @@
 import functools
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +19,16 @@ from driftwatch.export.html.verdicts import TONES, clock, result_verdict
 from driftwatch.export.html.views import Evidence, MonitorView
 from driftwatch.export.text import printable
 from driftwatch.files import replacing
-from driftwatch.options import ReportOptions
 from driftwatch.results import Result
 
 _LONGEST_TEXT = 600
 _PAGE_COLUMNS, _NOTEBOOK_COLUMNS = 1000, 100
 
 
-def result_page(result: Result, hide_values: bool = False, title: str = "") -> str:
-    return _result("result.html", result, hide_values, title=privacy.title(title) if hide_values else title)
+def result_page(result: Result, hide_values: bool, sources: Sequence[str] = ()) -> str:
+    """`sources` name the current data and the reference, for the title."""
+    title = " against ".join(map(privacy.path_without_values, sources) if hide_values else sources)
+    return _result("result.html", result, hide_values, title=title)
 
 
 def notebook_view(result: Result) -> str:
@@ -44,11 +45,6 @@ def overview_page(monitors: Mapping[str, MonitorView]) -> str:
     """Monitors by the addresses of their own pages. Those in trouble come first."""
     ranked = sorted(monitors.items(), key=lambda item: TONES.index(item[1].verdicts[0].tone))
     return _render("overview.html", monitors=ranked, hide_values=False, live=True)
-
-
-def write_comparison(result: Result, options: ReportOptions, title: str) -> None:
-    if options.report:
-        write_page(options.report, result_page(result, options.hide_values, title))
 
 
 def write_page(path: Path, page: str) -> None:
@@ -80,7 +76,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(sentences=sentences, shade_steps=SHADE_STEPS)
     environment.filters.update(
-        cell=_cell,
+        cell=phrases.cell,
         clock=clock,
         count="{:,}".format,
         listed=phrases.listed,
@@ -112,7 +108,3 @@ def _typeset(sentence: str) -> str:
     "median 872 → 1403 (×1.61); new value 'a -> b'"
     """
     return re.sub(r"(?<= \()x(?=[\d.e+-]+\))", "×", re.sub(r"(?<=[\d%]) -> ", " → ", sentence))
-
-
-def _cell(value: object) -> str:
-    return phrases.number(value) if isinstance(value, float) else str(value)
