@@ -1,8 +1,21 @@
 """The errors that driftwatch raises on purpose. Each message names the cause and what to do next."""
 
+import re
+
+_FLAG = re.compile(r"(?<!\S)--([a-z]+(?:-[a-z]+)*)")
+
 
 class DriftwatchError(Exception):
-    """The base of every error that is the input's or the environment's fault, not a bug."""
+    """The base of every error that is the input's or the environment's fault, not a bug.
+
+    Messages spell options as the command line does. They also quote users' own text, so they are never rewritten: the
+    Python spelling goes in a note, which a traceback shows and `str` does not.
+    """
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if names := dict.fromkeys(_FLAG.findall(str(self))):
+            self.add_note("In Python, " + ", ".join(f"--{name} is {name.replace('-', '_')}=" for name in names))
 
 
 class OptionError(DriftwatchError, ValueError):

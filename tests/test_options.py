@@ -1,8 +1,12 @@
 import json
+import pickle
 from datetime import timedelta
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
+import driftwatch as dw
 from driftwatch.errors import OptionError
 from driftwatch.options import Address, FitOptions, ListenOptions, MonitorOptions, WatchOptions, Window
 
@@ -57,6 +61,34 @@ def test_other_mistakes_are_explained():
         FitOptions.parse({"min_efect": 0})
     with pytest.raises(OptionError, match=r"^column 'zip' is given more than one kind$"):
         FitOptions.parse({"numeric": "zip", "categorical": "city, zip"})
+    with pytest.raises(OptionError, match=r"^option columns cannot hold 7: "):
+        FitOptions.parse({"columns": ["a", 7]})
+    with pytest.raises(OptionError, match=r"^there is no option 'hide_values' here$"):
+        FitOptions.parse({"hide_values": True})
+
+
+def kinds(data, **options):
+    return {column.name: column.kind for column in dw.inspect(data, **options).columns}
+
+
+def test_a_column_takes_one_kind_however_it_is_spelled():
+    values = np.arange(100) % 7
+    with pytest.raises(OptionError, match=r"^column 'y' is given more than one kind$"):
+        kinds({"y": values}, numeric=["y"], categorical=["Y"])
+    assert kinds({"y": values}, categorical="y,y,Y") == {"y": "categorical"}
+    assert kinds({"y": values, "Y": values}, numeric="y", categorical="Y") == {"y": "numeric", "Y": "categorical"}
+
+
+def test_the_kind_of_a_field_beats_that_of_its_struct():
+    data = pa.table({"user": [{"age": i % 7, "zip": i % 5} for i in range(100)]})
+    assert kinds(data, numeric="user", categorical="User.zip") == {"user.age": "numeric", "user.zip": "categorical"}
+
+
+def test_a_traceback_spells_options_for_python_and_the_message_stays_as_it_is():
+    with pytest.raises(dw.DriftwatchError) as caught:
+        dw.fit({"x": np.arange(100)}, time_column="--by")
+    assert str(caught.value).startswith("--time-column names '--by', but")
+    assert pickle.loads(pickle.dumps(caught.value)).__notes__ == ["In Python, --time-column is time_column="]
 
 
 @pytest.mark.parametrize("lateness", ["0", "1.5h", "0.25s", timedelta(microseconds=1)])

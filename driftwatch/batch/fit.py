@@ -38,7 +38,7 @@ def fit(data: Any, **options: Any) -> Reference:
     Examples
     --------
     >>> fit({"price": np.random.default_rng(0).lognormal(size=5000)}, window=500)
-    <Reference of 5,000 rows, 1 tested columns, 10 windows>
+    <Reference of 5,000 rows, 1 tested column, 10 windows>
     """
     return prepare(data, FitOptions.parse(options))[0]
 

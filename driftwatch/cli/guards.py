@@ -1,6 +1,7 @@
-"""What a command settles before its work begins: that its output can be written, and that a signal can end it."""
+"""What a command settles before its work begins: that its paths make sense, and that a signal can end it."""
 
 import contextlib
+import os
 import signal
 import sys
 import tempfile
@@ -9,10 +10,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import FrameType
 
-from driftwatch.errors import StorageError
+from driftwatch.errors import DataError, StorageError
 from driftwatch.files import local_path
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def check_reference(reference: str) -> str:
+    """Refuse a monitor's state. Its copy of the reference cannot stand in, since the monitor may have moved on."""
+    path = local_path(reference)
+    folder = path.parent if path.name == "state.sqlite" else path
+    if os.path.isfile(folder / "state.sqlite"):  # noqa: PTH113 - a Path would raise on a name that is too long
+        raise DataError(
+            f"{reference} is a monitor's state, not data. 'driftwatch history {folder}' lists its windows, and the "
+            f"reference that it started from is {folder / 'reference.driftwatch'}"
+        )
+    return reference
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[str]) -> None:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftwatch.cli.console import print_json, reporting
-from driftwatch.cli.guards import check_outputs, exit_on_signals
-from driftwatch.cli.parameters import GroupedCommand, options_of
+from driftwatch.cli.guards import check_outputs, check_reference, exit_on_signals
+from driftwatch.cli.parameters import GroupedCommand, options_of, take
 from driftwatch.errors import DriftwatchError
 from driftwatch.export.text import printable
 from driftwatch.options import CompareOptions, FitOptions, ListenOptions, ReportOptions, WatchOptions
+from driftwatch.phrases import counted
 
 if TYPE_CHECKING:
     from driftwatch.export.terminal import Terminal
@@ -24,7 +25,8 @@ _EXIT_STATUS = {"ok": 0, "drift": 1, "too_few_rows": 3}
 _ERROR, _INTERRUPTED = 2, 130
 _PATH = click.Path(path_type=Path)
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print each result as one line of JSON.")
+reference_argument = click.argument("reference", callback=lambda context, parameter, value: check_reference(value))
+json_option = click.option("--json", "as_json", is_flag=True, help="Print each result as one line of JSON.")
 
 
 class _Commands(click.Group):
@@ -40,7 +42,7 @@ class _Commands(click.Group):
         except (click.exceptions.Exit, click.ClickException):
             raise
         except DriftwatchError as error:
-            click.echo("error: " + "\n".join(map(printable, str(error).split("\n  "))).replace("\n", "\n  "), err=True)
+            click.echo("error: " + "\n  ".join(map(printable, str(error).split("\n  "))), err=True)
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
         except BrokenPipeError:  # The reader has gone, as `head` does. Python would try to flush to it again.
@@ -69,9 +71,11 @@ def commands() -> None:
 
 @commands.command()
 @click.option("--serve", is_flag=True, help="Serve the metrics and the status page, and keep them up afterwards.")
-@click.option("--pace", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Wait this long after each day.")
+@click.option(
+    "--pace", type=click.FloatRange(0, 86_400), default=0, metavar="SECONDS", help="Wait this long after each day."
+)
 @click.option("--loop", is_flag=True, help="Start again at the end, for ever.")
-@as_json
+@json_option
 @options_of(ListenOptions)
 @options_of(ReportOptions)
 def demo(serve: bool, pace: float, loop: bool, as_json: bool, **options: Any) -> None:
@@ -79,13 +83,13 @@ def demo(serve: bool, pace: float, loop: bool, as_json: bool, **options: Any) ->
     from driftwatch.cli.demo import run_demo
 
     with reporting():
-        run_demo(serve, pace, loop, as_json, ListenOptions.take(options), ReportOptions.take(options))
+        run_demo(serve, pace, loop, as_json, take(ListenOptions, options), take(ReportOptions, options))
 
 
 @commands.command()
-@click.argument("reference")
+@reference_argument
 @click.argument("current")
-@as_json
+@json_option
 @click.option("--textfile", type=_PATH, metavar="FILE.prom", help="Write the verdict for node_exporter's collector.")
 @click.option("--name", default="default", metavar="NAME", help="The 'comparison' label in the textfile.")
 @options_of(ReportOptions)
@@ -95,26 +99,28 @@ def compare(reference: str, current: str, as_json: bool, textfile: Path | None, 
 
     Exit status: 0 no drift, 1 drift, 2 error, 3 too few rows.
     """
-    report, parsed = ReportOptions.take(options), CompareOptions.parse(options)
+    report, parsed = take(ReportOptions, options), take(CompareOptions, options)
     check_outputs([report.report, textfile], [reference, current])
     from driftwatch.batch.compare import run_comparison
 
     with reporting():
         result = run_comparison(reference, current, parsed).result
-    print_json(result.to_dict()) if as_json else _terminal().result(result)
-    if textfile:
-        from driftwatch.export.prometheus import write_textfile
+    try:
+        print_json(result.to_dict()) if as_json else _terminal().result(result)
+    finally:  # Even if the reader has gone, or the files of an earlier run would go on looking calm.
+        if textfile:
+            from driftwatch.export.prometheus import write_textfile
 
-        write_textfile(result, name, textfile)
-    if report.report:
-        from driftwatch.export.html import result_page, write_page
+            write_textfile(result, name, textfile)
+        if report.report:
+            from driftwatch.export.html import result_page, write_page
 
-        write_page(report.report, result_page(result, report.hide_values, [current, reference]))
+            write_page(report.report, result_page(result, report.hide_values, [current, reference]))
     sys.exit(_EXIT_STATUS[result.status])
 
 
 @commands.command()
-@click.argument("reference")
+@reference_argument
 @click.option("--output", "-o", type=_PATH, required=True, metavar="FILE", help="Where to write the reference.")
 @options_of(FitOptions)
 def fit(reference: str, output: Path, **options: Any) -> None:
@@ -122,7 +128,7 @@ def fit(reference: str, output: Path, **options: Any) -> None:
 
     The file holds a sample of the rows themselves: guard it as you guard the data.
     """
-    parsed = FitOptions.parse(options)
+    parsed = take(FitOptions, options)
     check_outputs([output], [reference])
     from driftwatch.batch.fit import prepare
     from driftwatch.detect.detector import Detector
@@ -136,28 +142,28 @@ def fit(reference: str, output: Path, **options: Any) -> None:
         click.echo(f"warning: {printable(note)}", err=True)
     tested, skipped = len(fitted.layout.tested), len(fitted.layout.names) - len(fitted.layout.tested)
     click.echo(
-        f"Wrote {printable(str(output))}: {fitted.rows:,} rows, {tested} columns tested and {skipped} skipped, "
-        f"null: {detector.null}. It holds sampled rows of the data. 'driftwatch inspect' tells more."
+        f"Wrote {printable(str(output))}: {fitted.rows:,} rows, {counted(tested, 'column')} tested and {skipped:,} "
+        f"skipped, null: {detector.null}. It holds sampled rows of the data. 'driftwatch inspect' tells more."
     )
 
 
 @commands.command()
-@click.argument("reference")
-@as_json
+@reference_argument
+@json_option
 @options_of(FitOptions)
 def inspect(reference: str, as_json: bool, **options: Any) -> None:
     """Show what would be tested, and the smallest change that would be flagged."""
     from driftwatch.batch import fit
 
     with reporting():
-        found = fit.inspect(reference, **options)
+        found = fit.inspect(reference, **take(FitOptions, options).given())
     print_json(found.to_dict()) if as_json else _terminal().inspection(found)
 
 
 @commands.command()
-@click.argument("reference")
+@reference_argument
 @click.argument("source")
-@as_json
+@json_option
 @options_of(ListenOptions)
 @options_of(ReportOptions)
 @options_of(WatchOptions)
@@ -166,7 +172,7 @@ def monitor(reference: str, source: str, as_json: bool, **options: Any) -> None:
 
     It stops at the end of SOURCE, unless it is told to --follow.
     """
-    listen, report, parsed = ListenOptions.take(options), ReportOptions.take(options), WatchOptions.parse(options)
+    listen, report, parsed = take(ListenOptions, options), take(ReportOptions, options), take(WatchOptions, options)
     check_outputs([report.report], [reference, source])
     with exit_on_signals(), reporting():
         from driftwatch.cli.watching import present
@@ -201,28 +207,28 @@ def accept(folder: Path) -> None:
     if windows is None:
         click.echo("The monitor is busy. It will accept its latest windows after the step that it is in.")
         return
-    click.echo(f"The last {windows} window(s) are the new reference. No incident is open.")
+    click.echo(f"The new reference is the last {counted(windows, 'window')}. No incident is open.")
     click.echo("A short reference is less sensitive. Quiet windows will grow it back.")
 
 
 @commands.command()
-@click.argument("reference")
+@reference_argument
 @click.argument("current")
-@as_json
+@json_option
 @options_of(CompareOptions)
 def explain(reference: str, current: str, as_json: bool, **options: Any) -> None:
     """Find the smallest set of columns that tells two data sets apart."""
     from driftwatch.batch import explain
 
     with reporting():
-        found = explain.explain(reference, current, **options)
+        found = explain.explain(reference, current, **take(CompareOptions, options).given())
     print_json(found.to_dict()) if as_json else _terminal().explanation(found)
 
 
 @commands.command()
 @click.argument("folder", type=_PATH, metavar="DIR")
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the last N windows.")
-@as_json
+@json_option
 def history(folder: Path, last: int | None, as_json: bool) -> None:
     """List the stored windows of a --state folder."""
     from contextlib import closing

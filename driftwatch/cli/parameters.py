@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 from driftwatch.options import OptionGroup
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Group = TypeVar("Group", bound=OptionGroup)
 
 
 class GroupedOption(click.Option):
@@ -36,19 +37,28 @@ def options_of(model: type[OptionGroup]) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         for name, field in reversed(model.model_fields.items()):
             group = next(base for base in reversed(model.__mro__) if name in vars(base).get("__annotations__", ()))
-            flag = field.annotation is bool
-            default = "" if field.default in (None, ()) or flag else f" Default: {field.default}."
+            is_switch = field.annotation is bool
+            default = "" if field.default in (None, ()) or is_switch else f" Default: {field.default}."
             function = click.option(
-                f"--{name.replace('_', '-')}",
+                _flag(name),
                 cls=GroupedOption,
                 heading=group.__doc__,
                 help=f"{field.description}{default}",
                 default=None,
-                **({"is_flag": True} if flag else {"metavar": _metavar(field)}),
+                **({"is_flag": True} if is_switch else {"metavar": _metavar(field)}),
             )(function)
         return function
 
     return decorate
+
+
+def take(model: type[Group], options: dict[str, Any]) -> Group:
+    """Remove what `options_of` added for `model` from `options`, and validate it."""
+    return model.take(options, _flag)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _metavar(field: FieldInfo) -> str:

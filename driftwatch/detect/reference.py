@@ -19,6 +19,7 @@ from driftwatch.features.layout import Counts, Layout
 from driftwatch.features.sample import capacity_for
 from driftwatch.features.summary import Summary, Totals
 from driftwatch.options import FitOptions
+from driftwatch.phrases import counted
 from driftwatch.sources.plain import concat
 
 _MOST_WINDOWS = 128
@@ -50,9 +51,8 @@ class Reference:
         write_archive(Path(path), vars(self))
 
     def __repr__(self) -> str:
-        return (
-            f"<Reference of {self.rows:,} rows, {len(self.layout.tested)} tested columns, {len(self.windows)} windows>"
-        )
+        columns, windows = counted(len(self.layout.tested), "tested column"), counted(len(self.windows), "window")
+        return f"<Reference of {self.rows:,} rows, {columns}, {windows}>"
 
     def restricted(self, wanted: Container[str]) -> "Reference":
         """The same reference for some of its columns."""

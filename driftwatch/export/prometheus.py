@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, get_args
 
-from prometheus_client import CollectorRegistry, Metric, write_to_textfile
+from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from driftwatch.errors import OptionError, StorageError
+from driftwatch.errors import OptionError
 from driftwatch.export.text import label
+from driftwatch.files import replacing
 from driftwatch.results import MonitorStatus, Result, Status
 from driftwatch.sources.base import RejectionReason
 
@@ -111,12 +112,8 @@ def write_textfile(result: Result, name: str, path: Path) -> None:
     ]
     families = _empty_families()
     _fill(families, {"comparison": name}, samples)
-    registry = CollectorRegistry()
-    registry.register(_Fixed([family for family in families.values() if family.samples]))
-    try:
-        write_to_textfile(str(path), registry)
-    except OSError as error:
-        raise StorageError(f"cannot write the metrics to {path}: {error.strerror or error}") from None
+    with replacing(path) as file:
+        file.write(generate_latest(_Fixed([family for family in families.values() if family.samples])))
 
 
 class _Fixed(Collector):

@@ -92,11 +92,16 @@ class Learner:
 
     @functools.cached_property
     def _told(self) -> dict[str, str]:
-        """For each column whose kind the user gave, the option that gave it. Of two, the later one here wins."""
+        """For each column whose kind the user gave, the option that gave it. A field's own name beats its struct's."""
         names = self._sample.column_names
-        finder = Finder(names)
+        finder, told = Finder(names), dict[int, tuple[int, str]]()
         options = "categorical", "text", "numeric", "identifiers"
-        return {names[i]: option for option in options for i in finder.find_all(getattr(self._options, option))}
+        for depth, option, name in sorted((n.count("."), o, n) for o in options for n in getattr(self._options, o)):
+            for i in finder.find(name):
+                if i in told and told[i][0] == depth and told[i][1] != option:
+                    raise OptionError(f"column {names[i]!r} is given more than one kind")
+                told[i] = depth, option
+        return {names[i]: option for i, (_, option) in told.items()}
 
     def _learn_as_told(self, name: str, kind: str, array: pa.Array) -> Encoder:
         if kind == "identifiers":

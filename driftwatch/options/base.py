@@ -1,7 +1,7 @@
 """What every group of options shares: one declaration serves Python, the command line and YAML."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -20,28 +20,29 @@ class OptionGroup(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Validate `values`, of which None means "not given", or raise an `OptionError` that names the option."""
+    def parse(cls, values: Mapping[str, Any], spell: Callable[[str], str] = str) -> Self:
+        """Validate `values`, of which None means "not given". An `OptionError` names options as `spell` writes them."""
         try:
             return cls.model_validate({name: value for name, value in values.items() if value is not None})
         except ValidationError as error:
-            raise OptionError("; ".join(cls._describe(problem) for problem in error.errors())) from None
+            raise OptionError("; ".join(cls._describe(problem, spell) for problem in error.errors())) from None
 
     @classmethod
-    def take(cls, values: dict[str, Any]) -> Self:
+    def take(cls, values: dict[str, Any], spell: Callable[[str], str] = str) -> Self:
         """Remove this group's options from `values`, and validate them."""
-        return cls.parse({name: values.pop(name, None) for name in cls.model_fields})
+        return cls.parse({name: values.pop(name, None) for name in cls.model_fields}, spell)
 
     @classmethod
-    def _describe(cls, problem: Mapping[str, Any]) -> str:
-        name = ".".join(map(str, problem["loc"]))
-        if problem["type"] == "extra_forbidden":
-            close = difflib.get_close_matches(name, cls.model_fields, n=1)
-            return f"there is no option {name!r} here" + (f" (did you mean {close[0]!r}?)" if close else "")
-        if problem["type"] == "missing":
-            return f"option {name} is required"
+    def _describe(cls, problem: Mapping[str, Any], spell: Callable[[str], str]) -> str:
         reason = str(problem["msg"]).removeprefix("Value error, ")
-        return f"option {name} cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}" if name else reason
+        if not problem["loc"]:
+            return reason
+        name, *place = problem["loc"]
+        if problem["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(name, cls.model_fields, n=1, cutoff=0.75)
+            return f"there is no option {name!r} here" + (f" (did you mean {close[0]!r}?)" if close else "")
+        verb = "hold" if place else "be"
+        return f"option {spell(name)} cannot {verb} {problem['input']!r}: {reason[0].lower()}{reason[1:]}"
 
     def given(self, group: "type[OptionGroup] | None" = None) -> dict[str, Any]:
         """The options that were given, as JSON values; with `group`, only those that it declares."""

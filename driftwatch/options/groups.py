@@ -104,7 +104,8 @@ class FitOptions(ReadOptions, ScanOptions, VerdictOptions, LearningOptions, Colu
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        kinds = [*self.numeric, *self.categorical, *self.text, *self.identifiers]
+        # Whether two spellings are one column, only the data can tell: see `Learner`.
+        kinds = [*{*self.numeric}, *{*self.categorical}, *{*self.text}, *{*self.identifiers}]
         if twice := sorted({name for name in kinds if kinds.count(name) > 1}):
             raise ValueError(f"column {twice[0]!r} is given more than one kind")
         return self

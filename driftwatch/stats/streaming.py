@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from driftwatch.arrays import Array, Floats
 from driftwatch.errors import DataError, OptionError
+from driftwatch.phrases import counted
 from driftwatch.stats.blocks import Blocks, Moments
 from driftwatch.stats.inputs import as_matrix, check_count
 from driftwatch.stats.kernels import Kernel
@@ -50,6 +51,12 @@ class _StreamingMMD:
         self._waiting: tuple[Array, Array] | None = None
         self._pool: list[Floats] = []
         self._pool_stride = 1
+
+    def __repr__(self) -> str:
+        size = "" if self._blocks.linear else f" of {self._blocks.size:,} rows"
+        estimate = f", mmd2 {self._moments.mean:.3g}" if self._moments.count else ""
+        kernel = f"{self._kernel.name} kernel of bandwidth {self._kernel.bandwidth:g}"
+        return f"<{type(self).__name__}: {kernel}, {counted(self._moments.count, 'block')}{size}{estimate}>"
 
     def update(self, x: ArrayLike, y: ArrayLike) -> None:
         """Take a chunk of rows from each stream. Their lengths may differ; left-over rows wait for the next call.

@@ -5,7 +5,7 @@ from typing import Any
 
 from driftwatch.batch.fit import prepare
 from driftwatch.options import MonitorOptions
-from driftwatch.phrases import listed
+from driftwatch.phrases import counted, listed
 from driftwatch.results import MonitorStatus, WindowResult
 from driftwatch.sources.datasets import plain_batches
 from driftwatch.stream.engine import Engine
@@ -45,7 +45,7 @@ class Monitor:
     def __repr__(self) -> str:
         status = self._status
         alarm = f"alarm open on {listed(status.incident.cause)}" if status.incident else "no alarm"
-        windows = f"{sum(status.windows.values()):,} closed windows of {self._engine.options.window}"
+        windows = f"{counted(sum(status.windows.values()), 'closed window')} of {self._engine.options.window}"
         return f"<Monitor {status.name!r}: {status.rows:,} rows, {windows}, {alarm}>"
 
     @property

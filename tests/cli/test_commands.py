@@ -14,6 +14,7 @@ from click.testing import CliRunner
 from driftwatch.batch.progress import reporter
 from driftwatch.cli import console, demo
 from driftwatch.cli.main import commands
+from scripts.make_format_fixtures import FIXTURES
 from tests.support import command, eventually, running, sales, write
 
 
@@ -69,7 +70,7 @@ def test_fit_monitor_accept_and_history_work_together(tmp_path):
     assert records(driftwatch(f"history {tmp_path}/state --json --last 2")) == records(watched)[1:]
     assert "ALARM OPEN since row 0. Look at: express" in driftwatch(f"history {tmp_path}/state").stdout
     assert "Alarm closed" not in driftwatch(f"history {tmp_path}/state").stdout
-    assert driftwatch(f"accept {tmp_path}/state").stdout.startswith("The last 2 window(s) are the new reference.")
+    assert driftwatch(f"accept {tmp_path}/state").stdout.startswith("The new reference is the last 2 windows.")
     assert driftwatch(f"history {tmp_path}/state").stdout.endswith("the change was accepted as the new normal.\n")
     assert f"inside it: {tmp_path}/state" in driftwatch(f"history {tmp_path}").stderr
 
@@ -86,7 +87,9 @@ def test_inspect_and_explain_speak_plainly():
         ("compare before.parquet corrupt.parquet", "corrupt.parquet"),
         ("compare empty.csv same.parquet", "empty.csv"),
         ("compare before.parquet same.parquet --columns wieght", "'wieght'"),
-        ("compare before.parquet same.parquet --alpha 2", "option alpha cannot be '2'"),
+        ("compare before.parquet same.parquet --alpha 2", "option --alpha cannot be '2'"),
+        ("inspect before.parquet --min-effect 3", "option --min-effect cannot be '3'"),
+        ("explain before.parquet same.parquet --min-effect 3", "option --min-effect cannot be '3'"),
         ("compare before.parquet same.parquet --report nowhere/r.html", "cannot write nowhere/r.html"),
         ("compare before.parquet same.parquet --textfile same.parquet", "it is an input"),
         ("fit before.parquet -o ./before.parquet", "it is an input"),
@@ -96,7 +99,7 @@ def test_inspect_and_explain_speak_plainly():
         ("monitor before.parquet corrupt.parquet", "corrupt.parquet"),
         ("monitor before.parquet no-rows.parquet", "nothing was judged"),
         ("monitor before.parquet same.parquet --window 1h", "needs --time-column"),
-        ("monitor before.parquet same.parquet --window 99999999999w", "option window"),
+        ("monitor before.parquet same.parquet --window 99999999999w", "option --window"),
         ("monitor before.parquet same.parquet --by region", "'region'"),
         ("monitor before.parquet same.parquet --state same.parquet", "cannot use the state folder"),
         ("history .", "is not a state folder"),
@@ -111,6 +114,21 @@ def test_bad_input_gets_one_message_and_exit_2(line, message):
     assert error.startswith("error: ")
     assert message in error
     assert "bug" not in error
+
+
+@pytest.mark.parametrize("line", ["inspect {}", "inspect {}/state.sqlite", "compare {} same.parquet"])
+def test_a_state_given_as_a_reference_leads_to_what_was_meant(line):
+    state = FIXTURES / "state-v1"
+    done = driftwatch(line.format(state))
+    assert done.exit_code == 2
+    assert f"is a monitor's state, not data. 'driftwatch history {state}'" in done.stderr
+    assert driftwatch(f"inspect {done.stderr.split()[-1]}").stdout.startswith("480 rows, 4 tested columns")
+
+
+def test_outputs_may_be_named_from_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert driftwatch("compare before.parquet few.parquet --textfile=~/a.prom --report=~/a.html").exit_code == 3
+    assert {"a.prom", "a.html"} <= {path.name for path in tmp_path.iterdir()}
 
 
 def test_a_port_in_use_is_an_error():
@@ -139,11 +157,12 @@ def test_no_failure_looks_like_drift(monkeypatch, error, code, message):
     assert "\x1b" not in done.stderr
 
 
-def test_a_reader_that_has_gone_does_not_look_like_drift():
-    arguments = command("compare", "before.parquet", "same.parquet")
+def test_a_reader_that_has_gone_does_not_look_like_drift_or_cost_the_report(tmp_path):
+    arguments = command("compare", "before.parquet", "same.parquet", "--report", tmp_path / "report.html")
     with running(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 2)
+    assert "No drift." in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_control_characters_in_errors_and_warnings_stay_text(capsys):

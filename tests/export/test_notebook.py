@@ -3,6 +3,8 @@
 import json
 import re
 
+import numpy as np
+
 import driftwatch as dw
 from tests.support import gaussian
 
@@ -12,12 +14,24 @@ def test_a_monitor_and_its_windows_take_a_line_each():
     assert repr(monitor) == "<Monitor 'default': 0 rows, 0 closed windows of 500, no alarm>"
     [window] = monitor.update(gaussian(600, 1).assign(x1=9.0))
     assert re.fullmatch(r"<WindowResult 0 from 0: drift in 'x1', score [\d.]+, 500 rows, alarm open>", repr(window))
-    assert repr(monitor) == "<Monitor 'default': 600 rows, 1 closed windows of 500, alarm open on 'x1'>"
+    assert repr(monitor) == "<Monitor 'default': 600 rows, 1 closed window of 500, alarm open on 'x1'>"
     assert json.loads(json.dumps(monitor.status.to_dict()))["incident"] == {"since": 0, "cause": ["x1"]}
 
 
 def test_a_result_without_a_score_has_a_line_too():
     assert repr(dw.compare(gaussian(500, 0), gaussian(5, 1))) == "<Result: too_few_rows, 5 rows>"
+
+
+def test_other_objects_take_a_line_however_much_they_hold():
+    before = gaussian(2000, 0)
+    found = "<Inspection: 2,000 rows, 3 tested columns and 0 skipped, 4 windows of 500, null: sampling>"
+    assert repr(dw.inspect(before, window=500)) == found
+    assert repr(dw.explain(before, before.assign(x1=9.0))) == "<Explanation: drift in 'x1', the smallest of 1 set>"
+    assert repr(dw.explain(before, before[:5])) == "<Explanation: too_few_rows>"
+    assert repr(dw.LinearMMD(0.5)) == "<LinearMMD: gaussian kernel of bandwidth 0.5, 0 blocks>"
+    block = dw.BlockMMD(2, block_size=10)
+    block.update(np.zeros((25, 1)), np.full((25, 1), 99.0))
+    assert repr(block) == "<BlockMMD: gaussian kernel of bandwidth 2, 2 blocks of 10 rows, mmd2 2>"
 
 
 def test_inspections_and_explanations_show_as_escaped_tables():

@@ -126,7 +126,7 @@ def test_a_textfile_is_replaced_whole(tmp_path):
 
 
 def test_a_textfile_that_cannot_be_written_is_one_clear_error(tmp_path):
-    with pytest.raises(StorageError, match=r"cannot write the metrics to .*No such file"):
+    with pytest.raises(StorageError, match=r"cannot write .*daily\.prom: No such file"):
         write_textfile(window(), "daily", tmp_path / "missing" / "daily.prom")
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from driftwatch.phrases import Phrase
 from driftwatch.results import ColumnResult, JointResult, MonitorStatus, Rows, Running, WindowResult, WindowSpan
 
 
@@ -14,7 +15,8 @@ def monitor(name="orders", ready=True, **status):
 
 
 def column(name, effect=0.01, drift=False):
-    return ColumnResult(name, "numeric", effect, 0.5, 0.3, drift, "median 1 -> 2" if drift else "")
+    summary = Phrase("median 1 -> 2", "the median moved") if drift else ""
+    return ColumnResult(name, "numeric", effect, 0.5, 0.3, drift, summary)
 
 
 def window(**changes):
