@@ -320,6 +320,10 @@ class MonitorStatus(Record):
     """How far event time has come, where windows are cut by it."""
     reference_window_rows: float | None = None
     """The size of a typical reference window."""
+    accepted: bool = False
+    """Whether a change has been accepted since `last`, which was thus judged against an earlier reference."""
+    overdue: bool = False
+    """Whether rows keep arriving although a window of time should long have closed, as when their times are stuck."""
     backlog: int | None = None
     """Files or messages that wait in the source."""
     outage: str | None = None

@@ -36,6 +36,7 @@ _FAMILIES = {
     "cause_rank": "The place of each blamed column, 1 being the likeliest cause.",
     "verdict": "1 for the status of the last verdict, 0 for the others.",
     "verdict_timestamp_seconds": "When the last verdict was reached.",
+    "verdict_overdue": "1 while rows arrive although a window of time should long have closed.",
     "window_rows": "Current rows behind the last verdict.",
     "drift_score": "The strongest test's statistic over its threshold: above 1 is drift.",
     "mmd2": "The joint test's squared MMD.",
@@ -152,6 +153,7 @@ def _status_samples(status: MonitorStatus) -> Iterator[_Sample]:
     yield _Sample("last_row_timestamp_seconds", status.last_row_time)
     yield _Sample("event_timestamp_seconds", status.event_time)
     yield _Sample("verdict_timestamp_seconds", status.last_window_time)
+    yield _Sample("verdict_overdue", status.overdue)
     yield _Sample("reference_window_rows", status.reference_window_rows)
 
     blamed = status.incident.cause if status.incident else []

@@ -47,11 +47,15 @@ def monitor_verdicts(status: MonitorStatus, ready: bool, exhibit: Exhibit | None
         found.append(Verdict("bad", "Source down", f"The source cannot be read. {_sentence(status.outage)}"))
     if now and status.last_row_time and now - status.last_row_time > _patience(last):
         found.append(Verdict("doubt", "Silent", f"No data has arrived since {clock(status.last_row_time)}."))
+    if status.overdue:
+        found.append(Verdict("doubt", "Overdue", "Rows arrive, but no window closes: their times are stuck or wrong."))
     if last is None:
         return found if status.failure else [*found, _waiting(status, ready)]
     if last.status == "too_few_rows":
         found.append(Verdict("doubt", "No verdict", "The last window had too few rows to be judged."))
-    if last.status == "drift" and not status.incident:
+    if status.accepted:
+        found.append(Verdict("doubt", "Accepted", "The latest windows are the new normal. None has closed since."))
+    elif last.status == "drift" and not status.incident:
         found.append(Verdict("doubt", "Drift", f"No incident is open, but the last window drifted in {reason(last)}"))
     elif status.incident and last.cause and last.cause[0] not in status.incident.cause:
         found.append(Verdict("bad", "New", f"The last window also drifted in {reason(last)}"))
