@@ -1,6 +1,7 @@
 """Cutting a stream into windows, and deciding when each one is complete."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -18,7 +19,9 @@ from driftwatch.stream.parts import Part, Shelf
 from driftwatch.stream.watermark import Position, Watermark
 
 MOST_OPEN_WINDOWS = 1000
-_SMALL_PART, _MOST_SMALL_PARTS = 1024, 64
+MOST_ROWS_AHEAD = 1_000_000
+"""How many rows may wait beyond the reach of a clock that runs on without them."""
+_SMALL_PART, _MOST_SMALL_PARTS, _SMALL_PARTS_IN_ALL = 1024, 64, 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,9 @@ class Closed:
 
 class Cutter:
     """Cuts by rows or by file: there is one open window, and rows are never late."""
+
+    patience = math.inf
+    """For how many seconds rows can arrive without closing a window, if nothing is wrong with them."""
 
     def __init__(self, options: MonitorOptions, shelf: Shelf) -> None:
         self._options, self._shelf = options, shelf
@@ -86,9 +92,10 @@ class Cutter:
     def _keep(self, key: int, rows: Rows) -> None:
         parts = self._open.setdefault(key, [])
         parts.append(self._shelf.put([rows]))
-        trickle = parts[-_MOST_SMALL_PARTS:]
-        if len(trickle) == _MOST_SMALL_PARTS and all(part.rows < _SMALL_PART for part in trickle):
-            parts[-_MOST_SMALL_PARTS:] = [self._shelf.put([part.table() for part in trickle])]
+        # A part of a few rows costs far more than its values, so the open windows share an allowance of those.
+        small = len(list(itertools.takewhile(lambda part: part.rows < _SMALL_PART, reversed(parts))))
+        if small >= min(_MOST_SMALL_PARTS, _SMALL_PARTS_IN_ALL // len(self._open)):
+            parts[-small:] = [self._shelf.put([part.table() for part in parts[-small:]])]
 
 
 class TimeCutter(Cutter):
@@ -101,6 +108,7 @@ class TimeCutter(Cutter):
         if self._lateness > (most := MOST_OPEN_WINDOWS // 2) * self._span:
             raise OptionError(f"--lateness can be at most {most} windows of {options.window}. Use a longer window")
         self._watermark = Watermark(self._span, self._lateness)
+        self.patience = (self._watermark.reach + self._lateness) / MICROSECONDS + 60
         self._first_open = NO_TIME
         """Rows of any earlier window are late."""
 
@@ -114,18 +122,20 @@ class TimeCutter(Cutter):
             yield from self._place(rows.slice(start, stop - start), times[start:stop])
             if limits[stop] < limits[start]:  # The watermark has taken back a jump.
                 self._first_open = int(limits[stop])
+            if limits[stop] > limits[start]:
+                yield from self._shed(int(limits[stop]))
             yield from self._close_before(int(limits[stop]))
 
     def end_file(self) -> list[Closed]:
         return []
 
     def wait(self, seconds: float) -> list[Closed]:
-        """Event time is taken to run on with the clock, from the last rows or, if they are in doubt, their window."""
+        """Event time is taken to run on with the clock. After a jump, the windows wait for a whole one."""
         watermark, silence = self._watermark, round(seconds * MICROSECONDS)
         if watermark.latest == NO_TIME:
             return []
         time = max(watermark.time, watermark.latest)
-        if time <= watermark.time + watermark.reach:
+        if watermark.believes(time, run=silence):
             return self._close_early((time + silence - self._lateness) // self._span)
         return self._close_early(time // self._span + 1) if silence >= self._span + self._lateness else []
 
@@ -161,6 +171,15 @@ class TimeCutter(Cutter):
         if dropped := evicted + len(accepted) - len(kept):
             why = f"a row lies beyond {MOST_OPEN_WINDOWS:,} open windows; is the data in time order?"
             yield Rejection("too_far_ahead", dropped, why)
+
+    def _shed(self, first_open: int) -> Iterator[Rejection]:
+        """Give up the furthest windows if they hold too much: a steady share of rows dated 9999 would fill the disk."""
+        within_reach = first_open + (self._lateness + self._watermark.reach) // self._span + 1
+        ahead = sorted(key for key in self._open if key > within_reach)
+        held = itertools.accumulate([sum(part.rows for part in self._open[key]) for key in ahead])
+        if shed := [self._close(key) for key, rows in zip(ahead, held, strict=True) if rows > MOST_ROWS_AHEAD]:
+            why = f"over {MOST_ROWS_AHEAD:,} rows were waiting far ahead of the others, as in {shed[0].start}"
+            yield Rejection("too_far_ahead", sum(window.rows for window in shed), why)
 
     def _first_open_at(self, marks: Ints) -> Ints:
         return np.where(marks == NO_TIME, NO_TIME, (marks - self._lateness) // self._span)

@@ -18,6 +18,9 @@ from driftwatch.features.sample import row_cells
 from driftwatch.sources.plain import concat
 
 _CELLS_IN_MEMORY = 2**24
+_CELLS_OF_A_COLUMN = 128
+"""What Arrow spends on a column of any length."""
+_PREFIX = "driftwatch-"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,21 +38,21 @@ class Part:
 class Shelf:
     """Makes parts. One that is no longer referred to gives its memory or its file back.
 
-    Files go under `scratch`, which is emptied of what a killed process left there, or else under TMPDIR.
+    Files go under `scratch`, from which those that a killed process left are removed, or else under TMPDIR.
     """
 
     def __init__(self, scratch: Path | None = None) -> None:
         self.next_number = 0
         self._scratch, self._cells, self._files = scratch, 0, itertools.count()
-        if scratch:
-            shutil.rmtree(scratch, ignore_errors=True)
+        for folder in scratch.glob(f"{_PREFIX}*") if scratch else ():
+            shutil.rmtree(folder, ignore_errors=True)
 
     def put(self, pieces: Sequence[Rows], number: int | None = None) -> Part:
         """A part holds a copy: a slice would keep its whole batch alive, and a caller may reuse its arrays."""
         rows = concat(pieces)
         number = self.next_number if number is None else number
         self.next_number = max(self.next_number, number + 1)
-        cells = rows.num_rows * row_cells(rows)
+        cells = rows.num_rows * row_cells(rows) + rows.num_columns * _CELLS_OF_A_COLUMN
         if self._cells + cells <= _CELLS_IN_MEMORY:
             part = Part(number, rows.num_rows, rows)
             self._reserve(cells)
@@ -79,4 +82,4 @@ class Shelf:
     def _folder(self) -> tempfile.TemporaryDirectory[str]:
         if self._scratch:
             self._scratch.mkdir(exist_ok=True)
-        return tempfile.TemporaryDirectory(prefix="driftwatch-", dir=self._scratch)
+        return tempfile.TemporaryDirectory(prefix=_PREFIX, dir=self._scratch)

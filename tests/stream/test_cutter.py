@@ -77,6 +77,7 @@ def test_neither_batches_nor_restarts_change_windows_or_rejections(seed, monkeyp
     monkeypatch.setattr(cutter, "MOST_OPEN_WINDOWS", 12)
     rng = np.random.default_rng(seed)
     minutes = np.concatenate([[NOW + YEAR] * 20, hours(3), hours(3, first=900), hours(4, first=3), hours(3, first=50)])
+    minutes[2400:2440] += 80
     minutes -= rng.exponential(3, len(minutes))
     wild = rng.choice(len(minutes), 90, replace=False)
     minutes[wild] = np.where(rng.random(90) < 0.2, np.nan, NOW + YEAR * rng.uniform(-9, 20, 90))
@@ -118,6 +119,54 @@ def test_a_burst_of_wild_times_costs_no_good_rows(count, kind):
     }[kind]
     stream = Stream().add(np.insert(hours(5), 450, NOW + burst))
     assert stream.sizes == full(0, 1, 2, 3)
+
+
+@pytest.mark.parametrize("count", [12, 40, 2000])
+@pytest.mark.parametrize("ahead", [45, 60, 120])
+def test_a_burst_from_a_clock_that_is_a_little_fast_costs_no_good_rows(count, ahead):
+    stream = Stream().add(hours(5)[:450]).add(NOW + 90 + ahead + np.linspace(0, 3, count)).wait(1)
+    assert stream.sizes == full(0)
+    assert sum(size for _, size in stream.add(hours(5)[450:]).flush().sizes) == 1500 + count
+
+
+def test_a_short_gap_is_believed_once_the_clock_has_run_for_the_lateness():
+    stream = Stream().add(hours(1)).add(hours(1, first=2)[:20])
+    assert stream.sizes == []
+    assert stream.add(hours(1, first=2)[20:70]).sizes == full(0)
+
+
+def test_a_short_gap_is_believed_after_as_long_a_silence():
+    stream = Stream().add(hours(1)).add(hours(1, first=2)[:20])
+    assert stream.wait(5).sizes == []
+    assert stream.wait(6).sizes == full(0)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "closed"), [((0, 0), [0, 0, 1, 2, 3, 4, 5]), ((30, 31), [0, 0, 2, 3, 4, 5, 6])], ids=["dates", "lumps"]
+)
+def test_a_stream_that_always_leaps_is_doubted_only_once(minutes, closed):
+    stream = Stream()
+    assert [len(stream.add(NOW + 60 * hour + np.linspace(*minutes, 300)).sizes) for hour in range(7)] == closed
+
+
+@pytest.mark.parametrize("gap", [1, 48])
+def test_a_producer_that_is_stuck_in_the_past_does_not_keep_a_gap_in_doubt(gap):
+    stream = Stream().add(hours(3))
+    for batch in np.split(hours(5, first=3 + gap), 60):
+        stream.add(batch).add([NOW] * 39)
+    assert stream.sizes == full(0, 1, 2, *range(3 + gap, 7 + gap))
+
+
+def test_rows_that_keep_coming_for_a_distant_date_are_given_up_and_counted(monkeypatch):
+    monkeypatch.setattr(cutter, "MOST_ROWS_AHEAD", 100)
+    minutes = hours(20)
+    minutes[5::10] = NOW + 900 * YEAR
+    whole, pieces = Stream().add(minutes), Stream()
+    for batch in np.array_split(minutes, 70):
+        pieces.add(batch)
+    assert whole.sizes == [(hour, 270) for hour in range(19)]
+    assert whole.rejected["too_far_ahead"] >= 600 - 100 - 30
+    assert pieces.windows == whole.windows
 
 
 def test_a_stream_that_starts_on_a_wrong_clock_recovers():
@@ -185,6 +234,15 @@ def test_wild_times_fill_the_open_windows_but_neither_memory_nor_the_place_of_go
     assert held + sum(part.table().get_total_buffer_size() for part in stream.cutter.parts) < 3e6
 
 
+def test_rows_scattered_over_many_windows_are_not_each_a_table_of_their_own():
+    stream, minutes = Stream(), np.full(4000, float(NOW))
+    minutes[::4] += YEAR + 60 * np.arange(1000)
+    for _ in range(12):
+        stream.add(minutes)
+    assert len(stream.cutter.state()["open"]) == 1000
+    assert len(stream.cutter.parts) <= 4096
+
+
 def test_a_lateness_that_could_not_be_honoured_is_refused():
     with pytest.raises(OptionError, match="at most 500 windows of 1s"):
         Stream(window="1s", lateness="1h")
@@ -199,8 +257,9 @@ def test_a_trickle_of_rows_is_merged_and_keeps_its_order():
 
 
 def test_parts_spill_past_the_bound_and_clean_up_after_themselves(tmp_path, monkeypatch):
-    monkeypatch.setattr(parts, "_CELLS_IN_MEMORY", 4)
-    (tmp_path / "left by a killed process").touch()
+    monkeypatch.setattr(parts, "_CELLS_IN_MEMORY", 4 + parts._CELLS_OF_A_COLUMN)
+    (tmp_path / "driftwatch-killed").mkdir()
+    (tmp_path / "driftwatch-killed" / "0").touch()
     shelf, table = Shelf(tmp_path), pa.table({"x": [1, 2, 3]})
     held = [shelf.put([table]), shelf.put([table]), shelf.put([table], number=1)]
 
@@ -213,3 +272,9 @@ def test_parts_spill_past_the_bound_and_clean_up_after_themselves(tmp_path, monk
     held.clear()
     assert shelf.put([table]).content == table
     assert files() == 0
+
+
+def test_a_scratch_folder_that_was_there_before_keeps_its_files(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    Shelf(tmp_path)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
