@@ -6,7 +6,7 @@ from typing import Any
 
 from panels import ALARM, CALM, NEUTRAL, TROUBLE, Json, colours, dashboard, lines, panel, stat, timeline, words
 
-STATES = [("ok", CALM), ("starting", NEUTRAL), ("too few rows", NEUTRAL), ("ALARM", ALARM), ("DOWN", TROUBLE)]
+STATES = [("ok", CALM), ("starting", NEUTRAL), ("no verdict", NEUTRAL), ("ALARM", ALARM), ("DOWN", TROUBLE)]
 MONITOR_LINK = {
     "title": "Open this monitor",
     "url": "/d/driftwatch-monitor?var-monitor=${__field.labels.monitor:percentencode}"
@@ -24,6 +24,7 @@ def state(where: str, over_time: bool = False) -> str:
         f"4 * (1 - driftwatch_source_up{where}) > 0",
         f"3 * {alarm if over_time else f'driftwatch_alarm{where}'} > 0",
         f'2 * max without (status) (driftwatch_verdict{where[:-1]}, status="too_few_rows"}}) > 0',
+        f"2 * driftwatch_verdict_overdue{where} > 0",
         f"1 - driftwatch_ready{where}",
         f"4 + 0 * ({unreachable} unless on (monitor) driftwatch_up)",
     ]

@@ -1,7 +1,6 @@
 """Keeping an engine in a state folder, and accepting a change from outside its process."""
 
 import contextlib
-import hashlib
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,17 +11,13 @@ import pyarrow as pa
 from driftwatch.detect.archive import table_from_bytes, table_to_bytes
 from driftwatch.detect.reference import Reference, load
 from driftwatch.errors import DriftwatchError, OptionError, StorageError
-from driftwatch.features.buffers import column
-from driftwatch.features.categorical import value_hashes
 from driftwatch.options import MonitorOptions
 from driftwatch.results import WindowResult
 from driftwatch.stream.engine import Engine
+from driftwatch.stream.identity import fixed_options, require_options, require_reference
 from driftwatch.stream.store import FolderInUse, Store
 
-_REFERENCE, _SCRATCH = "reference.driftwatch", "scratch"
-_FIXED_OPTIONS = ("window", "time_column", "by", "seed")
-"""Stored windows and samples mean something only while these stay the same."""
-_FINGERPRINT_ROWS = 256
+_REFERENCE, _SCRATCH = "reference-copy.driftwatch", "scratch"
 _ANSWER_SECONDS = 60
 
 
@@ -39,26 +34,18 @@ class Checkpoint:
                 raise StorageError(f"the state in {store.folder} is damaged: {error!r}") from None
 
     @classmethod
-    def start(cls, store: Store, reference: Reference, options: MonitorOptions) -> "Checkpoint":
-        """Resume if the folder has a state, provided that it was made with this reference and these windows."""
-        identity = {
-            "reference": _fingerprint(reference),
-            **options.model_dump(mode="json", include=set(_FIXED_OPTIONS)),
-        }
-        stored = store.fact("identity") if store.fact("engine") else identity  # A false start binds nothing.
-        if differing := [name for name in _FIXED_OPTIONS if stored[name] != identity[name]]:
-            flag, value = f"--{differing[0].replace('_', '-')}", stored[differing[0]]
-            was = f"without {flag}" if value is None else f"with {flag} {value}"
-            raise StorageError(f"the state in {store.folder} was made {was}. Do the same, or use a new --state folder")
-        if stored["reference"] != identity["reference"]:
-            raise StorageError(
-                f"the state in {store.folder} was made with another reference, or other columns of it. "
-                f"Use that one (there is a copy in {store.folder / _REFERENCE}), or a new --state folder"
-            )
+    def start(cls, store: Store, data: Any, reference: Reference, options: MonitorOptions) -> "Checkpoint":
+        """Resume if the folder has a state, provided that it was made with this reference and these windows.
+
+        `reference` was prepared from `data`.
+        """
+        if store.fact("engine"):  # A false start binds nothing.
+            require_options(store.folder, store.fact("fixed_options"), options)
+            require_reference(store.folder / _REFERENCE, data, reference, options)
         checkpoint = cls(store, Engine(reference, options, store.folder / _SCRATCH))
         reference.save(store.folder / _REFERENCE)
         with store.transaction():
-            store.set_facts({"identity": identity, "options": options.given(MonitorOptions)})
+            store.set_facts({"fixed_options": fixed_options(options), "options": options.given(MonitorOptions)})
         return checkpoint
 
     def commit(self, results: list[WindowResult], marks: Mapping[str, Any], retain: int, **facts: Any) -> None:
@@ -99,25 +86,26 @@ def accept(folder: Path) -> int | None:
             raise OptionError(f"there is nothing to accept yet: {folder} holds no windows")
         with store.transaction():
             store.set_facts({"accept_request": True, "accept_answer": None})
-        deadline = time.monotonic() + _ANSWER_SECONDS
-        while not (answer := store.fact("accept_answer")) and time.monotonic() < deadline:
-            try:
-                store.own()
-            except FolderInUse:
-                time.sleep(0.2)
-            else:
-                reference, options = load(store.folder / _REFERENCE), MonitorOptions.parse(store.fact("options"))
-                Checkpoint(store, Engine(reference, options, store.folder / _SCRATCH)).answer_request()
-                deadline = time.monotonic() + _ANSWER_SECONDS
+        try:
+            answer = _await_answer(store)
+        except BaseException:  # Whoever saw this fail must not find it done at the next start.
+            with store.transaction():
+                store.set_facts({"accept_request": None})
+            raise
     if answer and "error" in answer:
         raise OptionError(answer["error"])
     return int(answer["windows"]) if answer else None
 
 
-def _fingerprint(reference: Reference) -> str:
-    """Of the data and its columns, not of what was learned from them, which a later version may learn differently."""
-    digest = hashlib.sha256(repr((reference.rows, reference.layout.names)).encode())
-    rows = reference.whole.sample.slice(0, _FINGERPRINT_ROWS)
-    for name in reference.layout.names:
-        digest.update(value_hashes(column(rows, name)).tobytes())
-    return digest.hexdigest()
+def _await_answer(store: Store) -> Any:
+    deadline = time.monotonic() + _ANSWER_SECONDS
+    while not store.fact("accept_answer") and time.monotonic() < deadline:
+        try:
+            store.own()
+        except FolderInUse:
+            time.sleep(0.2)
+        else:
+            reference, options = load(store.folder / _REFERENCE), MonitorOptions.parse(store.fact("options"))
+            Checkpoint(store, Engine(reference, options, store.folder / _SCRATCH)).answer_request()
+            break
+    return store.fact("accept_answer")

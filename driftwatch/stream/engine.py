@@ -20,15 +20,7 @@ from driftwatch.errors import DataError, OptionError
 from driftwatch.features.buffers import Rows as PlainRows
 from driftwatch.options import MonitorOptions
 from driftwatch.phrases import listed
-from driftwatch.records import from_json_value, to_json_value
-from driftwatch.results import (
-    MonitorStatus,
-    Result,
-    Rows,
-    Running,
-    WindowResult,
-    WindowSpan,
-)
+from driftwatch.results import MonitorStatus, Result, Rows, Running, WindowResult, WindowSpan
 from driftwatch.sources.base import Rejection
 from driftwatch.stream.baseline import Baseline
 from driftwatch.stream.cutter import Closed, Cutter, TimeCutter
@@ -38,6 +30,8 @@ from driftwatch.stream.parts import Part, Shelf
 from driftwatch.stream.rejections import Rejections
 
 log = logging.getLogger("driftwatch")
+
+_STORED_STATUS = ("windows", "rows", "rejected", "last_row_time", "last_window_time", "accepted")
 
 
 class Engine:
@@ -56,6 +50,8 @@ class Engine:
         self._baseline = Baseline(reference, options, self._shelf)
         self._incidents = Incidents(self._baseline.detector, options.alarm_budget)
         self._status = MonitorStatus(options.name)
+        self._waiting_since: float | None = None
+        """When the first rows since the last window arrived."""
         self._running: Floats | None = None
         self._rejections = Rejections()
         self._blind: list[str] = []
@@ -73,6 +69,7 @@ class Engine:
     def add(self, rows: PlainRows) -> Iterator[WindowResult]:
         if rows.num_rows:
             self._status = replace(self._status, rows=self._status.rows + rows.num_rows, last_row_time=time.time())
+            self._waiting_since = self._waiting_since or self._status.last_row_time
             for event in self._cutter.add(rows):
                 if isinstance(event, Rejection):
                     self.reject(event)
@@ -99,17 +96,20 @@ class Engine:
         incident = self._incidents.open
         windows = self._baseline.accept(incident.calm if incident else 0)
         self._incidents.close()
-        self._running = None
+        self._running, self._status = None, replace(self._status, accepted=True)
         self._follow(self._baseline.detector)
+        self._incidents.follow(self._detector)
         return windows
 
     def status(self) -> MonitorStatus:
+        since, latest = self._waiting_since, self._status.last_row_time
         return replace(
             self._status,
             incident=self._incidents.public,
             alarms=self._incidents.count,
             event_time=self._cutter.event_time,
             reference_window_rows=self._window_rows,
+            overdue=bool(since and latest and latest - since > self._cutter.patience),
         )
 
     @property
@@ -118,12 +118,13 @@ class Engine:
 
     def state(self) -> dict[str, Any]:
         return {
-            "status": to_json_value(replace(self._status, last=None)),
+            "status": {name: getattr(self._status, name) for name in _STORED_STATUS},
+            "waiting_since": self._waiting_since,
             "cutter": self._cutter.state(),
             "baseline": self._baseline.state(),
             "incidents": self._incidents.state(),
             "running": None if self._running is None else self._running.tolist(),
-            "rejected": to_json_value(self._rejections.totals),
+            "rejected": [[total.reason, total.count, total.detail] for total in self._rejections.totals],
             "next_part": self._shelf.next_number,
         }
 
@@ -136,13 +137,14 @@ class Engine:
         self._baseline.restore(state["baseline"], parts)
         self._running = None if state["running"] is None else np.array(state["running"])
         self._follow(self._baseline.detector)
+        self._incidents.follow(self._detector)
         self._incidents.restore(state["incidents"])
-        self._rejections = Rejections(Rejection(**rejection) for rejection in state["rejected"])
-        self._status = replace(from_json_value(MonitorStatus, state["status"]), name=self.options.name, last=last)
+        self._rejections = Rejections(Rejection(*total) for total in state["rejected"])
+        self._status = MonitorStatus(self.options.name, last, **state["status"])
+        self._waiting_since = state["waiting_since"]
 
     def _follow(self, detector: Detector) -> None:
         self._detector, before = detector, self._blind
-        self._incidents.follow(detector)
         self._blind = blind_columns(detector)
         if newly := [name for name in self._blind if name not in before]:
             log.warning(
@@ -160,7 +162,8 @@ class Engine:
             running=self._running_estimate(),
         )
         windows = _plus(self._status.windows, result.status, 1)
-        self._status = replace(self._status, last=result, windows=windows, last_window_time=time.time())
+        self._status = replace(self._status, last=result, windows=windows, last_window_time=time.time(), accepted=False)
+        self._waiting_since = None
         self._adapt()
         return result
 
@@ -189,6 +192,7 @@ class Engine:
             log.warning("Accepted the incident as the new normal, from its last %d windows.", self.accept())
         elif self._baseline.detector is not self._detector:
             self._follow(self._baseline.detector)
+            self._incidents.roll(self._detector)
 
 
 def _plus(counts: Mapping[str, int], key: str, more: int) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """The monitor that an application feeds itself."""
 
 import logging
+import threading
 from typing import Any
 
 from driftwatch.batch.fit import prepare
@@ -15,6 +16,8 @@ log = logging.getLogger("driftwatch")
 
 class Monitor:
     """Judges a stream window by window against a reference, and opens an alarm when a change is real.
+
+    Several threads may call it. They take turns.
 
     Parameters
     ----------
@@ -41,6 +44,7 @@ class Monitor:
     def __init__(self, reference: Any, **options: Any) -> None:
         self._engine = Engine(*prepare(reference, MonitorOptions.parse(options)))
         self._status = self._engine.status()
+        self._turn = threading.RLock()
 
     def __repr__(self) -> str:
         status = self._status
@@ -60,23 +64,26 @@ class Monitor:
         """
         engine = self._engine
         results: list[WindowResult] = []
-        for rows in plain_batches(batch, engine.selection, engine.options, engine.options.filter, engine.reject):
-            engine.check_first_rows(rows)
-            results += engine.add(rows)
-            self._status = engine.status()
-        return self._publish([*results, *engine.end_file()])
+        with self._turn:
+            for rows in plain_batches(batch, engine.selection, engine.options, engine.options.filter, engine.reject):
+                engine.check_first_rows(rows)
+                results += engine.add(rows)
+                self._status = engine.status()
+            return self._publish([*results, *engine.end_file()])
 
     def flush(self) -> list[WindowResult]:
         """Close the windows that are still open, and return their results."""
-        results = self._publish(list(self._engine.flush()))
+        with self._turn:
+            results = self._publish(list(self._engine.flush()))
         if not self._status.windows:
             log.warning("Nothing was judged: no rows have reached a window.")
         return results
 
     def accept(self) -> None:
         """Make the open incident's windows the new reference and close it. With none open, take the latest ones."""
-        self._engine.accept()
-        self._publish([])
+        with self._turn:
+            self._engine.accept()
+            self._publish([])
 
     def _publish(self, results: list[WindowResult]) -> list[WindowResult]:
         self._status = self._engine.status()

@@ -37,7 +37,7 @@ class Watch:
         self.ready = False
         """Whether the reference and the stored state are loaded, so that `status` means something."""
 
-    def run(self, stop: threading.Event) -> Iterator[WindowResult]:
+    def run(self, stop: threading.Event) -> Generator[WindowResult, None, None]:
         """Yield each window once it is stored, until `stop` is set or a finite source ends."""
         try:
             with contextlib.ExitStack() as stack:
@@ -60,7 +60,7 @@ class Watch:
         if store:
             store.own()
         reference, options = prepare(self._reference, self._options)
-        checkpoint = Checkpoint.start(store, reference, options) if store else None
+        checkpoint = Checkpoint.start(store, self._reference, reference, options) if store else None
         engine = checkpoint.engine if checkpoint else Engine(reference, options)
         before = self.status = engine.status()
         self.ready = True

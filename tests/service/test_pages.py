@@ -54,6 +54,18 @@ THIN = [window(status="too_few_rows", score=None, cause=[], columns=[], alarm=Fa
         ([closed(0, blind=["fee"])], {}, "doubt", "Blind Even a gross change would pass unseen in 'fee'."),
         (THIN, {}, "doubt", "No verdict The last window had too few rows to be judged."),
         ([closed(4, 2)], {}, "doubt", "Drift No incident is open, but the last window drifted in price: median 1 → 4"),
+        (
+            [closed(3, 5, 3)],
+            {"incident": None, "accepted": True},
+            "doubt",
+            "Accepted The latest windows are the new normal. None has closed since.",
+        ),
+        (
+            CALM,
+            {"overdue": True},
+            "doubt",
+            "Overdue Rows arrive, but no window closes: their times are stuck or wrong.",
+        ),
         ([closed(3, 5, 3), closed(4, 0.2, 3)], {}, "bad", "Alarm Drift since row 300 in price: median 1 → 3"),
         ([closed(3, 0.9, 3)], {}, "bad", "Alarm Drift since row 300 in 'price'."),
         (CALM, {"incident": Incident(7, ["fee"])}, "bad", "Alarm Drift since row 7 in 'fee'."),

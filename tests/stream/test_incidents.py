@@ -61,6 +61,22 @@ def test_a_weak_change_adds_up_to_one_incident(shift):
     assert not results[-1].alarm
 
 
+def test_a_weak_change_adds_up_although_the_reference_rolls():
+    """It takes about five windows. The reference is fitted anew every three."""
+    delays = []
+    for seed in range(6):
+        monitor = dw.Monitor(shifted([0] * 42, 200 + seed), window=ROWS, null="sampling", rolling=42)
+        results = feed(monitor, "sampling", [0.14] * 12, 300 + seed)
+        delays += openings(results)[:1]
+    assert len(delays) >= 5
+
+
+def test_sums_that_are_carried_over_keep_to_the_alarm_budget():
+    monitor = dw.Monitor(reference("sampling"), rolling=56, alarm_budget=25, min_effect=0)
+    feed(monitor, "sampling", [0] * 250, 79)
+    assert monitor.status.alarms <= 10
+
+
 def test_a_window_with_too_few_rows_closes_no_incident():
     monitor = dw.Monitor(reference("sampling"), window="file")
     monitor.update(shifted([3], 65))

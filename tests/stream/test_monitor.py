@@ -1,10 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import driftwatch as dw
 from driftwatch.errors import DataError, OptionError
-from driftwatch.stream import judging, parts
+from driftwatch.stream import engine, judging, parts
 from tests.stream.streams import dicts, pieces, ragged, replay, stamped
 from tests.support import gaussian, sales
 
@@ -103,3 +106,26 @@ def test_malformed_lines_of_a_file_given_to_update_are_counted(tmp_path):
     (tmp_path / "rows.csv").write_text("\n".join([*lines[:50], "1,2", *lines[50:]]), encoding="utf-8")
     [result] = dw.Monitor(sales(2000, 0), window=200).update(tmp_path / "rows.csv")
     assert (result.rows.current, result.rows.rejected) == (200, 1)
+
+
+@pytest.mark.parametrize("fault", ["stuck", "late", "no time"])
+def test_rows_that_close_no_window_make_the_verdict_overdue(fault, monkeypatch):
+    clock, rows = SimpleNamespace(time=lambda: 1000.0), stamped(gaussian(1200, 20, 2), "2023-01-01", 9)
+    monkeypatch.setattr(engine, "time", clock)
+    monitor = dw.Monitor(rows, time_column="at", window="1h")
+    assert monitor.update(rows[:600])
+    bad = rows[:50].assign(at={"stuck": rows["at"][599], "late": rows["at"][0], "no time": None}[fault])
+    for hours, overdue in (9, False), (11, False), (12, True):  # The silence before them is not their fault.
+        clock.time = lambda hours=hours: 3600.0 * hours
+        assert (monitor.update(bad), monitor.status.overdue) == ([], overdue)
+    assert monitor.update(rows[600:])
+    assert not monitor.status.overdue
+
+
+def test_threads_may_share_a_monitor():
+    monitor = dw.Monitor(gaussian(3000, 21, 2), window=100)
+    with ThreadPoolExecutor(4) as pool:
+        found = [result for some in pool.map(monitor.update, pieces(gaussian(8000, 22, 2), 70)) for result in some]
+    assert sorted((r.window.index, r.window.start, r.rows.current) for r in found) == [
+        (index, 100 * index, 100) for index in range(80)
+    ]

@@ -1,5 +1,6 @@
 """What only a real process can show: kill -9, a full disk and SIGTERM."""
 
+import contextlib
 import json
 import os
 import resource
@@ -11,6 +12,7 @@ import confluent_kafka
 import pytest
 
 import driftwatch as dw
+from driftwatch.stream.store import Store
 from tests.sources.test_kafka import broker  # noqa: F401
 from tests.stream.streams import dicts, pieces, run, stored
 from tests.support import command, gaussian, running, write
@@ -73,6 +75,10 @@ def test_kill_9_on_kafka_loses_and_repeats_nothing(tmp_path, reference, stream, 
     run(reference, url, state=state)
     results = stored(state)
     assert (results[-1].window.end, results[-1].alarm) == (6050, True)
+    with contextlib.closing(Store(state)) as store:  # A stored format, of which no fixture can be resumed.
+        assert store.marks() == {f"kafka:{topic}:{number}": len(range(number, 6050, 3)) for number in range(3)} | {
+            f"kafka:{topic}:3": 0
+        }
     assert dicts(results) == dicts(run(reference, url, name="unbroken"))
 
 

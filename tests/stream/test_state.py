@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import driftwatch as dw
+from driftwatch.batch import side
 from driftwatch.errors import DataError, OptionError, StorageError
 from driftwatch.sources.base import Delivery
 from driftwatch.stream import checkpoint, parts
@@ -37,8 +38,9 @@ def interrupted(batches):
         {"window": 300, "null": "sampling"},
         {"window": 300, "null": "windows", "accept_after": 3},
         {"window": "1h", "time_column": "at", "rolling": 14, "by": "express", "accept_after": 4},
+        {"window": 300, "null": "sampling", "rolling": 14},
     ],
-    ids=["cusums", "window null and accept", "rolling time windows by segment"],
+    ids=["cusums", "window null and accept", "rolling time windows by segment", "rolling cusums"],
 )
 def test_a_restart_at_every_step_equals_an_unbroken_run(tmp_path, options, monkeypatch):
     columns = ["weight", "rating", "express"]
@@ -86,7 +88,10 @@ def test_accept_works_on_a_stopped_monitor(tmp_path, reference):
     stream = pieces(gaussian(3000, 85, 2) + 2, 1500)
     assert run(reference, iter(stream[:1]), state=tmp_path)[-1].alarm
     assert checkpoint.accept(tmp_path) == 4
-    assert [result.alarm for result in run(reference, iter(stream), state=tmp_path)] == [False] * 5
+    idle, busy = (watch(reference, iter(batches), state=tmp_path) for batches in (stream[:1], stream))
+    assert (list(idle.run(threading.Event())), idle.status.accepted) == ([], True)
+    assert [result.alarm for result in busy.run(threading.Event())] == [False] * 5
+    assert not busy.status.accepted
 
 
 @contextlib.contextmanager
@@ -140,8 +145,37 @@ def test_a_state_refuses_another_reference_or_window_and_stays_whole(tmp_path, r
     ]:
         with pytest.raises(StorageError, match=message):
             run(other, iter(stream), state=tmp_path, **options)
-    run(tmp_path / "reference.driftwatch", iter(stream), state=tmp_path)
+    run(tmp_path / "reference-copy.driftwatch", iter(stream), state=tmp_path)
     assert dicts(stored(tmp_path)) == dicts(run(reference, iter(stream)))
+
+
+def test_a_state_knows_its_reference_data_when_a_later_version_samples_it_differently(tmp_path, monkeypatch):
+    data, stream = gaussian(40_000, 97, 2), pieces(gaussian(1200, 98, 2), 600)
+    run(data, iter(stream[:1]), state=tmp_path, window=300)
+    sample, keys = dw.load(tmp_path / "reference-copy.driftwatch").whole.sample, side.Keys
+    monkeypatch.setattr(side, "Keys", lambda seed, *rest: keys(seed + 1, *rest))
+    with pytest.raises(StorageError, match="made with another reference"):
+        run(gaussian(40_000, 99, 2), iter(stream), state=tmp_path, window=300)
+    assert [result.window.index for result in run(data, iter(stream), state=tmp_path, window=300)] == [2, 3]
+    assert dw.load(tmp_path / "reference-copy.driftwatch").whole.sample != sample
+
+
+def test_sums_that_were_tallied_in_other_slots_raise_no_alarm(tmp_path):
+    data, stream = (gaussian(rows, seed, 2).round() for rows, seed in ((30_000, 103), (18_000, 104)))
+    stream["x0"] += stream.index % 6 == 0
+    options = {"state": tmp_path, "window": 1000, "null": "sampling", "min_effect": 0.2}
+    assert not run(data, iter([stream[:15_000]]), **options)[-1].alarm
+    assert not any(result.alarm for result in run(data, iter([stream]), categorical="x0", **options))
+
+
+def test_an_accept_that_failed_is_not_carried_out_later(tmp_path, reference):
+    stream = pieces(gaussian(3000, 85, 2) + 2, 1500)
+    run(reference, iter(stream[:1]), state=tmp_path)
+    copy = (tmp_path / "reference-copy.driftwatch").rename(tmp_path / "away")
+    with pytest.raises(StorageError, match="cannot read the reference"):
+        checkpoint.accept(tmp_path)
+    copy.rename(tmp_path / "reference-copy.driftwatch")
+    assert all(result.alarm for result in run(reference, iter(pieces(pd.concat(stream), 300)), state=tmp_path))
 
 
 def test_a_false_start_does_not_bind_the_folder(tmp_path, reference):

@@ -105,13 +105,13 @@ groups:
           runbook_url: "{{ $externalURL }}/user/runbook.md#driftwatchsourcedown"
 
       - alert: DriftwatchMonitorBlind
-        expr: max without (status) (driftwatch_verdict{monitor!="", status="too_few_rows"}) == 1
+        expr: max without (status) (driftwatch_verdict{monitor!="", status="too_few_rows"}) == 1 or driftwatch_verdict_overdue == 1
         for: 1h
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.monitor }} reaches no verdicts"
-          description: Its windows have too few rows to test, so drift would pass unseen.
+          description: Its windows have too few rows to test, or none closes although rows arrive, so drift would pass unseen.
           runbook_url: "{{ $externalURL }}/user/runbook.md#driftwatchmonitorblind"
 
       - alert: DriftwatchColumnsBlind

@@ -62,6 +62,24 @@ tests:
               runbook_url: http://prometheus/user/runbook.md#driftwatchsourcedown
       - {alertname: DriftwatchSourceDown, eval_time: 13m}
 
+  - name: rows whose times are stuck do not pass for calm
+    external_url: http://prometheus
+    interval: 1m
+    input_series:
+      - {series: 'driftwatch_verdict{monitor="orders", status="too_few_rows"}', values: 0x80}
+      - {series: 'driftwatch_verdict_overdue{monitor="orders"}', values: 0x4 1x70 0}
+    alert_rule_test:
+      - {alertname: DriftwatchMonitorBlind, eval_time: 60m}
+      - alertname: DriftwatchMonitorBlind
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {monitor: orders, severity: warning}
+            exp_annotations:
+              summary: orders reaches no verdicts
+              description: Its windows have too few rows to test, or none closes although rows arrive, so drift would pass unseen.
+              runbook_url: http://prometheus/user/runbook.md#driftwatchmonitorblind
+      - {alertname: DriftwatchMonitorBlind, eval_time: 76m}
+
   - name: a monitor says so when it cannot see
     external_url: http://prometheus
     interval: 1m
@@ -78,7 +96,7 @@ tests:
           - exp_labels: {monitor: orders, severity: warning}
             exp_annotations:
               summary: orders reaches no verdicts
-              description: Its windows have too few rows to test, so drift would pass unseen.
+              description: Its windows have too few rows to test, or none closes although rows arrive, so drift would pass unseen.
               runbook_url: http://prometheus/user/runbook.md#driftwatchmonitorblind
       - {alertname: DriftwatchMonitorBlind, eval_time: 71m}
       - alertname: DriftwatchColumnsBlind

@@ -340,7 +340,8 @@ groups:
       model:
         refId: A
         instant: true
-        expr: (max without (status) (driftwatch_verdict{monitor!="", status="too_few_rows"}) == 1) * 0 + 1
+        expr: (max without (status) (driftwatch_verdict{monitor!="", status="too_few_rows"}) == 1 or driftwatch_verdict_overdue
+          == 1) * 0 + 1
     - refId: B
       datasourceUid: __expr__
       model:
