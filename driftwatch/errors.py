@@ -15,7 +15,8 @@ class DriftwatchError(Exception):
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
         if names := dict.fromkeys(_FLAG.findall(str(self))):
-            self.add_note("In Python, " + ", ".join(f"--{name} is {name.replace('-', '_')}=" for name in names))
+            spellings = ", ".join(f"--{name} as {name.replace('-', '_')}" for name in names)
+            self.add_note(f"In Python, write {spellings}.")
 
 
 class OptionError(DriftwatchError, ValueError):

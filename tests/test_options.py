@@ -88,7 +88,7 @@ def test_a_traceback_spells_options_for_python_and_the_message_stays_as_it_is():
     with pytest.raises(dw.DriftwatchError) as caught:
         dw.fit({"x": np.arange(100)}, time_column="--by")
     assert str(caught.value).startswith("--time-column names '--by', but")
-    assert pickle.loads(pickle.dumps(caught.value)).__notes__ == ["In Python, --time-column is time_column="]
+    assert pickle.loads(pickle.dumps(caught.value)).__notes__ == ["In Python, write --time-column as time_column."]
 
 
 @pytest.mark.parametrize("lateness", ["0", "1.5h", "0.25s", timedelta(microseconds=1)])

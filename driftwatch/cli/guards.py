@@ -21,10 +21,10 @@ def check_reference(reference: str) -> str:
     path = local_path(reference)
     folder = path.parent if path.name == "state.sqlite" else path
     if os.path.isfile(folder / "state.sqlite"):  # noqa: PTH113 - a Path would raise on a name that is too long
-        raise DataError(
-            f"{reference} is a monitor's state, not data. 'driftwatch history {folder}' lists its windows, and the "
-            f"reference that it started from is {folder / 'reference.driftwatch'}"
-        )
+        advice = f"'driftwatch history {folder}' lists its windows"
+        if copy := next(folder.glob("*.driftwatch"), None):
+            advice += f", and the reference that it started from is {copy}"
+        raise DataError(f"{reference} is a monitor's state, not data. {advice}")
     return reference
 
 

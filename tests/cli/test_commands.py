@@ -14,7 +14,6 @@ from click.testing import CliRunner
 from driftwatch.batch.progress import reporter
 from driftwatch.cli import console, demo
 from driftwatch.cli.main import commands
-from scripts.make_format_fixtures import FIXTURES
 from tests.support import command, eventually, running, sales, write
 
 
@@ -117,12 +116,13 @@ def test_bad_input_gets_one_message_and_exit_2(line, message):
 
 
 @pytest.mark.parametrize("line", ["inspect {}", "inspect {}/state.sqlite", "compare {} same.parquet"])
-def test_a_state_given_as_a_reference_leads_to_what_was_meant(line):
-    state = FIXTURES / "state-v1"
+def test_a_state_given_as_a_reference_leads_to_what_was_meant(line, tmp_path):
+    state = tmp_path / "state"
+    driftwatch(f"monitor before.parquet same.parquet --state {state}")
     done = driftwatch(line.format(state))
     assert done.exit_code == 2
     assert f"is a monitor's state, not data. 'driftwatch history {state}'" in done.stderr
-    assert driftwatch(f"inspect {done.stderr.split()[-1]}").stdout.startswith("480 rows, 4 tested columns")
+    assert driftwatch(f"inspect {done.stderr.split()[-1]}").stdout.startswith("6,000 rows, 7 tested columns")
 
 
 def test_outputs_may_be_named_from_the_home_folder(monkeypatch, tmp_path):

@@ -85,6 +85,15 @@ def test_a_rare_new_category_is_among_the_bars():
     assert np.sum(list(shares.values()), axis=0) == pytest.approx([1, 1])
 
 
+def test_rare_values_have_visible_bars_and_chance_gets_no_arrows():
+    before, now = np.char.add("v", np.random.default_rng(0).integers(0, 300, (2, 4000)).astype(str))
+    page = dw.compare({"c": before}, {"c": now}).to_html()
+    widths = [float(width) for width in re.findall(r'style="width:([\d.]+)%', page)]
+    assert (len(widths), max(widths)) == (14, 100)
+    assert "293 more" in words(page)
+    assert not set("▲▼") & set(words(page))
+
+
 def test_text_shows_the_words_that_gained():
     picture = pictured("text", ["pay my bill", "pay my rent"] * 20, ["pay my bill", "pay my fine"] * 20)
     assert (picture.words[0], picture.words[-1]) == (Share("fine", 0, 1 / 6, True), Share("rent", 1 / 6, 0, True))

@@ -122,6 +122,26 @@ def test_the_notebook_view_leaves_the_notebook_alone(tab, result):
     assert all(selector.startswith(".dw") for selector in selectors)
 
 
+def test_a_notebook_gets_the_gist_and_can_unfold_the_rest(tab, result):
+    tab.set_content(f"<!doctype html>{result._repr_html_()}")
+    assert tab.locator(".distributions").is_visible()
+    assert tab.locator(".notes").is_visible()
+    assert not tab.locator(".examples").is_visible()
+    assert not tab.locator(".undrawn").is_visible()
+    tab.get_by_text("The rest of the report").click()
+    assert tab.locator(".examples").is_visible()
+    assert tab.locator(".relation").first.is_visible()
+    assert tab.locator(":is(h1, h2, h3):not(.jp-toc-ignore)").count() == 0
+
+
+def test_a_notebook_that_drops_styles_and_drawings_shows_no_stray_labels(tab, result):
+    tab.set_content(f"<!doctype html>{result._repr_html_()}")
+    tab.evaluate("document.querySelectorAll('style, svg').forEach(e => e.remove())")
+    tab.get_by_text("The rest of the report").click()
+    assert tab.locator(".plot:visible, .bars:visible").count() == 0
+    assert tab.get_by_text("The pictures show once this notebook is trusted.").is_visible()
+
+
 def test_the_overview_puts_trouble_first_and_leads_to_each_monitor(tab, watched):
     monitors = [Shown(monitor("idle"), History()), watched]
     with listening(Address("127.0.0.1", 0), [shown.monitor for shown in monitors], StatusPages(monitors)) as address:

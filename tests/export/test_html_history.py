@@ -9,6 +9,7 @@ import pytest
 
 from driftwatch.export.html import History, MonitorView, monitor_page
 from driftwatch.export.html.timeline import timeline
+from driftwatch.phrases import Phrase
 from driftwatch.results import ColumnResult, Incident, MonitorStatus, Samples, WindowSpan
 from tests.export.test_html import corners
 from tests.service.fakes import window
@@ -20,7 +21,11 @@ def closed(index, score=0.3, since=None, name="price", **changes):
         status="drift" if score > 1 else "ok",
         cause=[name] * (score > 1),
         score=score,
-        columns=[ColumnResult(name, "numeric", 0.1, 0.1, score, score > 1, f"median 1 -> {index}")],
+        columns=[
+            ColumnResult(
+                name, "numeric", 0.1, 0.1, score, score > 1, Phrase(f"median 1 -> {index}", "the median moved")
+            )
+        ],
         window=WindowSpan(index, 100 * index, 100 * index + 100),
         alarm=since is not None,
         incident=None if since is None else Incident(100 * since, [name]),

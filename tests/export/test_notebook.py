@@ -22,6 +22,10 @@ def test_a_result_without_a_score_has_a_line_too():
     assert repr(dw.compare(gaussian(500, 0), gaussian(5, 1))) == "<Result: too_few_rows, 5 rows>"
 
 
+def test_a_result_with_nothing_more_to_show_has_no_fold():
+    assert "<details" not in dw.compare(gaussian(500, 0), gaussian(5, 1))._repr_html_()
+
+
 def test_other_objects_take_a_line_however_much_they_hold():
     before = gaussian(2000, 0)
     found = "<Inspection: 2,000 rows, 3 tested columns and 0 skipped, 4 windows of 500, null: sampling>"

@@ -26,12 +26,17 @@ _LARGEST = 1e300
 
 
 class Share(NamedTuple):
-    """`literal` says that the label is a value of the data, and not our own word."""
+    """`literal` says that the label is a value of the data, and not our own word; `remainder`, that it sums others."""
 
     label: str
     before: float
     now: float
     literal: bool = False
+    remainder: bool = False
+
+    @property
+    def larger(self) -> float:
+        return max(self.before, self.now)
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,7 @@ def _categories(
     ]
     if others:
         old, new = (sum(counts.get(value, 0) for value in others) for counts in (before, now))
-        shares.append(Share(f"{len(others):,} more", old / old_rows, new / new_rows))
+        shares.append(Share(f"{len(others):,} more", old / old_rows, new / new_rows, remainder=True))
     return shares
 
 

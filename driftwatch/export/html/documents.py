@@ -32,8 +32,9 @@ def result_page(result: Result, hide_values: bool, sources: Sequence[str] = ()) 
 
 
 def notebook_view(result: Result) -> str:
-    """A fragment whose styles reach nothing outside it."""
-    return _result("notebook.html", result, False, most_columns=_NOTEBOOK_COLUMNS)
+    """A fragment whose styles reach nothing outside it, and whose headings stay out of JupyterLab's outline."""
+    fragment = _result("notebook.html", result, False, notebook=True, most_columns=_NOTEBOOK_COLUMNS)
+    return re.sub(r"<(h\d)>", r'<\1 class="jp-toc-ignore">', fragment)
 
 
 def monitor_page(monitor: MonitorView, live: bool = False, home: str | None = None) -> str:
@@ -60,7 +61,7 @@ def _result(template: str, result: Result, hide_values: bool, **more: Any) -> st
 
 
 def _render(template: str, **context: Any) -> str:
-    defaults = {"most_columns": _PAGE_COLUMNS, "live": False, "now": time.time()}
+    defaults = {"most_columns": _PAGE_COLUMNS, "live": False, "notebook": False, "now": time.time()}
     return _environment().get_template(template).render(defaults | context)
 
 
@@ -79,8 +80,8 @@ def _environment() -> jinja2.Environment:
         cell=phrases.cell,
         clock=clock,
         count="{:,}".format,
-        listed=phrases.listed,
         moment=moment,
+        names=functools.partial(phrases.listed, each=_short),
         p_value=phrases.p_value,
         percent=phrases.percent,
         place=lambda share: f"{100 * share:.1f}%",

@@ -15,4 +15,4 @@ def notebook_text(found: Inspection | Explanation) -> str:
     text = io.StringIO()
     terminal = Terminal(Console(file=text, width=_WIDTH, force_jupyter=False, force_terminal=False, highlight=False))
     terminal.inspection(found) if isinstance(found, Inspection) else terminal.explanation(found)
-    return f'<pre style="white-space: pre-wrap">{escape(text.getvalue())}</pre>'
+    return f'<pre style="margin: 0; white-space: pre-wrap; word-break: normal">{escape(text.getvalue())}</pre>'
