@@ -96,6 +96,11 @@ def test_a_daily_feed_is_not_silent_after_three_hours():
     assert banners(StatusPages([shown([daily], last_row_time=time.time() - 3 * 3600)])("/"))[0][0] == "calm"
 
 
+def test_a_window_that_ends_after_the_year_9999_does_not_break_the_page():
+    wild = window(status="ok", cause=[], window=WindowSpan(0, "9999-12-31T00:00:00Z", "10000-01-01T00:00:00Z"))
+    assert banners(StatusPages([shown([wild], last_row_time=86_400)])("/"))[0][1].startswith("Silent")
+
+
 def test_the_open_incident_is_shown_and_after_it_is_accepted_the_worst():
     windows = [closed(0, 50, 0), closed(1), closed(2, 3, 2, "fee")]
     assert "The open incident, #2 Window 2" in words(StatusPages([shown(windows)])("/"))

@@ -1,5 +1,6 @@
 """What a page says first. Only a monitor that is working, sees everything and finds nothing may look calm."""
 
+import contextlib
 import re
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -100,8 +101,9 @@ def _earlier(status: MonitorStatus, exhibit: Exhibit | None) -> str:
 
 def _patience(last: WindowResult | None) -> float:
     if last and isinstance(last.window.start, str) and isinstance(last.window.end, str):
-        length = datetime.fromisoformat(last.window.end) - datetime.fromisoformat(last.window.start)
-        return max(2 * length.total_seconds(), _LONGEST_SILENCE)
+        with contextlib.suppress(ValueError):  # A window of wild times can end after the year 9999.
+            length = datetime.fromisoformat(last.window.end) - datetime.fromisoformat(last.window.start)
+            return max(2 * length.total_seconds(), _LONGEST_SILENCE)
     return _LONGEST_SILENCE
 
 
