@@ -64,6 +64,7 @@ class Watch:
         engine = checkpoint.engine if checkpoint else Engine(reference, options)
         before = self.status = engine.status()
         self.ready = True
+        log.info("ready", extra={"fields": {"windows": sum(before.windows.values()), "alarm": bool(before.incident)}})
         feed = open_feed(
             self._source,
             options,
@@ -107,6 +108,10 @@ class Watch:
             log.warning("Accepted the latest windows as the new normal, on request.")
 
     def _publish(self, engine: Engine, delivery: Delivery) -> None:
+        if delivery.outage and not self.status.outage:
+            log.warning("The source is down, and will be retried: %s", delivery.outage)
+        elif self.status.outage and not delivery.outage:
+            log.warning("The source is back.")
         self.status = replace(engine.status(), backlog=delivery.backlog, outage=delivery.outage)
 
 

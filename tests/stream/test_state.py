@@ -134,6 +134,18 @@ def test_a_follower_gets_past_rows_without_times_and_closes_a_window_in_silence(
     assert (last.window.start, last.rows.current, last.rows.rejected) == ("2023-02-01T00:00:00Z", 80, 7)
 
 
+def test_an_outage_is_logged_once_and_so_is_its_end(tmp_path, reference, caplog):
+    with following(reference, tmp_path) as follower:
+        (tmp_path / "inbox").rmdir()
+        eventually(lambda: follower.status.outage)
+        write(gaussian(300, 105, 2), tmp_path / "inbox" / "1.parquet")
+        eventually(lambda: follower.status.last)
+    assert [message for message in caplog.messages if "source" in message] == [
+        f"The source is down, and will be retried: {tmp_path / 'inbox'} does not exist",
+        "The source is back.",
+    ]
+
+
 def test_a_state_refuses_another_reference_or_window_and_stays_whole(tmp_path, reference):
     stream = pieces(gaussian(1200, 91, 2), 600)
     run(reference, iter(stream[:1]), state=tmp_path)
