@@ -20,6 +20,11 @@ def gram(kernel, bandwidth, x, y):
     return (1 + 5**0.5 * r + 5 * r**2 / 3) * np.exp(-(5**0.5) * r)
 
 
+def rough_gaussian(bandwidth, x, y):
+    v = np.minimum((((x[:, None] - y[None]) / bandwidth) ** 2).sum(axis=2) / 32, 0.5 / 0.472)
+    return (1 - v + 0.472 * v**2) ** 16
+
+
 def unbiased_mmd2(kernel, bandwidth, x, y):
     def within(rows):
         return gram(kernel, bandwidth, rows, rows)[~np.eye(len(rows), dtype=bool)].mean()

@@ -51,7 +51,8 @@ class PooledBlocks:
             [side[: blocks * size].reshape(blocks, size, -1) for side in (reference, current)], axis=1
         )
         weights = np.repeat([1 / size, -1 / size], size)
-        return cls(bank, blocks, size, Anchors.of(points, weights, *tile_arguments(bank.kernel)))
+        narrowest = bank.bandwidth(len(bank) - 1)
+        return cls(bank, blocks, size, Anchors.of(points, weights, *tile_arguments(bank.kernel), narrowest))
 
     @property
     def anchor_rows(self) -> int:
@@ -68,9 +69,10 @@ class PooledBlocks:
 
     def score(self, encoded: Encoded, counted: Flags, blocks: Ints, totals: Floats) -> Singles:
         """Add the `counted` rows to the `totals` of their runs' `blocks`, and return every row's witness value."""
-        witness = np.empty(len(counted), np.float32)
-        witness_sums(encoded.coordinates, counted.view(np.uint8), blocks, totals, witness, *self.anchors)
-        return witness
+        witness, padded = np.empty(len(blocks) * RUN, np.float32), np.zeros(len(blocks) * RUN, np.uint8)
+        padded[: len(counted)] = counted
+        witness_sums(encoded.coordinates, padded, blocks, totals, witness, *self.anchors)
+        return witness[: len(counted)]
 
     def score_shuffled(self, encoded: Encoded) -> tuple[Floats, Singles]:
         """The totals and witness values of rows whose order is random already."""

@@ -4,19 +4,19 @@ import numpy as np
 
 from driftwatch.arrays import Array, Codes, Ints, Singles
 from driftwatch.native.compiler import compiled, f4, f8, i8, reads, u1, writes
+from driftwatch.native.integers import count_below, find_group, store_bytes, to_integers
+from driftwatch.native.simd import LANES
 from driftwatch.native.tile import aligned
 from driftwatch.native.vectors import (
-    LANES,
     absolute,
-    count_below,
-    find_group,
     if_greater,
     if_nan,
+    lane_sum,
     load,
     load_standardised,
+    prefetch,
     splat,
     store,
-    store_bytes,
 )
 
 VALUE_SLOTS = 64
@@ -59,31 +59,50 @@ def bin_numbers(
             for lane in range(size - whole):
                 rest[lane] = values[start + whole + lane]
             store(standardised, whole, load_standardised(rest, 0, centre, inverse))
-        for at in range(0, size, LANES):
-            store(found, at, find_group(table, load(standardised, at)))
-        for at in range(0, size, LANES):
-            store(found, at, count_below(table, load(standardised, at), load(found, at)))
+        magnitude = splat(0.0)
         for at in range(0, size, LANES):
             z = load(standardised, at)
-            slot = if_greater(absolute(z), splat(_LARGEST), splat(float(INVALID)), load(found, at))
-            store_bytes(slots, start + at, if_nan(z, splat(float(MISSING)), slot))
+            store(found, at, find_group(table, z))
             clipped = if_greater(z, low, z, low)
-            store(coordinates, start + at, if_nan(z, splat(missing_at), if_greater(high, clipped, clipped, high)))
+            store(coordinates, start + at, if_greater(high, clipped, clipped, high))
+            magnitude = magnitude + absolute(z)
+        for at in range(0, size, LANES):
+            prefetch(values, start + _PIECE + at)
+            prefetch(coordinates, start + _PIECE + at)
+            store(found, at, count_below(table, load(standardised, at), load(found, at)))
+        if not lane_sum(magnitude) < _LARGEST:
+            invalid, missing = to_integers(splat(float(INVALID))), to_integers(splat(float(MISSING)))
+            for at in range(0, size, LANES):
+                z = load(standardised, at)
+                store(found, at, if_nan(z, missing, if_greater(absolute(z), splat(_LARGEST), invalid, load(found, at))))
+                store(coordinates, start + at, if_nan(z, splat(missing_at), load(coordinates, start + at)))
+        for at in range(0, size, LANES):
+            store_bytes(slots, start + at, load(found, at))
 
 
 @compiled((reads(u1, 2), i8, writes(i8, 2)))
 def count_slots(slots: Codes, rows: int, counts: Ints) -> None:
     """Add the first `rows` of slots[column, row] to counts[column, slot]."""
+    # An increment costs the same whatever it counts, so many rows are counted two at a time.
+    half = rows // 2 if rows > 2 * SLOTS**2 else 0
+    pairs, tally = np.empty(half, np.uint16), np.empty(SLOTS * SLOTS if half else 0, np.uint32)
     for column in range(len(slots)):
-        # Two tallies let neighbouring rows with the same slot be counted at once.
-        even, odd, line = counts[column], np.zeros(SLOTS, np.int64), slots[column]
-        for pair in range(rows // 2):
-            even[line[2 * pair]] += 1
-            odd[line[2 * pair + 1]] += 1
-        if rows % 2:
-            even[line[rows - 1]] += 1
-        for slot in range(SLOTS):
-            even[slot] += odd[slot]
+        line, total = slots[column], counts[column]
+        for slot in line[2 * half : rows]:
+            total[slot] += 1
+        if not half:
+            continue
+        tally[:], later = 0, line[half:]
+        for row in range(half):
+            pairs[row] = line[row] * SLOTS + later[row]
+        for row in range(half):
+            tally[pairs[row]] += 1
+        for first in range(SLOTS):
+            seconds, with_first = tally[first * SLOTS :], 0
+            for second in range(SLOTS):
+                total[second] += seconds[second]
+                with_first += seconds[second]
+            total[first] += with_first
 
 
 @compiled((reads(u1), reads(f4, 2), writes(f4, 2)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from driftwatch.arrays import Array, Floats
 from driftwatch.native.compiler import compiled, f4, f8, helper, i8, reads, writes
+from driftwatch.native.simd import LANES
 from driftwatch.native.tile import (
     GAUSSIAN,
     LAPLACIAN,
@@ -18,7 +19,7 @@ from driftwatch.native.tile import (
     kernel_sums,
     panel_norms,
 )
-from driftwatch.native.vectors import LANES, transpose
+from driftwatch.native.vectors import transpose
 
 _SAFE_NORM = 64.0
 """Beyond this |x|²/2, the product form would be off by more than 1e-5 in the exponent."""
@@ -77,7 +78,7 @@ def block_statistics(x: Array, y: Array, size: int, kernel: int, scale: float, o
             if kernel == LAPLACIAN or farthest > _SAFE_NORM:
                 by_differences(panel, width, points, count, kernel == LAPLACIAN, values)
             else:
-                by_products(panel, norms[first:], points, norms, width, count, 1.0, values)
+                by_products(panel, norms[first:], points, norms, width, count, values)
             kernel_sums(values, weights, count, kernel, levels, sums)
             for level in range(levels):
                 total = 0.0

@@ -15,22 +15,8 @@ import numpy as np
 
 from driftwatch.arrays import Singles
 from driftwatch.native.compiler import helper
-from driftwatch.native.vectors import (
-    LANES,
-    Vector,
-    absolute,
-    add_integers,
-    add_pair_products,
-    exp2,
-    fma,
-    if_greater,
-    load,
-    load_one,
-    splat,
-    sqrt,
-    store,
-    to_floats,
-)
+from driftwatch.native.simd import LANES, Vector
+from driftwatch.native.vectors import absolute, exp2, fma, if_greater, load, load_one, splat, sqrt, store
 
 GAUSSIAN, LAPLACIAN, MATERN32, MATERN52 = range(4)
 PANEL = 2 * LANES
@@ -64,23 +50,14 @@ def panel_norms(panel: Singles, width: int, norms: Singles, offset: int) -> None
     store(norms, offset + LANES, high * splat(-0.5))
 
 
-def _product_tile(
-    add: Callable[..., Vector], multiply_add: Callable[..., Vector], finish: Callable[..., Vector]
-) -> Callable[..., None]:
-    """A routine that writes finish(the row's norm + the point's norm + x·y, factor) for every row and point."""
+def product_tile(add: Callable[..., Vector], multiply_add: Callable[..., Vector]) -> Callable[..., None]:
+    """A routine that writes the row's norm + the point's norm + x·y, for every row and point."""
 
     @helper
     def tile(
-        panel: Singles,
-        norms: Singles,
-        points: Singles,
-        point_norms: Singles,
-        width: int,
-        count: int,
-        factor: float,
-        out: Singles,
+        panel: Singles, norms: Singles, points: Singles, point_norms: Singles, width: int, count: int, out: Singles
     ) -> None:
-        stride, low, high, times = points.shape[1], load(norms, 0), load(norms, LANES), splat(factor)
+        stride, low, high = points.shape[1], load(norms, 0), load(norms, LANES)
         for j in range(0, count, STEP):
             p = load_one(point_norms, j)
             a0, b0 = add(low, p), add(high, p)
@@ -101,19 +78,14 @@ def _product_tile(
                 p = load_one(points, at + 3 * stride)
                 a3, b3 = multiply_add(a, p, a3), multiply_add(b, p, b3)
             for step, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
-                store(out, (j + step) * PANEL, finish(a, times))
-                store(out, (j + step) * PANEL + LANES, finish(b, times))
+                store(out, (j + step) * PANEL, a)
+                store(out, (j + step) * PANEL + LANES, b)
 
     return tile
 
 
-by_products = _product_tile(operator.add, fma, helper(lambda total, factor: total))
+by_products = product_tile(operator.add, fma)
 """Writes -r²/2 as x·y - |x|²/2 - |y|²/2: half the work of differences, but it loses digits far from the origin."""
-
-by_integer_products = _product_tile(
-    add_integers, add_pair_products, helper(lambda total, factor: to_floats(total) * factor)
-)
-"""Writes factor × r² as |x|² + |y|² + x·(-2y), for coordinates on a grid, packed in pairs: exact, and faster again."""
 
 
 @helper
@@ -140,41 +112,56 @@ def by_differences(panel: Singles, width: int, points: Singles, count: int, city
 
 
 @helper
+def _fourth_power(a: Vector) -> Vector:
+    return (a * a) * (a * a)
+
+
+@helper
 def _narrower(kernel_values: Vector) -> Vector:
     """A Gaussian kernel at half the bandwidth is its fourth power. The floor keeps that far from a denormal."""
     floor = splat(2.0**-20)
-    floored = if_greater(kernel_values, floor, kernel_values, floor)
-    return (floored * floored) * (floored * floored)
+    return _fourth_power(if_greater(kernel_values, floor, kernel_values, floor))
+
+
+def gaussian_sums_by(gaussian: Callable[..., Vector]) -> Callable[..., None]:
+    """`kernel_sums` for the kernel gaussian(value, setting), whose fourth power must be no denormal."""
+
+    @helper
+    def gaussian_sums(
+        values: Singles, setting: float, weights: Singles, count: int, levels: int, sums: Singles
+    ) -> None:
+        low = high = next_low = next_high = splat(0.0)
+        for j in range(0, count, 2):
+            at, u, v = j * PANEL, load_one(weights, j), load_one(weights, j + 1)
+            a, b = gaussian(load(values, at), setting), gaussian(load(values, at + LANES), setting)
+            c, d = gaussian(load(values, at + PANEL), setting), gaussian(load(values, at + PANEL + LANES), setting)
+            low, high = fma(c, v, fma(a, u, low)), fma(d, v, fma(b, u, high))
+            if levels > 1:  # The second level is nearly free while the values are in registers.
+                a, b, c, d = _fourth_power(a), _fourth_power(b), _fourth_power(c), _fourth_power(d)
+                next_low, next_high = fma(c, v, fma(a, u, next_low)), fma(d, v, fma(b, u, next_high))
+            if levels > 2:
+                for step, value in enumerate((a, b, c, d)):
+                    store(values, at + step * LANES, value)
+        store(sums, 0, low)
+        store(sums, LANES, high)
+        for level in range(1, levels):
+            for j in range(count if level > 1 else 0):
+                a, b = _narrower(load(values, j * PANEL)), _narrower(load(values, j * PANEL + LANES))
+                next_low, next_high = fma(a, load_one(weights, j), next_low), fma(b, load_one(weights, j), next_high)
+                store(values, j * PANEL, a)
+                store(values, j * PANEL + LANES, b)
+            store(sums, level * PANEL, next_low)
+            store(sums, level * PANEL + LANES, next_high)
+            next_low = next_high = splat(0.0)
+
+    return gaussian_sums
+
+
+_gaussian_sums = gaussian_sums_by(helper(lambda power, floor: exp2(power, splat(floor))))
 
 
 @helper
-def _gaussian_sums(values: Singles, weights: Singles, count: int, levels: int, sums: Singles) -> None:
-    low = high = next_low = next_high = splat(0.0)
-    floor = splat(-25.0)  # Even the fourth power is no denormal.
-    for j in range(count):
-        a, b = exp2(load(values, j * PANEL), floor), exp2(load(values, j * PANEL + LANES), floor)
-        weight = load_one(weights, j)
-        low, high = fma(a, weight, low), fma(b, weight, high)
-        if levels > 1:  # The second level is nearly free while the values are in registers.
-            a, b = (a * a) * (a * a), (b * b) * (b * b)
-            next_low, next_high = fma(a, weight, next_low), fma(b, weight, next_high)
-            store(values, j * PANEL, a)
-            store(values, j * PANEL + LANES, b)
-    store(sums, 0, low)
-    store(sums, LANES, high)
-    for level in range(1, levels):
-        for j in range(count if level > 1 else 0):
-            a, b = _narrower(load(values, j * PANEL)), _narrower(load(values, j * PANEL + LANES))
-            next_low, next_high = fma(a, load_one(weights, j), next_low), fma(b, load_one(weights, j), next_high)
-            store(values, j * PANEL, a)
-            store(values, j * PANEL + LANES, b)
-        store(sums, level * PANEL, next_low)
-        store(sums, level * PANEL + LANES, next_high)
-        next_low = next_high = splat(0.0)
-
-
-@helper
-def _exponential_sums(values: Singles, weights: Singles, count: int, kernel: int, levels: int, sums: Singles) -> None:
+def exponential_sums(values: Singles, weights: Singles, count: int, kernel: int, levels: int, sums: Singles) -> None:
     """The Laplacian and Matérn kernels: a polynomial in the distance, times its exponential."""
     zero, one, far = splat(0.0), splat(1.0), splat(60.0)
     if kernel != LAPLACIAN:
@@ -199,6 +186,6 @@ def _exponential_sums(values: Singles, weights: Singles, count: int, kernel: int
 def kernel_sums(values: Singles, weights: Singles, count: int, kernel: int, levels: int, sums: Singles) -> None:
     """Write sums[level, row] = Σ_j weights[j] k(row, point j), using up the `values` that a `by_*` routine wrote."""
     if kernel == GAUSSIAN:
-        _gaussian_sums(values, weights, count, levels, sums)
+        _gaussian_sums(values, -25.0, weights, count, levels, sums)
     else:
-        _exponential_sums(values, weights, count, kernel, levels, sums)
+        exponential_sums(values, weights, count, kernel, levels, sums)

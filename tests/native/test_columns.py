@@ -26,15 +26,15 @@ def test_slots_and_coordinates(dtype, edge_count, rows):
     assert coordinates[:rows].tolist() == np.where(np.isnan(z), 0.25, z.clip(-4, 4)).tolist()
 
 
-@pytest.mark.parametrize("rows", [0, 1, 500, 777])
+@pytest.mark.parametrize("rows", [0, 1, 500, 777, 9000, 20_001])
 def test_counting_and_placing_slots(rows):
     rng = np.random.default_rng(rows)
-    slots = rng.integers(0, bins.SLOTS, (3, 800)).astype(np.uint8)
+    slots = rng.integers(0, bins.SLOTS, (3, rows + 23)).astype(np.uint8)
     counts = np.ones((3, bins.SLOTS), np.int64)
     bins.count_slots(slots, rows, counts)
     assert counts.tolist() == [(1 + np.bincount(line[:rows], minlength=bins.SLOTS)).tolist() for line in slots]
 
-    places, coordinates = rng.normal(size=(2, bins.SLOTS)).astype(np.float32), np.zeros((2, 800), np.float32)
+    places, coordinates = rng.normal(size=(2, bins.SLOTS)).astype(np.float32), np.zeros((2, rows + 23), np.float32)
     bins.place_slots(slots[0, :rows], places, coordinates)
     assert coordinates[:, :rows].tolist() == places[:, slots[0, :rows]].tolist()
 

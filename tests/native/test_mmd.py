@@ -5,8 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from driftwatch.native.witness import RUN, Anchors, witness_sums
-from driftwatch.stats.blocks import Blocks, tile_arguments
+from driftwatch.stats.blocks import Blocks
 from driftwatch.stats.kernels import KERNELS, Kernel
 from tests import naive
 
@@ -51,37 +50,10 @@ def test_linear_statistics(kernel, dtype):
     assert Blocks(2, linear=True).statistics(x, y, Kernel(kernel, 4.0), 2) == pytest.approx(np.array(expected))
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize(("width", "points"), [(1, 2), (6, 10), (33, 128), (1000, 4)])
-def test_witness_sums(kernel, width, points):
-    rng = np.random.default_rng(width)
-    rows, anchors = (rng.integers(-64, 65, shape) / 16 for shape in ((3 * RUN - 5, width), (2, points, width)))
-    rows[0], anchors[1, 0] = 4, -4  # The longest distance there is must not overflow.
-    weights, counted, blocks = rng.normal(size=points), rng.random(len(rows)) < 0.8, np.array([1, 0, 1])
-    bandwidth = 4.0 * width if kernel == "laplacian" else 4 * width**0.5
-    columns = np.ascontiguousarray(np.pad(rows, ((0, 5), (0, 0))).T, np.float32)
-    totals, witness = np.zeros((2, 3)), np.zeros(len(rows), np.float32)
-    prepared = Anchors.of(anchors.astype(np.float32), weights, *tile_arguments(Kernel(kernel, bandwidth)))
-
-    witness_sums(columns, counted.view(np.uint8), blocks, totals, witness, *prepared)
-
-    block_of = np.repeat(blocks, RUN)[: len(rows)]
-    values = np.array(
-        [
-            [(naive.gram(kernel, b, row[None], anchors[block]) @ weights)[0] for b in (bandwidth, bandwidth / 2)]
-            for row, block in zip(rows, block_of, strict=True)
-        ]
-    )
-    assert witness == pytest.approx(values[:, 0], abs=1e-4)
-    for block in 0, 1:
-        mine = counted & (block_of == block)
-        assert totals[block] == pytest.approx([mine.sum(), *values[mine].sum(axis=0)], abs=1e-3)
-
-
 def test_a_host_without_wide_vectors_gets_the_same_answers(tmp_path):
     """Four lanes, as on Arm. The cache is elsewhere, so that the other tests keep theirs."""
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
-    chosen = "(float32 and 17-33) or (witness and 6-10) or (slots_and_coordinates and float32)"
+    chosen = "(float32 and 17-33) or (twin and 33-128) or (slots_and_coordinates and float32)"
     argv = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", os.path.dirname(__file__), "-k", chosen]  # noqa: PTH120
     done = subprocess.run(argv, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
