@@ -8,7 +8,7 @@ import numpy as np
 
 from driftwatch.arrays import Floats, Ints
 from driftwatch.batch.pooled import PooledBlocks
-from driftwatch.batch.side import REFERENCE, Keys, Side, glance_rows, positions, select
+from driftwatch.batch.side import REFERENCE, Keys, Side, glance_rows, select
 from driftwatch.errors import DataError
 from driftwatch.features.layout import Counts, Layout, groups
 from driftwatch.features.sample import Sample, capacity_for, key_ceiling
@@ -18,7 +18,7 @@ from driftwatch.native.bins import SLOTS
 from driftwatch.options import FitOptions
 from driftwatch.sources.base import Chunk, Selection, Split
 
-_CANDIDATES = 256
+_CANDIDATES = 64
 _PARTITION_BYTES = 96 * 2**20
 
 
@@ -91,12 +91,12 @@ class _ScanTask:
             totals = totals + counted if totals else counted
             no_anchor = keys > self.last_anchor_key
             if self.empty_sample:
-                sample = sample.offered(chunk.batch, keys, index, positions(chunk))
+                sample = sample.offered(chunk, keys, index)
                 no_anchor[max(glance_rows(index, len(self.files)) - before, 0) :] = True
             if self.pooled:
                 values = self.pooled.score(encoded, no_anchor, self.pooled.deal(stream, before, len(keys)), witness)
                 if not own:
-                    candidates = candidates.offered(chunk.batch, values, index, positions(chunk))
+                    candidates = candidates.offered(chunk, values, index)
             if self.windows:
                 windows = merged(windows, self._cut(self.windows, index, chunk, before, keys))
         totals = totals or Summary.empty(self.layout).totals
@@ -111,7 +111,7 @@ class _ScanTask:
         for number, members in groups(numbers[kept]):
             indices = kept[members]
             rows = rows_at(chunk.batch, indices)
-            sample = Sample(plan.capacity).offered(rows, keys[indices], index, indices)
+            sample = Sample(plan.capacity).offered(Chunk(rows, 0, indices), keys[indices], index)
             parts[number] = WindowPart(Totals.of(self.layout, rows, own=True), sample)
         return parts
 
@@ -137,11 +137,12 @@ def scan(
     paths = [split.path for split in side.dataset.splits]
     timed = windows is not None and options.window.unit == "seconds"
     only_tested = replace(select(options, layout), include=(), time=options.time_column if timed else None)
+    selection = replace(side.selection, known=layout.names) if side.glanced else only_tested
     capacity = capacity_for(side.sample)
     task = _ScanTask(
         layout=layout,
         options=options,
-        selection=replace(side.selection, known=layout.names) if side.glanced else only_tested,
+        selection=replace(selection, last_pass=True),
         keys=side.keys,
         offsets=list(itertools.accumulate(side.split_rows, initial=0)),
         files=list(itertools.accumulate((a != b for a, b in itertools.pairwise(paths)), initial=0)),

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from driftwatch.arrays import Floats, Ints
+from driftwatch.arrays import Floats
 from driftwatch.batch.executors import Executor
 from driftwatch.batch.named_columns import require_named_columns
 from driftwatch.batch.progress import reporter
@@ -24,7 +24,7 @@ from driftwatch.sources.datasets import open_dataset
 
 T = TypeVar("T")
 REFERENCE, CURRENT = "reference", "current"
-_GLANCE_ROWS, _GLANCED_SPLITS = 65_536, 8
+_GLANCE_ROWS, _GLANCED_SPLITS = 65_536, 4
 _FEWEST_ROWS_TO_GLANCE = 500_000
 _FEW_HITS, _KEYS_AT_ONCE = 32, 65_536
 
@@ -43,14 +43,9 @@ def select(options: FitOptions, layout: Layout | None = None) -> Selection:
 
 
 def glance_rows(index: int, splits: int) -> int:
-    """How many leading rows of a split a glance looks at. Of many splits, it opens 8 to 15, or one in sixteen."""
-    step = int(np.clip(splits // _GLANCED_SPLITS, 1, 16))
-    return _GLANCE_ROWS if index % step == step // 2 else 0
-
-
-def positions(chunk: Chunk) -> Ints:
-    """Where each of a chunk's rows stands in its file."""
-    return np.arange(chunk.start, chunk.start + chunk.batch.num_rows) if chunk.positions is None else chunk.positions
+    """How many leading rows of a split a glance looks at. Of many splits, it opens four, or one in sixteen."""
+    step = min(max(splits / _GLANCED_SPLITS, 1), 16)
+    return _GLANCE_ROWS if (index + 1 + step / 2) // step > (index + step / 2) // step else 0
 
 
 @dataclass(frozen=True)
@@ -106,7 +101,7 @@ class _SurveyTask:
                 sample = Sample(capacity, key_ceiling(capacity, self.total_rows or 1))
             if self.glanced_splits:
                 keys[int(needed) - before :] = math.inf
-            sample = sample.offered(chunk.batch, keys, index, positions(chunk))
+            sample = sample.offered(chunk, keys, index)
             rows, rejected = rows + len(keys), rejected + sum(rejection.count for rejection in chunk.rejected)
             first = first or next(iter(chunk.rejected), None)
             if rows >= needed:

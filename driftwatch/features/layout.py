@@ -16,6 +16,7 @@ from driftwatch.features.encoder import FEATURES, Encoder, PresenceEncoder
 from driftwatch.features.kinds import Learner
 from driftwatch.native.bins import SLOTS, count_slots
 from driftwatch.options import FitOptions
+from driftwatch.sources.buffers import pooled_matrix
 
 OTHER_SEGMENT = "(other)"
 _PADDING = 64
@@ -122,8 +123,8 @@ class Layout:
         """`own` rows are the reference's."""
         # An odd number of paddings keeps the columns of one row out of each other's cache sets.
         padded = (-(-rows.num_rows // _PADDING) | 1) * _PADDING
-        slots = np.empty((len(self.encoders), padded), np.uint8)
-        coordinates = np.empty((self.axes[-1].stop if self.axes else 0, padded), np.float32)
+        slots = pooled_matrix(len(self.encoders), padded, np.uint8)
+        coordinates = pooled_matrix(self.axes[-1].stop if self.axes else 0, padded, np.float32)
         slots[:, rows.num_rows :] = coordinates[:, rows.num_rows :] = 0
         unseen, features = np.zeros(len(self.encoders), np.int64), []
         for i, encoder in enumerate(self.encoders):

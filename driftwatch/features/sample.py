@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from driftwatch.arrays import Array, Floats, Ints
 from driftwatch.features.buffers import Rows, take
+from driftwatch.sources.base import Chunk
 from driftwatch.sources.plain import concat
 
 MOST_ROWS, FEWEST_ROWS = 32_768, 4096
@@ -61,15 +62,16 @@ class Sample:
     ceiling: float = math.inf
     pieces: tuple[Drawn, ...] = ()
 
-    def offered(self, rows: Rows, keys: Array, split: int, positions: Ints) -> "Sample":
-        """This sample after it has seen `rows`."""
+    def offered(self, chunk: Chunk, keys: Array, split: int) -> "Sample":
+        """This sample after it has seen the rows of `chunk`."""
         chosen = np.flatnonzero(keys <= self.ceiling)
         if len(chosen) > self.capacity:
             chosen = chosen[np.argpartition(keys[chosen], self.capacity - 1)[: self.capacity]]
         if not len(chosen) and self.pieces:
             return self
-        origins = np.stack([np.full(len(chosen), split), positions[chosen]], axis=1)
-        return self + Sample(self.capacity, self.ceiling, (Drawn(take(rows, chosen), keys[chosen], origins),))
+        origins = np.full((len(chosen), 2), split)
+        origins[:, 1] = chunk.start + chosen if chunk.positions is None else chunk.positions[chosen]
+        return self + Sample(self.capacity, self.ceiling, (Drawn(take(chunk.batch, chosen), keys[chosen], origins),))
 
     def __add__(self, other: "Sample") -> "Sample":
         merged = Sample(

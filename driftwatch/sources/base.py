@@ -45,6 +45,8 @@ class Selection:
     """Columns of a text file that stay strings even if they look like numbers or dates."""
     time: str | None = None
     """The column of event time. It comes out as timestamps whatever it held; a value that is no time is null."""
+    last_pass: bool = False
+    """A hint that every row will be read, and none again."""
 
     @property
     def keys_and_time(self) -> tuple[str, ...]:

@@ -21,6 +21,11 @@ def raw_values(array: pa.Array, dtype: type[np.generic], extra: int = 0) -> Arra
     return np.frombuffer(array.buffers()[1], dtype, len(array) + extra, array.offset * np.dtype(dtype).itemsize)
 
 
+def pooled_matrix(rows: int, columns: int, dtype: type[np.generic]) -> Array:
+    """`np.empty` from Arrow's pool, which keeps freed memory for the next chunk where NumPy faults it in anew."""
+    return np.frombuffer(pa.allocate_buffer(rows * columns * np.dtype(dtype).itemsize), dtype).reshape(rows, columns)
+
+
 def string_buffers(strings: pa.Array) -> tuple[NDArray[np.int32], Codes]:
     """Views of a string array's offsets (one more than it has values) and of the bytes that they point into."""
     return raw_values(strings, np.int32, extra=1), np.frombuffer(strings.buffers()[2] or b"", np.uint8)

@@ -1,15 +1,18 @@
 """Reading Parquet by row group, with only the columns and groups that are needed."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from driftwatch.options import ReadOptions
+from driftwatch.sources import direct
 from driftwatch.sources.base import Chunk, Selection
 from driftwatch.sources.buffers import from_numpy, from_strings
 from driftwatch.sources.casts import CODED, TIME
@@ -43,23 +46,18 @@ class ParquetSplit:
     def read(self, selection: Selection) -> Iterator[Chunk]:
         if not self.rows:
             return
-        with self.file.blamed("Parquet"), self.file.open() as source:
+        with self.file.blamed("Parquet"), contextlib.ExitStack() as stack:
             footer = _footer(self.file)
             decoding = _decoding(footer, self.groups[0])
             # Without a buffer, Arrow reads each column of a row group whole. A request to S3 is worth a larger one.
             buffer = max(2**16, 2**26 // max(footer.num_columns, 16)) if self.file.store else 2**14
-            reader = pq.ParquetFile(
-                source,
-                metadata=footer,
-                read_dictionary=decoding.coded,
-                pre_buffer=False,
-                buffer_size=buffer,
-                coerce_int96_timestamp_unit="us",
-                page_checksum_verification=True,
-            )
-            columns, texts, selection = _projection(reader.schema_arrow, selection)
+            reader = _reader(stack.enter_context(self.file.open()), footer, decoding, buffer)
+            columns, texts, narrowed = _projection(reader.schema_arrow, selection)
+            pieces = _pieces(footer, self.groups[0], columns) if selection.last_pass and self.file.on_disk else []
+            if unbuffered := stack.enter_context(direct.open_direct(self.file.location, pieces)):
+                reader = _reader(unbuffered, footer, decoding, direct.READ_SIZE)
             batches = (
-                _checked(make_plain(batch, selection, self.reading), texts)
+                _checked(make_plain(batch, narrowed, self.reading), texts)
                 for group in self.groups  # One at a time: Arrow cannot join nested dictionaries across groups.
                 for batch in reader.iter_batches(decoding.chunk_rows, [group], columns, use_threads=False)
             )
@@ -128,6 +126,18 @@ def _decoding(footer: pq.FileMetaData, group: int) -> _Decoding:
     return _Decoding(chunk_rows(decoded_bytes / max(rows, 1)), coded)
 
 
+def _reader(source: Any, footer: pq.FileMetaData, decoding: _Decoding, buffer: int) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        source,
+        metadata=footer,
+        read_dictionary=decoding.coded,
+        pre_buffer=False,
+        buffer_size=buffer,
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+    )
+
+
 def _column_chunks(footer: pq.FileMetaData, group: int, columns: Sequence[int]) -> dict[int, pq.ColumnChunkMetaData]:
     """The metadata of those `columns` of a row group for which it is sound.
 
@@ -145,6 +155,19 @@ def _column_chunks(footer: pq.FileMetaData, group: int, columns: Sequence[int]) 
             if _BEYOND_THE_FILE in str(error):
                 chunks[index] = footer.row_group(group).column(index)
     return chunks
+
+
+def _pieces(footer: pq.FileMetaData, group: int, columns: Sequence[str]) -> list[range]:
+    """Where a row group's `columns` lie in the file; nowhere if they are plainly too small for that to matter."""
+    if footer.row_group(group).total_byte_size < direct.SMALLEST_PIECE * len(columns):
+        return []
+    paths, below = set(columns), tuple(f"{column}." for column in columns)
+    leaves = (footer.schema.column(index).path for index in range(footer.num_columns))
+    needed = [index for index, path in enumerate(leaves) if path in paths or path.startswith(below)]
+    return [
+        range(start := chunk.dictionary_page_offset or chunk.data_page_offset, start + chunk.total_compressed_size)
+        for chunk in _column_chunks(footer, group, needed).values()
+    ]
 
 
 def _projection(schema: pa.Schema, selection: Selection) -> tuple[list[str], list[int], Selection]:

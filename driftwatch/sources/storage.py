@@ -54,6 +54,11 @@ class File:
     keys: HiveKeys = ()
     """The Hive partition keys in its path."""
 
+    @property
+    def on_disk(self) -> bool:
+        """Whether `location` is a path on this machine."""
+        return self.store is None
+
     def open(self) -> pa.NativeFile:
         if self.store is None:
             return pa.OSFile(os.fsencode(self.location))
@@ -93,6 +98,10 @@ class PrivateFile(File):
     """A temporary file that other machines cannot see, so that a pickle of it carries its bytes."""
 
     content: bytes | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def on_disk(self) -> bool:
+        return self.content is None
 
     def open(self) -> pa.NativeFile:
         return super().open() if self.content is None else pa.BufferReader(self.content)

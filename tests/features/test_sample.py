@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.features.sample import FEWEST_ROWS, MOST_ROWS, Sample, capacity_for, key_ceiling
+from driftwatch.sources.base import Chunk
 
 
 def test_any_order_of_merges_keeps_the_rows_with_the_smallest_keys():
@@ -12,7 +13,7 @@ def test_any_order_of_merges_keeps_the_rows_with_the_smallest_keys():
     keys = rng.random(20_000)
     pieces = np.split(np.arange(20_000), np.sort(rng.integers(0, 20_000, 150)))
     empty = Sample(300, key_ceiling(300, 20_000))
-    samples = [empty.offered(pa.record_batch({"row": rows}), keys[rows], 7, rows) for rows in pieces]
+    samples = [empty.offered(Chunk(pa.record_batch({"row": rows}), 0, rows), keys[rows], 7) for rows in pieces]
     for order in samples, samples[::-1], [samples[i] for i in rng.permutation(len(samples))]:
         drawn = functools.reduce(operator.add, order).drawn
         assert drawn.rows["row"].to_pylist() == np.argsort(keys)[:300].tolist()
