@@ -38,9 +38,10 @@ def short_grid(width: int) -> float:
 
 def byte_grid(points: Singles) -> float:
     """The finest grid on which no row can overflow an int16 against points[block, point, coordinate]."""
-    shape = (-1, _QUADS_AT_ONCE, 2, 2)
-    terms = _padded(points, 4 * _QUADS_AT_ONCE).reshape(shape)
-    reach = max(float(np.einsum("nqhc->nh", np.maximum(sign * terms, 0)).max()) for sign in (1, -1))
+    terms = _padded(points, 4 * _QUADS_AT_ONCE).reshape(-1, 4 * _QUADS_AT_ONCE)
+    shares_an_int16 = np.tile(np.float32([[1, 0], [1, 0], [0, 1], [0, 1]]), (_QUADS_AT_ONCE, 1))
+    positive = np.maximum(terms, 0) @ shares_an_int16
+    reach = float(np.maximum(positive, positive - terms @ shares_an_int16).max())
     # A row's bytes run from 0 to 2 CLIP grid, and rounding adds up to half a step to each of a point's terms.
     return next(float(grid) for grid in range(31, 0, -1) if 2 * CLIP * grid * (grid * reach + _QUADS_AT_ONCE) < 2**15)
 
