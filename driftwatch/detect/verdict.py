@@ -14,9 +14,8 @@ from driftwatch.detect.families.pairs import Pairs
 from driftwatch.detect.families.rates import Rates
 from driftwatch.detect.renames import find_renames
 from driftwatch.detect.words import describe, worth_telling
-from driftwatch.features.buffers import column
+from driftwatch.features.buffers import column, storages
 from driftwatch.features.encoder import PresenceEncoder
-from driftwatch.features.layout import storages
 from driftwatch.features.summary import Summary
 from driftwatch.native.bins import MISSING
 from driftwatch.phrases import NOTHING, Phrase, harmless, joined, quoted

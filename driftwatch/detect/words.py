@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 
 from driftwatch.arrays import Array, Floats, Ints
 from driftwatch.detect.families.base import Aspect
-from driftwatch.features.buffers import column, numbers, strings
+from driftwatch.features.buffers import column, numbers, strings, value_counts
 from driftwatch.features.categorical import CategoricalEncoder, hash_texts
 from driftwatch.features.content import ContentEncoder
 from driftwatch.features.encoder import Encoder
-from driftwatch.features.layout import value_counts
 from driftwatch.features.numeric import NumericEncoder
 from driftwatch.features.summary import Summary
 from driftwatch.native.bins import VALUE_SLOTS

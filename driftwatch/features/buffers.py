@@ -18,8 +18,10 @@ __all__ = [
     "numbers",
     "present",
     "storage",
+    "storages",
     "strings",
     "take",
+    "value_counts",
     "vectors",
 ]
 
@@ -102,3 +104,14 @@ def storage(array_type: pa.DataType) -> str | None:
     if pa.types.is_timestamp(array_type):
         return "time"
     return "text" if array_type == pa.string() or pa.types.is_dictionary(array_type) else "list"
+
+
+def storages(schema: pa.Schema) -> dict[str, str | None]:
+    return {field.name: storage(field.type) for field in schema}
+
+
+def value_counts(array: pa.Array) -> dict[str, int]:
+    """How often each value occurs, by its text, the most frequent first."""
+    counted = strings(array).drop_null().value_counts()
+    pairs = zip(counted.field("values").to_pylist(), counted.field("counts").to_pylist(), strict=True)
+    return dict(sorted(pairs, key=lambda pair: (-pair[1], pair[0])))

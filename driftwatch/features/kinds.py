@@ -3,7 +3,6 @@
 import functools
 import re
 import zlib
-from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +23,6 @@ from driftwatch.features.encoder import Encoder, PresenceEncoder
 from driftwatch.features.numeric import NumericEncoder
 from driftwatch.options import FitOptions
 from driftwatch.phrases import quoted
-from driftwatch.sources.base import name_key
 from driftwatch.sources.buffers import matches, not_null, string_buffers
 from driftwatch.sources.headings import Finder
 from driftwatch.sources.text.dates import looks_like_date
@@ -34,12 +32,6 @@ _NUMERAL = r"^ *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *$"
 _CODE = r"^(0\d+|\+\d{7,}|\d{19,})$"
 """Digits that no number would be written as: 007, a telephone number, or more than 64 bits."""
 _MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
-
-
-def is_among(name: str, names: Iterable[str]) -> bool:
-    """Whether a user's list of `names` covers the column `name`, or a struct that it is a field of."""
-    key = name_key(name)
-    return any(key == name_key(other) or key.startswith(name_key(other) + ".") for other in names)
 
 
 class Learner:

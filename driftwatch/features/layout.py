@@ -1,7 +1,7 @@
 """The layout: one encoder for each of the reference's columns, and the arrays and counts that it makes of rows."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from driftwatch.arrays import Codes, Floats, Ints, Singles
 from driftwatch.errors import DataError
-from driftwatch.features.buffers import Rows, column, present, storage, strings, take
+from driftwatch.features.buffers import Rows, column, present, take, value_counts
 from driftwatch.features.categorical import hash_texts, value_hashes
 from driftwatch.features.content import ContentEncoder
 from driftwatch.features.encoder import FEATURES, Encoder, PresenceEncoder
@@ -154,17 +154,6 @@ def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
         order = np.argsort(keys, kind="stable")
         for indices in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
             yield int(keys[indices[0]]), indices
-
-
-def storages(schema: pa.Schema) -> Mapping[str, str | None]:
-    return {field.name: storage(field.type) for field in schema}
-
-
-def value_counts(array: pa.Array) -> dict[str, int]:
-    """How often each value occurs, by its text, the most frequent first."""
-    counted = strings(array).drop_null().value_counts()
-    pairs = zip(counted.field("values").to_pylist(), counted.field("counts").to_pylist(), strict=True)
-    return dict(sorted(pairs, key=lambda pair: (-pair[1], pair[0])))
 
 
 def _frequent_values(array: pa.Array, most: int) -> tuple[str, ...]:

@@ -11,8 +11,17 @@ import pyarrow.compute as pc
 from driftwatch.arrays import Flags, Floats
 from driftwatch.export.html.canvas import Canvas, Chart, Tick
 from driftwatch.export.html.scales import Scale, numerals
-from driftwatch.features.buffers import column, is_list, list_bounds, not_null, numbers, present, strings, vectors
-from driftwatch.features.layout import value_counts
+from driftwatch.features.buffers import (
+    column,
+    is_list,
+    list_bounds,
+    not_null,
+    numbers,
+    present,
+    strings,
+    value_counts,
+    vectors,
+)
 from driftwatch.phrases import number, percent
 from driftwatch.results import ColumnResult, Kind, Samples
 from driftwatch.stats.estimates import witness

@@ -9,8 +9,7 @@ from driftwatch.arrays import Floats
 from driftwatch.export.html.canvas import Canvas, Chart, Tick
 from driftwatch.export.html.distributions import leading, names, sizes
 from driftwatch.export.html.scales import Scale
-from driftwatch.features.buffers import column, strings
-from driftwatch.features.layout import value_counts
+from driftwatch.features.buffers import column, strings, value_counts
 from driftwatch.results import ColumnResult, PairResult, Samples
 
 _CATEGORIES, _SHADES = 7, 5
