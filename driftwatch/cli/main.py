@@ -256,9 +256,10 @@ def _terminal() -> "Terminal":
 def main() -> None:
     # The work is spread over our own threads, and its matrices are small: more BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # The imports make objects by the hundred thousand, and all stay. Searching them for garbage costs a fifth of a short
-    # run, both while they pile up and at exit.
-    gc.set_threshold(50_000)
+    # The imports make objects by the hundred thousand, and all stay. Searching them for garbage costs a sixth of a
+    # short run, both while they pile up and at exit. A command that runs for months keeps the usual pace.
+    if not {"monitor", "serve", "demo"} & set(sys.argv[1:2]):
+        gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -39,7 +39,7 @@ def short_grid(width: int) -> float:
 def byte_grid(points: Singles) -> float:
     """The finest grid on which no row can overflow an int16 against points[block, point, coordinate]."""
     terms = _padded(points, 4 * _QUADS_AT_ONCE).reshape(-1, 4 * _QUADS_AT_ONCE)
-    shares_an_int16 = np.tile(np.float32([[1, 0], [1, 0], [0, 1], [0, 1]]), (_QUADS_AT_ONCE, 1))
+    shares_an_int16 = np.tile(np.eye(2, dtype=np.float32).repeat(2, axis=0), (_QUADS_AT_ONCE, 1))
     positive = np.maximum(terms, 0) @ shares_an_int16
     reach = float(np.maximum(positive, positive - terms @ shares_an_int16).max())
     # A row's bytes run from 0 to 2 CLIP grid, and rounding adds up to half a step to each of a point's terms.

@@ -112,6 +112,6 @@ def split_files(files: Sequence[File], reading: ReadOptions, filter: Filter | No
 
 
 def _split_parquet(file: File, reading: ReadOptions, filter: Filter | None) -> Sequence[Split]:
-    from driftwatch.sources.parquet import split_parquet  # Other formats are spared the import of pyarrow.parquet.
+    from driftwatch.sources.parquet.splits import split_parquet  # Other formats are spared importing pyarrow.parquet.
 
     return split_parquet(file, reading, filter)

@@ -8,9 +8,9 @@ import pytest
 
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
-from driftwatch.sources import direct
 from driftwatch.sources.base import Selection
 from driftwatch.sources.datasets import open_dataset
+from driftwatch.sources.parquet import direct
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="direct reads are for Linux")
 ROWS = 400_000

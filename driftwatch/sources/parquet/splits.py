@@ -1,0 +1,132 @@
+"""Cutting a file between its row groups, and reading those."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from driftwatch.options import ReadOptions
+from driftwatch.sources.base import Chunk, Selection
+from driftwatch.sources.casts import CODED
+from driftwatch.sources.chunks import SPLIT_CHUNKS, coalesce, numbered
+from driftwatch.sources.filters import Filter
+from driftwatch.sources.headings import Leaf, index_of, projection
+from driftwatch.sources.parquet import direct
+from driftwatch.sources.parquet.footer import Decoding, Footer, read_footer
+from driftwatch.sources.parquet.statistics import bounds_of
+from driftwatch.sources.plain import make_plain
+from driftwatch.sources.storage import File
+
+_COLUMNS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class ParquetSplit:
+    """Adjacent row groups of a file."""
+
+    file: File
+    reading: ReadOptions
+    groups: range
+    start: int
+    rows: int
+
+    @property
+    def path(self) -> str:
+        return self.file.name
+
+    def read(self, selection: Selection) -> Iterator[Chunk]:
+        if not self.rows:
+            return
+        with self.file.blamed("Parquet"), contextlib.ExitStack() as stack:
+            footer = read_footer(self.file)
+            decoding = footer.decoding(self.groups[0])
+            # Without a buffer, Arrow reads each column of a row group whole. A request to S3 is worth a larger one.
+            buffer = max(2**16, 2**26 // max(len(footer.leaves), 16)) if self.file.store else 2**14
+            reader = _reader(stack.enter_context(self.file.open()), footer, decoding, buffer)
+            needed, narrowed = projection(reader.schema_arrow, selection)
+            if selection.last_pass and self.file.on_disk:
+                pieces = footer.pieces(self.groups[0], _paths(needed), direct.SMALLEST_PIECE)
+                if uncached := stack.enter_context(direct.open_direct(self.file.location, pieces)):
+                    reader = _reader(uncached, footer, decoding, direct.READ_SIZE)
+            texts = [index for index, leaf in enumerate(needed) if not pa.types.is_primitive(leaf.type)]
+            batches = (
+                _checked(make_plain(batch, narrowed, self.reading), texts)
+                for group in self.groups  # One at a time: Arrow cannot join nested dictionaries across groups.
+                for batch in _decode(reader, footer, group, needed, decoding.chunk_rows)
+            )
+            rows = 0
+            for chunk in numbered(coalesce(batches, decoding.chunk_rows), self.start):
+                rows += chunk.batch.num_rows
+                yield chunk
+            if rows != self.rows:
+                raise EOFError(f"its footer promises {self.rows} rows where there are {rows}")
+
+
+def split_parquet(file: File, reading: ReadOptions, filter: Filter | None = None) -> list[ParquetSplit]:
+    """Cut a file between row groups, leaving out those whose statistics rule out a match for `filter`."""
+    splits: list[ParquetSplit] = []
+    with file.blamed("Parquet"):
+        footer = read_footer(file)
+        paths = [leaf.path for leaf in footer.leaves] if filter else []
+        found = {name: index_of(name, paths) for name in (filter.columns if filter else ())}
+        columns = {name: column for name, column in found.items() if column is not None}
+        start, enough = 0, 0
+        for index in range(footer.metadata.num_row_groups):
+            rows = footer.metadata.row_group(index).num_rows
+            chunks = footer.chunks(index, list(columns.values()))
+            bounds = {name: bounds_of(footer.leaves[i], chunks[i]) for name, i in columns.items() if i in chunks}
+            if rows and (filter is None or filter.may_match(bounds, file.keys)):
+                last = splits[-1] if splits and splits[-1].groups.stop == index else None
+                if last and not enough:
+                    enough = int(0.95 * SPLIT_CHUNKS * footer.decoding(index).chunk_rows)
+                if last and last.rows < enough:
+                    groups = range(last.groups.start, index + 1)
+                    splits[-1] = ParquetSplit(file, reading, groups, last.start, last.rows + rows)
+                else:
+                    splits.append(ParquetSplit(file, reading, range(index, index + 1), start, rows))
+            start += rows
+    return splits
+
+
+def _reader(source: Any, footer: Footer, decoding: Decoding, buffer: int) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        source,
+        metadata=footer.metadata,
+        read_dictionary=decoding.coded,
+        pre_buffer=False,
+        buffer_size=buffer,
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+    )
+
+
+def _paths(leaves: Sequence[Leaf]) -> list[str]:
+    return [".".join(leaf.stored) for leaf in leaves]
+
+
+def _decode(
+    reader: pq.ParquetFile, footer: Footer, group: int, needed: Sequence[Leaf], chunk_rows: int
+) -> Iterator[pa.RecordBatch]:
+    paths = _paths(needed)
+    if not footer.is_smaller_decoded(group, paths):
+        yield from reader.iter_batches(chunk_rows, [group], paths, use_threads=False)
+        return
+    columns, fields = [], []
+    # The fields of one struct stay together.
+    for _, leaves in itertools.groupby(needed, lambda leaf: leaf.route[0] // _COLUMNS_AT_ONCE):
+        table = reader.read_row_group(group, _paths(list(leaves)), use_threads=False)
+        columns += table.columns
+        fields += table.schema
+    yield from pa.Table.from_arrays(columns, schema=pa.schema(fields)).to_batches(chunk_rows)
+
+
+def _checked(batch: pa.RecordBatch, texts: Sequence[int]) -> pa.RecordBatch:
+    """Arrow takes a file's word that its text is UTF-8 and that its codes are in its dictionaries."""
+    for index in texts:
+        if (column := batch.column(index)).type in (pa.string(), CODED):
+            column.validate(full=True)
+    return batch
