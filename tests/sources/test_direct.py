@@ -1,5 +1,6 @@
 import os
 import sys
+import threading
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Selection
 from driftwatch.sources.datasets import open_dataset
-from driftwatch.sources.parquet import direct
+from driftwatch.sources.parquet import direct, splits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="direct reads are for Linux")
 ROWS = 400_000
@@ -64,15 +65,19 @@ def test_reads_at_any_position_and_of_any_size(tmp_path):
             (2**23 + 1, 9),
         ):
             file.seek(start)
-            assert file.read(size) == content[start : start + size]
+            assert file.read(size).to_pybytes() == content[start : start + size]
             assert file.tell() == max(start, min(start + size, len(content)))
 
 
-def test_the_last_pass_gets_the_same_rows_around_the_cache(path, reads):
+@pytest.mark.parametrize("turns", [0, 1], ids=["streamed", "held whole"])
+def test_the_last_pass_gets_the_same_rows_around_the_cache(path, reads, monkeypatch, turns):
+    monkeypatch.setattr(splits, "_TURNS", threading.Semaphore(turns))
     cached = read_all(path, Selection())
     assert not reads
     assert read_all(path, Selection(last_pass=True)).equals(cached)
     assert sum(reads) > 0.95 * path.stat().st_size
+    assert (max(reads) > 2 * direct.READ_SIZE) == bool(turns)
+    assert splits._TURNS.acquire(blocking=False) == bool(turns)
 
 
 def test_small_columns_are_left_to_the_cache(path, reads):

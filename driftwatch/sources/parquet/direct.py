@@ -51,21 +51,19 @@ def _is_first_reading(path: str, offset: int) -> bool:
 
 
 class DirectFile(io.FileIO):
-    """For Arrow's buffered reader, which copies what `read` returns before it reads again."""
+    """For Arrow, which takes what `read` returns without a copy."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path, opener=lambda name, flags: os.open(name, flags | getattr(os, "O_DIRECT", 0)))
-        self._memory = memoryview(b"")
 
-    def read(self, size: int, /) -> memoryview:  # type: ignore[override]
+    def read(self, size: int, /) -> pa.Buffer:  # type: ignore[override]
         # The position, the length and the memory of a direct read must all be multiples of the disk's block size.
         start = self.tell()
         skipped = start % _BLOCK
         length = skipped + size + -(skipped + size) % _BLOCK
-        if length > len(self._memory):
-            memory = pa.allocate_buffer(max(length, READ_SIZE + _BLOCK) + _BLOCK)
-            self._memory = memoryview(memory).cast("B")[-memory.address % _BLOCK :]
-        count = os.preadv(self.fileno(), [self._memory[:length]], start - skipped)
-        found = self._memory[skipped : min(skipped + size, count)]
-        self.seek(start + len(found))
-        return found
+        memory = pa.allocate_buffer(length + _BLOCK)
+        aligned = -memory.address % _BLOCK
+        count = os.preadv(self.fileno(), [memoryview(memory)[aligned : aligned + length]], start - skipped)
+        size = min(size, max(count - skipped, 0))
+        self.seek(start + size)
+        return memory.slice(aligned + skipped, size)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,8 @@ from driftwatch.sources.plain import make_plain
 from driftwatch.sources.storage import File
 
 _COLUMNS_AT_ONCE = 32
+_MOST_HELD, _TURNS = 160 * 2**20, threading.Semaphore(2)
+"""A row group of up to so many bytes may be held whole, by so many threads at once."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,7 @@ class ParquetSplit:
             reader = _reader(stack.enter_context(self.file.open()), footer, decoding, buffer)
             needed, narrowed = projection(reader.schema_arrow, selection)
             if selection.last_pass and self.file.on_disk:
-                pieces = footer.pieces(self.groups[0], _paths(needed), direct.SMALLEST_PIECE)
-                if uncached := stack.enter_context(direct.open_direct(self.file.location, pieces)):
-                    reader = _reader(uncached, footer, decoding, direct.READ_SIZE)
+                reader = self._in_bulk(stack, footer, decoding, _paths(needed)) or reader
             texts = [index for index, leaf in enumerate(needed) if not pa.types.is_primitive(leaf.type)]
             batches = (
                 _checked(make_plain(batch, narrowed, self.reading), texts)
@@ -64,6 +65,18 @@ class ParquetSplit:
                 yield chunk
             if rows != self.rows:
                 raise EOFError(f"its footer promises {self.rows} rows where there are {rows}")
+
+    def _in_bulk(
+        self, stack: contextlib.ExitStack, footer: Footer, decoding: Decoding, paths: Sequence[str]
+    ) -> pq.ParquetFile | None:
+        """A reader of large columns that copies them less often: it holds them whole, or bypasses the page cache."""
+        largest = max(self.groups, key=lambda group: footer.metadata.row_group(group).total_byte_size)
+        pieces = footer.pieces(largest, paths, direct.SMALLEST_PIECE)
+        uncached = stack.enter_context(direct.open_direct(self.file.location, pieces))
+        if 0 < sum(map(len, pieces)) <= _MOST_HELD and _TURNS.acquire(blocking=False):
+            stack.callback(_TURNS.release)
+            return _reader(uncached or stack.enter_context(self.file.open()), footer, decoding, 0)
+        return _reader(uncached, footer, decoding, direct.READ_SIZE) if uncached else None
 
 
 def split_parquet(file: File, reading: ReadOptions, filter: Filter | None = None) -> list[ParquetSplit]:
