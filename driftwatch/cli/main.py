@@ -116,8 +116,10 @@ def compare(reference: str, current: str, as_json: bool, textfile: Path | None, 
             write_textfile(result, name, textfile)
         if report.report:
             from driftwatch.export.html import result_page, write_page
+            from driftwatch.sources.storage import without_secrets
 
-            write_page(report.report, result_page(result, report.hide_values, [current, reference]))
+            sources = [without_secrets(current), without_secrets(reference)]
+            write_page(report.report, result_page(result, report.hide_values, sources))
     sys.exit(_EXIT_STATUS[result.status])
 
 

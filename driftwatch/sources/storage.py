@@ -121,6 +121,16 @@ def is_s3(source: str) -> bool:
     return source.lower().startswith(("s3://", "s3a://"))
 
 
+def without_secrets(source: str) -> str:
+    """A source as it may be shown.
+
+    >>> without_secrets("s3://key:secret@lake/sales?region=eu-west-1"), without_secrets("a:b@c")
+    ('s3://lake/sales', 'a:b@c')
+    """
+    match = _S3_URL.fullmatch(source)
+    return f"s3://{match['path']}" if match else source
+
+
 def parse_s3(url: str) -> tuple[Store, str]:
     """The store that an S3 URL points to, and its ``bucket/key``. A ``?`` may be part of a glob.
 

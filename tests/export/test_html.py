@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import driftwatch as dw
-from driftwatch.export.html import result_page
+from driftwatch.export.html import privacy, result_page
 from driftwatch.export.html.distributions import Share, distribution
 from driftwatch.export.html.relations import relation
 from driftwatch.export.html.scales import Scale
@@ -280,3 +280,10 @@ def test_matplotlib_settings_change_nothing():
 def test_heavy_libraries_wait_for_the_first_picture():
     code = "import sys, driftwatch.service.pages; print({'matplotlib', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_hiding_values_twice_hides_no_more_than_once():
+    result = dw.compare({"x": NORMAL}, {"x": NORMAL + 1}, sample=1000)
+    once = privacy.without_values(result)
+    assert once.notes
+    assert privacy.without_values(once).to_dict() == once.to_dict()

@@ -3,7 +3,10 @@
 import contextlib
 import os
 import pickle
+import subprocess
+import sys
 import urllib.request
+import zipfile
 
 import numpy as np
 import pytest
@@ -101,6 +104,27 @@ def test_errors_name_the_object_and_no_secret(port, path, secret, message):
     with pytest.raises(DataError, match=message) as caught:
         read(url(port, path, secret))
     assert secret not in str(caught.value)
+
+
+def test_no_command_prints_or_stores_the_secret(port, tmp_path):
+    data = url(port, "large.parquet")
+    commands = [
+        ["compare", data, data, "--sample", "5000", "--report", "compare.html", "--textfile", "compare.prom"],
+        ["fit", data, "--sample", "5000", "--output", "fitted.dw"],
+        ["monitor", data, data, "--sample", "5000", "--window", "500000", "--state", "state", "--report", "watch.html"],
+    ]
+    for command in commands:
+        argv = [sys.executable, "-m", "driftwatch", *command, "--numeric", "x"]
+        done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert SECRET not in done.stdout + done.stderr
+    assert "s3://lake/large.parquet" in (tmp_path / "compare.html").read_text()
+    for path in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
+        contents = [path.read_bytes()]
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                contents += map(archive.read, archive.namelist())
+        assert not any(SECRET.encode() in content for content in contents), path
 
 
 def test_a_prefix_that_is_still_empty_is_no_outage(port):

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import TypeVar
 
-from driftwatch.phrases import Phrase
+from driftwatch.phrases import Phrase, harmless
 from driftwatch.results import MonitorStatus, Result
 
 AnyResult = TypeVar("AnyResult", bound=Result)
@@ -47,8 +47,8 @@ def path_without_values(path: str) -> str:
 
 
 def _summary(text: str) -> str:
-    return text.discreet if isinstance(text, Phrase) else text and "its values changed"
+    return harmless(text.discreet if isinstance(text, Phrase) else text and "its values changed")
 
 
 def _note(text: str) -> str:
-    return text.discreet if isinstance(text, Phrase) else "A note is left out, since it may quote the data."
+    return harmless(text.discreet if isinstance(text, Phrase) else "A note is left out, since it may quote the data.")
