@@ -47,12 +47,15 @@ def test_decoding_a_few_columns_at_a_time_gives_the_same_chunks(tmp_path, monkey
         (lambda table: table, False, False),
         (lambda table: table.select(range(20)), True, False),
         (lambda table: pa.concat_tables([table] * 20), True, False),
+        (lambda table: table.append_column("vector", pa.array([[0.5] * 768] * ROWS)), True, False),
+        (lambda table: table.append_column("prose", pa.array([f"{row} words" for row in range(ROWS)])), True, False),
     ],
-    ids=["distinct values", "no dictionaries", "narrow", "repeated values"],
+    ids=["distinct values", "no dictionaries", "narrow", "repeated values", "an embedding", "text"],
 )
 def test_a_group_is_decoded_whole_only_where_that_saves_memory(tmp_path, table, change, dictionaries, expected):
     pq.write_table(table := change(table), tmp_path / "t.parquet", use_dictionary=dictionaries)
-    assert Footer(pq.read_metadata(tmp_path / "t.parquet")).is_smaller_decoded(0, table.column_names) == expected
+    footer = Footer(pq.read_metadata(tmp_path / "t.parquet"))
+    assert footer.is_smaller_decoded(0, table.column_names, footer.decoding(0)) == expected
 
 
 def test_footers_are_freed_without_the_garbage_collector(tmp_path, table):

@@ -1,6 +1,7 @@
 """A file's metadata, and what it says about the cheapest way to decode a row group."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -75,23 +76,24 @@ class Footer:
             for chunk in self.chunks(group, self._leaves_under(paths)).values()
         ]
 
-    def is_smaller_decoded(self, group: int, paths: Sequence[str]) -> bool:
+    def is_smaller_decoded(self, group: int, paths: Sequence[str], decoding: Decoding) -> bool:
         """Whether a wide row group takes less memory decoded whole than Arrow needs to stream it."""
         if len(paths) < _WIDE:
             return False
         needed, rows = self._leaves_under(paths), self.metadata.row_group(group).num_rows
-        varying = [index for index in needed if _varies_in_size(self.leaves[index])]
-        if 16 * len(varying) > len(needed):  # Their decoded size is unknown.
+        varying = {self.leaves[index].path for index in needed if _varies_in_size(self.leaves[index])}
+        if not needed or varying - set(decoding.coded):  # Their decoded size is unknown.
             return False
-        chunks = self.chunks(group, needed[:: len(needed) // 16])
+        chunks = self.chunks(group, needed[:: len(needed) // 16 + 1])
         with_dictionary = (chunk for chunk in chunks.values() if chunk.dictionary_page_offset)
         dictionaries = sum(chunk.data_page_offset - chunk.dictionary_page_offset for chunk in with_dictionary)
         decoded = rows * sum(_VALUE_BYTES.get(self.leaves[index].physical_type, 8) for index in chunks)
         return bool(decoded < _DICTIONARY_COPIES * dictionaries)
 
     def _leaves_under(self, paths: Sequence[str]) -> list[int]:
-        named, below = set(paths), tuple(f"{path}." for path in paths)
-        return [index for index, leaf in enumerate(self.leaves) if leaf.path in named or leaf.path.startswith(below)]
+        named = set(paths)
+        lineages = (itertools.accumulate(leaf.path.split("."), "{}.{}".format) for leaf in self.leaves)
+        return [index for index, lineage in enumerate(lineages) if not named.isdisjoint(lineage)]
 
 
 def _varies_in_size(leaf: pq.ColumnSchema) -> bool:

@@ -57,7 +57,7 @@ class ParquetSplit:
             batches = (
                 _checked(make_plain(batch, narrowed, self.reading), texts)
                 for group in self.groups  # One at a time: Arrow cannot join nested dictionaries across groups.
-                for batch in _decode(reader, footer, group, needed, decoding.chunk_rows)
+                for batch in _decode(reader, footer, group, needed, decoding)
             )
             rows = 0
             for chunk in numbered(coalesce(batches, decoding.chunk_rows), self.start):
@@ -122,11 +122,11 @@ def _paths(leaves: Sequence[Leaf]) -> list[str]:
 
 
 def _decode(
-    reader: pq.ParquetFile, footer: Footer, group: int, needed: Sequence[Leaf], chunk_rows: int
+    reader: pq.ParquetFile, footer: Footer, group: int, needed: Sequence[Leaf], decoding: Decoding
 ) -> Iterator[pa.RecordBatch]:
     paths = _paths(needed)
-    if not footer.is_smaller_decoded(group, paths):
-        yield from reader.iter_batches(chunk_rows, [group], paths, use_threads=False)
+    if not footer.is_smaller_decoded(group, paths, decoding):
+        yield from reader.iter_batches(decoding.chunk_rows, [group], paths, use_threads=False)
         return
     columns, fields = [], []
     # The fields of one struct stay together.
@@ -134,7 +134,7 @@ def _decode(
         table = reader.read_row_group(group, _paths(list(leaves)), use_threads=False)
         columns += table.columns
         fields += table.schema
-    yield from pa.Table.from_arrays(columns, schema=pa.schema(fields)).to_batches(chunk_rows)
+    yield from pa.Table.from_arrays(columns, schema=pa.schema(fields)).to_batches(decoding.chunk_rows)
 
 
 def _checked(batch: pa.RecordBatch, texts: Sequence[int]) -> pa.RecordBatch:
