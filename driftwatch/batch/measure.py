@@ -12,9 +12,13 @@ from driftwatch.detect.bank import Bank
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.families.joint import FEWEST_ROWS_FOR_BLOCKS
 from driftwatch.detect.verdict import Verdict
-from driftwatch.features.layout import Layout
+from driftwatch.features.layout import Counts, Layout
 from driftwatch.features.summary import Summary
+from driftwatch.native.bins import VALUE_SLOTS
 from driftwatch.options import FitOptions
+
+_TIED_SHARE = 3 / VALUE_SLOTS
+"""Only ties put so many of the reference's rows in one slot."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +36,14 @@ def pool_blocks(
     sampled = min(sample.num_rows, current.sample.num_rows)
     if (plan := PooledBlocks.plan(sampled, min(rows, current.rows), max(rows, current.rows), options)) is None:
         return None
-    anchors = (layout.encode(table.slice(0, plan[0] * plan[1])).points() for table in (sample, current.sample))
-    return PooledBlocks.of(bank, next(anchors), next(anchors), *plan)
+    before, now = (layout.encode(table.slice(0, plan[0] * plan[1])) for table in (sample, current.sample))
+    return PooledBlocks.of(bank, before.points(), now.points(), *plan, tied=_has_tied_numbers(layout, before.counts))
+
+
+def _has_tied_numbers(layout: Layout, counts: Counts) -> bool:
+    """Categories do not count: their coordinates never move by a little."""
+    binned = [index for index in layout.tested if layout.encoders[index].kind != "categorical"]
+    return bool(counts.slots[binned, :VALUE_SLOTS].max(initial=0) > _TIED_SHARE * counts.rows)
 
 
 def measure(

@@ -45,14 +45,19 @@ class PooledBlocks:
         return (blocks, size) if blocks >= (4 if options.block_size else _FEWEST_BLOCKS) else None
 
     @classmethod
-    def of(cls, bank: Bank, reference: Singles, current: Singles, blocks: int, size: int) -> "PooledBlocks":
-        """From the leading rows of the two samples."""
+    def of(
+        cls, bank: Bank, reference: Singles, current: Singles, blocks: int, size: int, *, tied: bool = True
+    ) -> "PooledBlocks":
+        """From the leading rows of the two samples.
+
+        `tied` numbers cross a step of a grid all at once, which would magnify a tiny shift. So they get a fine one.
+        """
         points = np.concatenate(
             [side[: blocks * size].reshape(blocks, size, -1) for side in (reference, current)], axis=1
         )
         weights = np.repeat([1 / size, -1 / size], size)
-        narrowest = bank.bandwidth(len(bank) - 1)
-        return cls(bank, blocks, size, Anchors.of(points, weights, *tile_arguments(bank.kernel), narrowest))
+        finest_detail = 0.0 if tied else bank.bandwidth(len(bank) - 1)
+        return cls(bank, blocks, size, Anchors.of(points, weights, *tile_arguments(bank.kernel), finest_detail))
 
     @property
     def anchor_rows(self) -> int:

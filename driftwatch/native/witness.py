@@ -31,7 +31,7 @@ RUN = 32
 """Rows that go to one block together: whole panels at any vector width."""
 FLOATS, SHORTS, BYTES = range(3)
 _FEWEST_STEPS = 24
-"""Of a byte grid, within the narrowest bandwidth."""
+"""Of a byte grid, within the finest distance that matters."""
 _CURVATURE = 0.472
 _CACHE_LINE = 16
 """In float32."""
@@ -49,14 +49,14 @@ class Anchors(NamedTuple):
     grid: float
 
     @classmethod
-    def of(cls, points: Singles, weights: Floats, kernel: int, scale: float, narrowest: float) -> "Anchors":
-        """From points[block, point, coordinate], the tile's arguments for the kernel, and the narrowest bandwidth."""
+    def of(cls, points: Singles, weights: Floats, kernel: int, scale: float, detail: float) -> "Anchors":
+        """From points[block, point, axis], the tile's kernel arguments, and the finest distance that matters."""
         width, padding = points.shape[2], -len(weights) % STEP
         points, padded = np.pad(points, ((0, 0), (0, padding), (0, 0))), np.pad(weights, (0, padding)).astype("f4")
         if kernel == LAPLACIAN:
             return cls(points * np.float32(scale), np.zeros(points.shape[:2], "f4"), padded, kernel, scale, FLOATS, 1)
         # Rounding adds a twelfth of a step squared to each coordinate's variance. At 2√width steps, kernels lose 2%.
-        if (grid := grids.byte_grid(points)) * narrowest >= max(_FEWEST_STEPS, 2 * math.sqrt(width)):
+        if (grid := grids.byte_grid(points)) * detail >= max(_FEWEST_STEPS, 2 * math.sqrt(width)):
             return cls(*grids.points_as_bytes(points, grid), padded, kernel, scale, BYTES, grid)
         grid = grids.short_grid(width)
         return cls(*grids.points_as_shorts(points, grid), padded, kernel, scale, SHORTS, grid)
