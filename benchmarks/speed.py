@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -47,6 +48,17 @@ def python(*arguments: object, repeats: int = REPEATS, **environment: str) -> me
 
 def compare(pair: Pair, *options: object, workers: int = 1, **how: Any) -> meter.Usage:
     return python("-m", "driftwatch", "compare", *pair, "--json", "--workers", workers, *options, **how)
+
+
+def compare_uncached(pair: Pair, *options: object) -> meter.Usage:
+    def once() -> meter.Usage:
+        for path in (path for side in pair for path in side.iterdir()):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return compare(pair, *options, repeats=1)
+
+    return min((once() for _ in range(REPEATS)), key=lambda usage: usage.cpu)
 
 
 def decode(pair: Pair) -> None:
@@ -100,16 +112,17 @@ def scan(scratch: Path) -> None:
     decoding = cpu_seconds(partial(decode, large)) / (20 * MILLION)
     print(f"\nPyArrow decodes a row in {decoding * 1e9:.0f} ns.")
 
-    def row(options: str) -> Row:
-        few, many = (compare(pair, *options.split()) for pair in (small, large))
+    def row(options: str, cached: bool = True) -> Row:
+        few, many = ((compare if cached else compare_uncached)(pair, *options.split()) for pair in (small, large))
+        name = (f"`{options}`" if options else "defaults") + ("" if cached else ", from the disk")
         further = (many.cpu - few.cpu) / (18 * MILLION)
         costs = f"{few.cpu:.2f}", f"{many.cpu:.2f}", f"{further * 1e9:.0f}", f"{further / decoding:.1f}"
-        return f"`{options}`" if options else "defaults", *costs, f"{few.mib:.0f}", f"{many.mib:.0f}"
+        return name, *costs, f"{few.mib:.0f}", f"{many.mib:.0f}"
 
-    choices = "", "--block-size 16", "--block-size 64", "--block-size 64 --bandwidth median"
+    choices = "", "--block-size 64", "--block-size 64 --bandwidth median", "--columns x0,x1,x2,x3", "--sample 100000"
     print_table(
         ["Options", "CPU s, 1 M", "CPU s, 10 M", "A further row, ns", "Times decoding", "MiB, 1 M", "MiB, 10 M"],
-        map(row, (*choices, "--columns x0,x1,x2,x3", "--sample 100000")),
+        [*map(row, choices), row("--block-size 64", cached=False)],
     )
     runs = [[compare(large, workers=workers, repeats=1) for workers in (1, 2)] for _ in range(REPEATS)]
     one, two = (min(column, key=lambda usage: usage.wall) for column in zip(*runs, strict=True))
