@@ -116,6 +116,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def flag(option: str) -> str:
+    """
+    >>> flag("min_effect")
+    '--min-effect'
+    """
+    return f"--{option.replace('_', '-')}"
+
+
 def cell(value: object) -> str:
     """A value of the data, for a table."""
     return number(value, 7) if isinstance(value, float) else str(value)

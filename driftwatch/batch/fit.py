@@ -21,7 +21,7 @@ from driftwatch.features.sample import window_capacity
 from driftwatch.features.summary import Summary
 from driftwatch.features.windows import NO_TIME, require_time_column, window_keys, window_start
 from driftwatch.options import ColumnOptions, FitOptions, LearningOptions, VerdictOptions
-from driftwatch.phrases import harmless
+from driftwatch.phrases import flag, harmless
 from driftwatch.results import Inspection
 from driftwatch.sources.headings import Finder
 
@@ -106,9 +106,7 @@ def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
     fitted = FitOptions.parse(reference.settings)
     for name in _BAKED_IN:
         if name in options.model_fields_set and getattr(options, name) != getattr(fitted, name):
-            raise OptionError(
-                f"the reference was fitted with another --{name.replace('_', '-')}. Fit it again with this one"
-            )
+            raise OptionError(f"the reference was fitted with another {flag(name)}. Fit it again with this one")
     given = options.given()
     if options.ignore:
         given["ignore"] = [*fitted.ignore, *options.ignore]

@@ -18,7 +18,7 @@ from driftwatch.features.layout import Layout
 from driftwatch.features.sample import MOST_ROWS, Drawn, Sample, capacity_for, key_ceiling
 from driftwatch.native.hashing import random_keys
 from driftwatch.options import FitOptions
-from driftwatch.phrases import Phrase, harmless
+from driftwatch.phrases import Phrase, counted, harmless
 from driftwatch.sources.base import Chunk, Dataset, Rejection, Selection, Split
 from driftwatch.sources.datasets import open_dataset
 
@@ -156,7 +156,7 @@ class Side:
         found = _fold(dataset, executor, f"Sampling the {keys.side} data", task)
         notes = []
         if found.first_rejection:
-            lines = f"{found.rejected:,} malformed line{'s' * (found.rejected > 1)}"
+            lines = counted(found.rejected, "malformed line")
             count = f"Set aside {lines} of the {keys.side} data."
             notes.append(Phrase(f"{count} The first: {found.first_rejection.detail}", count))
         return cls(

@@ -7,6 +7,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from driftwatch.options import OptionGroup
+from driftwatch.phrases import flag
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Group = TypeVar("Group", bound=OptionGroup)
@@ -40,7 +41,7 @@ def options_of(model: type[OptionGroup]) -> Callable[[Function], Function]:
             is_switch = field.annotation is bool
             default = "" if field.default in (None, ()) or is_switch else f" Default: {field.default}."
             function = click.option(
-                _flag(name),
+                flag(name),
                 cls=GroupedOption,
                 heading=group.__doc__,
                 help=f"{field.description}{default}",
@@ -54,11 +55,7 @@ def options_of(model: type[OptionGroup]) -> Callable[[Function], Function]:
 
 def take(model: type[Group], options: dict[str, Any]) -> Group:
     """Remove what `options_of` added for `model` from `options`, and validate it."""
-    return model.take(options, _flag)
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return model.take(options, flag)
 
 
 def _metavar(field: FieldInfo) -> str:

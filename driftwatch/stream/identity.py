@@ -16,6 +16,7 @@ from driftwatch.errors import StorageError
 from driftwatch.features.buffers import column
 from driftwatch.features.categorical import value_hashes
 from driftwatch.options import MonitorOptions
+from driftwatch.phrases import flag
 
 _FIXED_OPTIONS = ("window", "time_column", "by", "seed")
 """Stored windows and samples mean something only while these stay the same."""
@@ -30,13 +31,17 @@ def fixed_options(options: MonitorOptions) -> dict[str, Any]:
 def require_options(folder: Path, stored: Mapping[str, Any], options: MonitorOptions) -> None:
     for name, value in fixed_options(options).items():
         if stored[name] != value:
-            flag = f"--{name.replace('_', '-')}"
-            was = f"without {flag}" if stored[name] is None else f"with {flag} {stored[name]}"
+            was = f"without {flag(name)}" if stored[name] is None else f"with {flag(name)} {stored[name]}"
             raise StorageError(f"the state in {folder} was made {was}. Do the same, or use a new --state folder")
 
 
 def require_reference(copy: Path, data: Any, reference: Reference, options: MonitorOptions) -> None:
     """`reference`, which was prepared from `data`, must be of the same rows and columns as the folder's `copy`."""
+    if not copy.exists():
+        raise StorageError(
+            f"{copy} is missing, so the state beside it cannot be matched with its reference. "
+            "Put it back, or write it there again with 'driftwatch fit' and the monitor's reference and options"
+        )
     stored = load(copy)
     same_shape = (stored.rows, stored.layout.names) == (reference.rows, reference.layout.names)
     if not same_shape or not (_same_sample(stored, reference) or _counts_again(stored, data, options)):

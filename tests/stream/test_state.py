@@ -190,6 +190,16 @@ def test_an_accept_that_failed_is_not_carried_out_later(tmp_path, reference):
     assert all(result.alarm for result in run(reference, iter(pieces(pd.concat(stream), 300)), state=tmp_path))
 
 
+def test_a_lost_copy_of_the_reference_can_be_written_again(tmp_path):
+    data, stream = gaussian(3000, 84, 2), pieces(gaussian(3000, 85, 2), 1500)
+    run(data, iter(stream[:1]), state=tmp_path, window=300)
+    (tmp_path / "reference-copy.driftwatch").unlink()
+    with pytest.raises(StorageError, match="driftwatch fit"):
+        run(data, iter(stream), state=tmp_path, window=300)
+    dw.fit(data, window=300).save(tmp_path / "reference-copy.driftwatch")
+    assert run(data, iter(stream), state=tmp_path, window=300)[0].window.index == 5
+
+
 def test_a_false_start_does_not_bind_the_folder(tmp_path, reference):
     with pytest.raises(DataError):
         run(gaussian(500, 93, 2), tmp_path / "no such file.parquet", state=tmp_path)
