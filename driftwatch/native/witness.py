@@ -56,7 +56,7 @@ class Anchors(NamedTuple):
         if kernel == LAPLACIAN:
             return cls(points * np.float32(scale), np.zeros(points.shape[:2], "f4"), padded, kernel, scale, FLOATS, 1)
         # Rounding adds a twelfth of a step squared to each coordinate's variance. At 2√width steps, kernels lose 2%.
-        if (grid := grids.byte_grid(points)) * detail >= max(_FEWEST_STEPS, 2 * math.sqrt(width)):
+        if detail and (grid := grids.byte_grid(points)) * detail >= max(_FEWEST_STEPS, 2 * math.sqrt(width)):
             return cls(*grids.points_as_bytes(points, grid), padded, kernel, scale, BYTES, grid)
         grid = grids.short_grid(width)
         return cls(*grids.points_as_shorts(points, grid), padded, kernel, scale, SHORTS, grid)

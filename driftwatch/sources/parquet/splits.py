@@ -49,10 +49,11 @@ class ParquetSplit:
             decoding = footer.decoding(self.groups[0])
             # Without a buffer, Arrow reads each column of a row group whole. A request to S3 is worth a larger one.
             buffer = max(2**16, 2**26 // max(len(footer.leaves), 16)) if self.file.store else 2**14
-            reader = _reader(stack.enter_context(self.file.open()), footer, decoding, buffer)
+            source = stack.enter_context(self.file.open())
+            reader = _reader(source, footer, decoding, buffer)
             needed, narrowed = projection(reader.schema_arrow, selection)
             if selection.last_pass and self.file.on_disk:
-                reader = self._in_bulk(stack, footer, decoding, _paths(needed)) or reader
+                reader = self._in_bulk(stack, source, footer, decoding, _paths(needed)) or reader
             texts = [index for index, leaf in enumerate(needed) if not pa.types.is_primitive(leaf.type)]
             batches = (
                 _checked(make_plain(batch, narrowed, self.reading), texts)
@@ -67,7 +68,7 @@ class ParquetSplit:
                 raise EOFError(f"its footer promises {self.rows} rows where there are {rows}")
 
     def _in_bulk(
-        self, stack: contextlib.ExitStack, footer: Footer, decoding: Decoding, paths: Sequence[str]
+        self, stack: contextlib.ExitStack, source: Any, footer: Footer, decoding: Decoding, paths: Sequence[str]
     ) -> pq.ParquetFile | None:
         """A reader of large columns that copies them less often: it holds them whole, or bypasses the page cache."""
         largest = max(self.groups, key=lambda group: footer.metadata.row_group(group).total_byte_size)
@@ -75,7 +76,7 @@ class ParquetSplit:
         uncached = stack.enter_context(direct.open_direct(self.file.location, pieces))
         if 0 < sum(map(len, pieces)) <= _MOST_HELD and _TURNS.acquire(blocking=False):
             stack.callback(_TURNS.release)
-            return _reader(uncached or stack.enter_context(self.file.open()), footer, decoding, 0)
+            return _reader(uncached or source, footer, decoding, 0)
         return _reader(uncached, footer, decoding, direct.READ_SIZE) if uncached else None
 
 
