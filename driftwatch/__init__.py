@@ -8,33 +8,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from driftwatch import stats as stats
-    from driftwatch.batch.compare import compare as compare
-    from driftwatch.batch.explain import explain as explain
-    from driftwatch.batch.fit import fit as fit
-    from driftwatch.batch.fit import inspect as inspect
     from driftwatch.detect.reference import Reference as Reference
     from driftwatch.detect.reference import load as load
+    from driftwatch.engine.compare import compare as compare
+    from driftwatch.engine.explain import explain as explain
+    from driftwatch.engine.fit import fit as fit
+    from driftwatch.engine.fit import inspect as inspect
     from driftwatch.errors import DriftwatchError as DriftwatchError
-    from driftwatch.export.prometheus import MetricsCollector as MetricsCollector
+    from driftwatch.monitor.monitor import Monitor as Monitor
+    from driftwatch.outputs.prometheus import MetricsCollector as MetricsCollector
     from driftwatch.results import Result as Result
     from driftwatch.results import WindowResult as WindowResult
     from driftwatch.stats.streaming import BlockMMD as BlockMMD
     from driftwatch.stats.streaming import LinearMMD as LinearMMD
-    from driftwatch.stream.monitor import Monitor as Monitor
 
 _HOMES = {
     "BlockMMD": "stats.streaming",
     "DriftwatchError": "errors",
     "LinearMMD": "stats.streaming",
-    "MetricsCollector": "export.prometheus",
-    "Monitor": "stream.monitor",
+    "MetricsCollector": "outputs.prometheus",
+    "Monitor": "monitor.monitor",
     "Reference": "detect.reference",
     "Result": "results",
     "WindowResult": "results",
-    "compare": "batch.compare",
-    "explain": "batch.explain",
-    "fit": "batch.fit",
-    "inspect": "batch.fit",
+    "compare": "engine.compare",
+    "explain": "engine.explain",
+    "fit": "engine.fit",
+    "inspect": "engine.fit",
     "load": "detect.reference",
 }
 

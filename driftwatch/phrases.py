@@ -9,25 +9,25 @@ _LONGEST_VALUE = 40
 
 
 class Phrase(str):
-    """Text that may quote the data, with a `discreet` wording that does not.
+    """Text that may quote the data, with a `redacted` wording that does not.
 
-    A page that hides values shows only discreet wordings. Every operation on a phrase gives a plain `str`, which has
+    A page that hides values shows only redacted wordings. Every operation on a phrase gives a plain `str`, which has
     none, so text that nobody has vouched for is left out and not leaked.
     """
 
-    discreet: str
+    redacted: str
 
-    def __new__(cls, text: str, discreet: str) -> Self:
+    def __new__(cls, text: str, redacted: str) -> Self:
         phrase = super().__new__(cls, text)
-        phrase.discreet = discreet
+        phrase.redacted = redacted
         return phrase
 
     def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
-        return type(self), (str(self), self.discreet)
+        return type(self), (str(self), self.redacted)
 
     def after(self, lead: str) -> "Phrase":
         """The same behind a `lead` that quotes no value. An empty phrase stays empty."""
-        return self and Phrase(lead + self, lead + self.discreet)
+        return self and Phrase(lead + self, lead + self.redacted)
 
 
 def harmless(text: str) -> Phrase:
@@ -42,11 +42,11 @@ def joined(clauses: Iterable[Phrase]) -> Phrase:
     """One phrase of several, less the empty and the repeated ones.
 
     >>> both = joined([Phrase("median 3 -> 4", "the median moved"), NOTHING, harmless("missing 0% -> 9%")])
-    >>> both, both.discreet
+    >>> both, both.redacted
     ('median 3 -> 4; missing 0% -> 9%', 'the median moved; missing 0% -> 9%')
     """
     told = list(filter(None, clauses))
-    return Phrase("; ".join(dict.fromkeys(told)), "; ".join(dict.fromkeys(clause.discreet for clause in told)))
+    return Phrase("; ".join(dict.fromkeys(told)), "; ".join(dict.fromkeys(clause.redacted for clause in told)))
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -28,7 +28,7 @@ def to_json_value(value: Any, *, stored: bool = False) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, Phrase):
-        return [str(value), value.discreet] if stored else str(value)
+        return [str(value), value.redacted] if stored else str(value)
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, list | tuple):

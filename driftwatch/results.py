@@ -194,12 +194,12 @@ class Result(Record):
 
     def to_html(self, *, hide_values: bool = False) -> str:
         """The report, as one page that needs no network. `hide_values` keeps the data's values out of it."""
-        from driftwatch.export import html
+        from driftwatch.outputs import html
 
         return html.result_page(self, hide_values)
 
     def _repr_html_(self) -> str:
-        from driftwatch.export import html
+        from driftwatch.outputs import html
 
         return html.notebook_view(self)
 
@@ -245,7 +245,7 @@ class _Printed(Record):
     """A record without a report of its own, which shows in a notebook as its command prints it."""
 
     def _repr_html_(self) -> str:
-        from driftwatch.export import html
+        from driftwatch.outputs import html
 
         assert isinstance(self, Inspection | Explanation)
         return html.notebook_text(self)

@@ -19,9 +19,9 @@ import pyarrow as pa
 
 import driftwatch as dw
 from driftwatch.detect import archive
+from driftwatch.monitor import checkpoint, store
+from driftwatch.monitor.watch import Watch
 from driftwatch.options import WatchOptions
-from driftwatch.stream import checkpoint, store
-from driftwatch.stream.watch import Watch
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 ROWS = 80

@@ -20,7 +20,7 @@ def test_a_stored_result_keeps_what_pages_and_the_terminal_need(monitor):
     result = monitor.status.last
     restored = from_json_value(dw.WindowResult, json.loads(json.dumps(to_json_value(result, stored=True))))
     assert restored == result
-    assert restored.columns[0].summary.discreet == "new values (0% -> 100%)"
+    assert restored.columns[0].summary.redacted == "new values (0% -> 100%)"
     assert restored._schema_changes == ["new column extra"]
 
 

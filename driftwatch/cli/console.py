@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from driftwatch.batch.progress import Advance, reporter
-from driftwatch.export.text import printable
+from driftwatch.engine.progress import Advance, reporter
+from driftwatch.outputs.text import printable
 
 _PATIENCE = 0.5
 """Seconds of work before a progress bar appears."""

@@ -14,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from driftwatch.arrow.buffers import from_numpy
 from driftwatch.cli.guards import check_outputs
 from driftwatch.cli.watching import present
-from driftwatch.features.buffers import column, numbers
-from driftwatch.features.windows import MICROSECONDS, event_times
+from driftwatch.encode.buffers import column, numbers
+from driftwatch.encode.windows import MICROSECONDS, event_times
+from driftwatch.monitor.monitor import Monitor
 from driftwatch.options import Address, ListenOptions, ReportOptions
 from driftwatch.results import WindowResult
-from driftwatch.sources.buffers import from_numpy
-from driftwatch.stream.monitor import Monitor
 
 _TIME = "scheduled"
 _NEW_YEAR = date(2013, 1, 1)

@@ -15,12 +15,12 @@ from driftwatch.cli.console import print_json, reporting
 from driftwatch.cli.guards import check_outputs, check_reference, exit_on_signals
 from driftwatch.cli.parameters import GroupedCommand, options_of, take
 from driftwatch.errors import DriftwatchError
-from driftwatch.export.text import printable
 from driftwatch.options import CompareOptions, FitOptions, ListenOptions, ReportOptions, WatchOptions
+from driftwatch.outputs.text import printable
 from driftwatch.phrases import counted
 
 if TYPE_CHECKING:
-    from driftwatch.export.terminal import Terminal
+    from driftwatch.outputs.terminal import Terminal
     from driftwatch.results import WindowResult
 
 _EXIT_STATUS = {"ok": 0, "drift": 1, "too_few_rows": 3}
@@ -103,7 +103,7 @@ def compare(reference: str, current: str, as_json: bool, textfile: Path | None, 
     """
     report, parsed = take(ReportOptions, options), take(CompareOptions, options)
     check_outputs([report.report, textfile], [reference, current])
-    from driftwatch.batch.compare import run_comparison
+    from driftwatch.engine.compare import run_comparison
 
     with reporting():
         result = run_comparison(reference, current, parsed).result
@@ -111,11 +111,11 @@ def compare(reference: str, current: str, as_json: bool, textfile: Path | None, 
         print_json(result.to_dict()) if as_json else _terminal().result(result)
     finally:  # Even if the reader has gone, or the files of an earlier run would go on looking calm.
         if textfile:
-            from driftwatch.export.prometheus import write_textfile
+            from driftwatch.outputs.prometheus import write_textfile
 
             write_textfile(result, name, textfile)
         if report.report:
-            from driftwatch.export.html import result_page, write_page
+            from driftwatch.outputs.html import result_page, write_page
             from driftwatch.sources.storage import without_secrets
 
             sources = [without_secrets(current), without_secrets(reference)]
@@ -134,9 +134,9 @@ def fit(reference: str, output: Path, **options: Any) -> None:
     """
     parsed = take(FitOptions, options)
     check_outputs([output], [reference])
-    from driftwatch.batch.fit import prepare
     from driftwatch.detect.detector import Detector
     from driftwatch.detect.inspection import reference_notes
+    from driftwatch.engine.fit import prepare
 
     with reporting():
         fitted, parsed = prepare(reference, parsed)
@@ -157,7 +157,7 @@ def fit(reference: str, output: Path, **options: Any) -> None:
 @options_of(FitOptions)
 def inspect(reference: str, as_json: bool, **options: Any) -> None:
     """Show what would be tested, and the smallest change that would be flagged."""
-    from driftwatch.batch import fit
+    from driftwatch.engine import fit
 
     with reporting():
         found = fit.inspect(reference, **take(FitOptions, options).given())
@@ -180,7 +180,7 @@ def monitor(reference: str, source: str, as_json: bool, **options: Any) -> None:
     check_outputs([report.report], [reference, source])
     with exit_on_signals(), reporting():
         from driftwatch.cli.watching import present
-        from driftwatch.stream.watch import Watch
+        from driftwatch.monitor.watch import Watch
 
         watch = Watch(reference, source, parsed)
 
@@ -204,7 +204,7 @@ def serve(config: Path) -> None:
 @click.argument("folder", type=_PATH, metavar="DIR")
 def accept(folder: Path) -> None:
     """Make the latest windows of a --state folder its reference, and close the incident."""
-    from driftwatch.stream import checkpoint
+    from driftwatch.monitor import checkpoint
 
     with reporting():
         windows = checkpoint.accept(folder)
@@ -222,7 +222,7 @@ def accept(folder: Path) -> None:
 @options_of(CompareOptions)
 def explain(reference: str, current: str, as_json: bool, **options: Any) -> None:
     """Find the smallest set of columns that tells two data sets apart."""
-    from driftwatch.batch import explain
+    from driftwatch.engine import explain
 
     with reporting():
         found = explain.explain(reference, current, **take(CompareOptions, options).given())
@@ -237,7 +237,7 @@ def history(folder: Path, last: int | None, as_json: bool) -> None:
     """List the stored windows of a --state folder."""
     from contextlib import closing
 
-    from driftwatch.stream.store import Store
+    from driftwatch.monitor.store import Store
 
     terminal = _terminal()
     with closing(Store(folder)) as store:
@@ -250,7 +250,7 @@ def history(folder: Path, last: int | None, as_json: bool) -> None:
 
 
 def _terminal() -> "Terminal":
-    from driftwatch.export.terminal import Terminal
+    from driftwatch.outputs.terminal import Terminal
 
     return Terminal()
 

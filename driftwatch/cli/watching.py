@@ -9,12 +9,12 @@ import click
 
 from driftwatch.cli.console import print_json
 from driftwatch.errors import StorageError
-from driftwatch.export.html import History, monitor_page, write_page
-from driftwatch.export.prometheus import Observable
-from driftwatch.export.terminal import Terminal
-from driftwatch.export.text import printable
 from driftwatch.files import local_path
 from driftwatch.options import ListenOptions, ReportOptions
+from driftwatch.outputs.html import History, monitor_page, write_page
+from driftwatch.outputs.prometheus import Observable
+from driftwatch.outputs.terminal import Terminal
+from driftwatch.outputs.text import printable
 from driftwatch.results import WindowResult
 from driftwatch.service.http import listening
 from driftwatch.service.pages import Shown, StatusPages

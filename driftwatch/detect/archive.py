@@ -15,17 +15,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from driftwatch.encode.categorical import CategoricalEncoder
+from driftwatch.encode.content import TextEncoder, VectorEncoder
+from driftwatch.encode.encoder import PresenceEncoder
+from driftwatch.encode.layout import Counts, Layout
+from driftwatch.encode.numeric import NumericEncoder
+from driftwatch.encode.summary import Summary, Totals
 from driftwatch.errors import StorageError
-from driftwatch.features.categorical import CategoricalEncoder
-from driftwatch.features.content import TextEncoder, VectorEncoder
-from driftwatch.features.encoder import PresenceEncoder
-from driftwatch.features.layout import Counts, Layout
-from driftwatch.features.numeric import NumericEncoder
-from driftwatch.features.summary import Summary, Totals
 from driftwatch.files import local_path, replacing
 from driftwatch.phrases import Phrase
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_UNPACKED_BYTES = 2 * 2**30
 _MOST_MANIFEST_BYTES = 64 * 2**20
 _MANIFEST = "driftwatch.json"
@@ -47,6 +47,8 @@ _RECORDS: dict[str, type] = {
     "totals": Totals,
     "vector": VectorEncoder,
 }
+_RENAMED_FIELDS = {"slots": "bins", "zero_slot": "zero_bin", "discreet": "redacted"}
+"""What version 1 called them."""
 
 
 def is_archive(data: object) -> bool:
@@ -87,7 +89,7 @@ def write_archive(path: Path, content: Mapping[str, Any]) -> None:
             name = next(name for name, kind in _RECORDS.items() if kind is type(value))
             return {name: {field.name: pack(getattr(value, field.name)) for field in dataclasses.fields(value)}}
         if isinstance(value, Phrase):
-            return {"phrase": {"text": value, "discreet": value.discreet}}
+            return {"phrase": {"text": value, "redacted": value.redacted}}
         if isinstance(value, Mapping):
             return {"mapping": {key: pack(item) for key, item in value.items()}}
         return [pack(item) for item in value] if isinstance(value, list | tuple) else value
@@ -154,7 +156,9 @@ def _unpack(value: Any, archive: zipfile.ZipFile, used: set[str]) -> Any:
         used.add(body)
         return (_array_from_bytes if kind == "array" else _plain_table_from_bytes)(_read(archive, body))
     fields = {key: _unpack(item, archive, used) for key, item in body.items()}
-    return fields if kind == "mapping" else _RECORDS[kind](**fields)
+    if kind == "mapping":
+        return fields
+    return _RECORDS[kind](**{_RENAMED_FIELDS.get(key, key): item for key, item in fields.items()})
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from driftwatch.arrays import Flags, Floats
-from driftwatch.detect.bank import Bank
-from driftwatch.detect.families.base import MIN_ROWS, Family, Judgement, Observation, Test
-from driftwatch.detect.families.joint import Joint
-from driftwatch.detect.panel import Panel
+from driftwatch.checks.bank import Bank
+from driftwatch.checks.base import MIN_ROWS, Check, Judgement, Observation, Test
+from driftwatch.checks.joint import Joint
 from driftwatch.detect.reference import Reference
+from driftwatch.detect.suite import Suite
 from driftwatch.detect.window_null import ENOUGH_WINDOWS, FEWEST_WINDOWS
+from driftwatch.encode.layout import Encoded
+from driftwatch.encode.summary import Summary
 from driftwatch.errors import DataError
-from driftwatch.features.layout import Encoded
-from driftwatch.features.summary import Summary
 from driftwatch.options import FitOptions
 from driftwatch.results import JointResult, NullName
 
@@ -29,7 +29,7 @@ class Findings:
     """What each of a detector's tests found. A test whose score is above 1 has found drift."""
 
     tallies: Sequence[Floats]
-    evidence: Floats
+    neg_log_p: Floats
     effect: Floats
     score: Floats
     large_enough: Flags
@@ -58,58 +58,58 @@ class Detector:
         encoded = self.layout.encode(reference.whole.sample, own=True)
         pool = encoded.points()
         self.joint = Joint(bank or Bank.learn(pool, options), pool, options)
-        self.whole = Panel(self.layout, reference.whole, encoded, reference.windows, self.joint)
+        self.whole = Suite(self.layout, reference.whole, encoded, reference.windows, self.joint)
         self.reference_parts: dict[str | None, Summary] = {None: reference.whole}
         self.reference_parts.update(sorted(reference.whole.by_segment(self.layout).items()))
-        self.panels: dict[str | None, Panel] = {None: self.whole, **self._segment_panels()}
+        self.suites: dict[str | None, Suite] = {None: self.whole, **self._segment_suites()}
 
         self.null: NullName = "windows" if lender and lender.null == "windows" else self._choose_null(fewest_windows)
         if self.null == "windows":
             lender = lender if len(reference.windows) < ENOUGH_WINDOWS else None
-            for segment, panel in self.panels.items():
-                panel.calibrate(lender.panels.get(segment, lender.whole) if lender else None)
+            for segment, suite in self.suites.items():
+                suite.calibrate(lender.suites.get(segment, lender.whole) if lender else None)
 
-        self.families = [(segment, family) for segment, panel in self.panels.items() for family in panel.families]
-        self.tests = [replace(test, segment=segment) for segment, family in self.families for test in family.tests]
-        ends = list(itertools.accumulate((len(family.tests) for _, family in self.families), initial=0))
+        self.checks = [(segment, check) for segment, suite in self.suites.items() for check in suite.checks]
+        self.tests = [replace(test, segment=segment) for segment, check in self.checks for test in check.tests]
+        ends = list(itertools.accumulate((len(check.tests) for _, check in self.checks), initial=0))
         self.spans = list(map(slice, ends, ends[1:]))
-        """Where each family's tests stand among all."""
+        """Where each check's tests stand among all."""
         self.shares = (1 - reserve) * self._shares()
         """Each test's share of alpha. They add up to at most 1, so alpha holds for all of them together."""
 
     def measure(self, summary: Summary, encoded: Encoded, draw: int, joint: Floats | None = None) -> list[Floats]:
-        """Every family's tally. `encoded` are all of the summary's rows or its sample; `joint` may be known already."""
+        """Every check's tally. `encoded` are all of the summary's rows or its sample; `joint` may be known already."""
         observations = {None: Observation(summary.totals.counts, encoded, draw)} | {
             value: Observation(part.totals.counts, self.layout.encode(part.sample))
             for value, part in summary.by_segment(self.layout).items()
             if part.rows >= MIN_ROWS
         }
 
-        def tally(segment: str | None, family: Family) -> Floats:
-            if family is self.joint and joint is not None:
+        def tally(segment: str | None, check: Check) -> Floats:
+            if check is self.joint and joint is not None:
                 return joint
-            return family.measure(observations[segment]) if segment in observations else np.zeros_like(family.baseline)
+            return check.measure(observations[segment]) if segment in observations else np.zeros_like(check.baseline)
 
-        return [tally(segment, family) for segment, family in self.families]
+        return [tally(segment, check) for segment, check in self.checks]
 
     def judge(self, tallies: Sequence[Floats], exact_joint_p: float | None = None) -> Findings:
         judgements = [
-            self.panels[segment].judge(family, tally)
-            for (segment, family), tally in zip(self.families, tallies, strict=True)
+            self.suites[segment].judge(check, tally)
+            for (segment, check), tally in zip(self.checks, tallies, strict=True)
         ]
-        evidence = np.concatenate([judgement.evidence for judgement in judgements])
+        neg_log_p = np.concatenate([judgement.neg_log_p for judgement in judgements])
         if exact_joint_p is not None and self.null == "sampling":
-            evidence[self.span_of(self.joint)] = -np.log(exact_joint_p)
+            neg_log_p[self.span_of(self.joint)] = -np.log(exact_joint_p)
         effect = np.concatenate([judgement.effect for judgement in judgements])
         size = np.concatenate([self._size_ratio(judgement) for judgement in judgements])
-        score = np.minimum(evidence / -np.log(self.options.alpha * self.shares), size)
-        return Findings(tallies, evidence, effect, score, size > 1)
+        score = np.minimum(neg_log_p / -np.log(self.options.alpha * self.shares), size)
+        return Findings(tallies, neg_log_p, effect, score, size > 1)
 
-    def score(self, family: Family, tally: Floats, level: Floats | float | None = None) -> Floats:
-        """The scores of one family of the whole panel, at their usual levels or at the given one."""
-        judgement = self.whole.judge(family, tally)
-        level = self.options.alpha * self.shares[self.span_of(family)] if level is None else level
-        return np.asarray(np.minimum(judgement.evidence / -np.log(level), self._size_ratio(judgement)))
+    def score(self, check: Check, tally: Floats, level: Floats | float | None = None) -> Floats:
+        """The scores of one check of the whole suite, at their usual levels or at the given one."""
+        judgement = self.whole.judge(check, tally)
+        level = self.options.alpha * self.shares[self.span_of(check)] if level is None else level
+        return np.asarray(np.minimum(judgement.neg_log_p / -np.log(level), self._size_ratio(judgement)))
 
     def joint_result(
         self, findings: Findings, method: str, size: int | None, exact_p: float | None = None
@@ -127,11 +127,11 @@ class Detector:
             return self.options.window.size
         return float(np.median([window.rows for window in self.reference.windows] or [self.reference.rows]))
 
-    def span_of(self, family: Family) -> slice:
-        return next(span for span, (_, other) in zip(self.spans, self.families, strict=True) if other is family)
+    def span_of(self, check: Check) -> slice:
+        return next(span for span, (_, other) in zip(self.spans, self.checks, strict=True) if other is check)
 
-    def tally_of(self, family: Family, findings: Findings) -> Floats:
-        return next(tally for tally, (_, other) in zip(findings.tallies, self.families, strict=True) if other is family)
+    def tally_of(self, check: Check, findings: Findings) -> Floats:
+        return next(tally for tally, (_, other) in zip(findings.tallies, self.checks, strict=True) if other is check)
 
     @functools.cached_property
     def column_tests(self) -> dict[tuple[str | None, str], list[int]]:
@@ -151,14 +151,14 @@ class Detector:
             return np.full(len(judgement.effect), np.inf)
         return np.where(judgement.exempt, np.inf, judgement.effect / self.options.min_effect)
 
-    def _segment_panels(self) -> dict[str | None, Panel]:
+    def _segment_suites(self) -> dict[str | None, Suite]:
         layout = self.layout
         if layout.by is None:
             return {}
         nothing = Summary.empty(layout)
         windows = [window.by_segment(layout) for window in self.reference.windows]
         return {
-            value: Panel(layout, part, layout.encode(part.sample, own=True), [w.get(value, nothing) for w in windows])
+            value: Suite(layout, part, layout.encode(part.sample, own=True), [w.get(value, nothing) for w in windows])
             for value, part in self.reference_parts.items()
             if value is not None and part.rows >= MIN_ROWS
         }
@@ -176,10 +176,10 @@ class Detector:
         return "sampling" if windows < fewest_windows or self.whole.sampling_null_holds() else "windows"
 
     def _shares(self) -> Floats:
-        segments = len(self.panels) - 1
+        segments = len(self.suites) - 1
         shares = []
-        for segment, family in self.families:
-            panel_share = _SEGMENT_SHARE / segments if segment is not None else 1 - _SEGMENT_SHARE * bool(segments)
-            family_share = family.weight / sum(other.weight for other in self.panels[segment].families)
-            shares.append(np.full(len(family.tests), panel_share * family_share / len(family.tests)))
+        for segment, check in self.checks:
+            suite_share = _SEGMENT_SHARE / segments if segment is not None else 1 - _SEGMENT_SHARE * bool(segments)
+            check_share = check.weight / sum(other.weight for other in self.suites[segment].checks)
+            shares.append(np.full(len(check.tests), suite_share * check_share / len(check.tests)))
         return np.concatenate(shares)

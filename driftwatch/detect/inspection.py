@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Floats
+from driftwatch.arrow.buffers import from_numpy
+from driftwatch.checks.base import Aspect, Check, Observation, means
+from driftwatch.checks.rates import Rates
+from driftwatch.checks.shapes import Shapes
 from driftwatch.detect.detector import Detector
-from driftwatch.detect.families.base import Aspect, Family, Observation, means
-from driftwatch.detect.families.rates import Rates
-from driftwatch.detect.families.shapes import Shapes
 from driftwatch.detect.window_null import ENOUGH_WINDOWS
-from driftwatch.features.buffers import column, numbers
-from driftwatch.features.encoder import PresenceEncoder
-from driftwatch.features.numeric import NumericEncoder
+from driftwatch.encode.buffers import column, numbers
+from driftwatch.encode.encoder import PresenceEncoder
+from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.phrases import harmless, listed
 from driftwatch.results import ColumnSensitivity, Inspection, SkippedColumn, SuspectWindow
-from driftwatch.sources.buffers import from_numpy
 
 _SHIFTS = np.geomspace(0.01, 20, 34)
 """In robust standard deviations."""
@@ -33,20 +33,20 @@ class _Probe:
     def __init__(self, detector: Detector) -> None:
         self._detector, self._layout = detector, detector.layout
         self._sample = detector.reference.whole.sample.slice(0, _SHIFTED_ROWS)
-        self._families = detector.whole.counting_families
+        self._checks = detector.whole.counting_checks
         self.numeric = [encoder for encoder in self._layout.encoders if isinstance(encoder, NumericEncoder)]
 
     def flagged_after_shift(self, shift: float) -> set[str]:
         found: set[str] = set()
-        for family, moved, unmoved in zip(self._families, self._tallies(shift), self._unshifted, strict=True):
+        for check, moved, unmoved in zip(self._checks, self._tallies(shift), self._unshifted, strict=True):
             # Taking the difference cancels the sample's own noise.
-            shares = np.clip(means(family.baseline) + means(moved) - means(unmoved), 0, 1)
-            found |= self._flagged(family, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1))
+            shares = np.clip(means(check.baseline) + means(moved) - means(unmoved), 0, 1)
+            found |= self._flagged(check, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1))
         return found
 
     def flagged_after_spoiling(self, aspect: Aspect, share: float) -> set[str]:
         """The columns that are flagged once this `share` of their values has become missing, or unseen."""
-        rates = next(family for family in self._families if isinstance(family, Rates))
+        rates = next(check for check in self._checks if isinstance(check, Rates))
         shares, chosen = means(rates.baseline), np.array([[test.aspect == aspect] for test in rates.tests])
         return self._flagged(rates, shares + chosen * share * (1 - shares))
 
@@ -59,12 +59,12 @@ class _Probe:
             e.name: numbers(column(self._sample, e.name)).astype(np.float64) + shift * e.scale for e in self.numeric
         }
         encoded = self._layout.encode(pa.table({name: from_numpy(array) for name, array in values.items()}))
-        return [family.measure(Observation(encoded.counts, encoded)) for family in self._families]
+        return [check.measure(Observation(encoded.counts, encoded)) for check in self._checks]
 
-    def _flagged(self, family: Family, shares: Floats) -> set[str]:
-        rows = family.baseline[:, :1] * self._detector.window_rows / self._detector.reference.rows
-        scores = self._detector.score(family, np.hstack([rows, rows * shares]))
-        return {family.tests[i].columns[0] for i in np.flatnonzero(scores > 1)}
+    def _flagged(self, check: Check, shares: Floats) -> set[str]:
+        rows = check.baseline[:, :1] * self._detector.window_rows / self._detector.reference.rows
+        scores = self._detector.score(check, np.hstack([rows, rows * shares]))
+        return {check.tests[i].columns[0] for i in np.flatnonzero(scores > 1)}
 
 
 def blind_columns(detector: Detector) -> list[str]:
@@ -138,7 +138,7 @@ def inspect_detector(detector: Detector) -> Inspection:
         columns=columns,
         pairs=sum(test.segment is None for _, test in detector.pair_tests),
         skipped=[SkippedColumn(e.name, e.reason) for e in layout.encoders if isinstance(e, PresenceEncoder)],
-        segments=[segment for segment in detector.panels if segment is not None],
+        segments=[segment for segment in detector.suites if segment is not None],
         suspect_windows=[
             SuspectWindow(reference.windows[i].label, list(names)) for i, names in sorted(suspects.items()) if names
         ],

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from driftwatch.arrays import Ints
 from driftwatch.detect.archive import read_archive, write_archive
+from driftwatch.encode.buffers import take
+from driftwatch.encode.layout import Counts, Layout
+from driftwatch.encode.sample import capacity_for
+from driftwatch.encode.summary import Summary, Totals
 from driftwatch.errors import StorageError
-from driftwatch.features.buffers import take
-from driftwatch.features.layout import Counts, Layout
-from driftwatch.features.sample import capacity_for
-from driftwatch.features.summary import Summary, Totals
 from driftwatch.options import FitOptions
 from driftwatch.phrases import counted
 from driftwatch.sources.plain import concat
@@ -62,7 +62,7 @@ class Reference:
         features = [row for row, i in enumerate(self.layout.with_features) if i in kept]
 
         def cut(counts: Counts) -> Counts:
-            return Counts(counts.rows, counts.slots[kept], counts.unseen[kept], counts.features[features])
+            return Counts(counts.rows, counts.bins[kept], counts.unseen[kept], counts.features[features])
 
         def restrict(summary: Summary) -> Summary:
             segments = {value: cut(counts) for value, counts in summary.totals.segments.items()}

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.detect.reference import Reference
-from driftwatch.features.buffers import column
-from driftwatch.features.layout import Layout
-from driftwatch.native.bins import MISSING, SLOTS
+from driftwatch.encode.buffers import column
+from driftwatch.encode.layout import Layout
+from driftwatch.native.bins import BINS, MISSING
 from driftwatch.stats.matching import assign
 
 _MOST_COLUMNS = 24
@@ -39,19 +39,19 @@ def find_renames(reference: Reference, sample: pa.Table, changed: Sequence[str],
 
 
 def _distance(reference: Reference, index: int, values: pa.Array) -> float:
-    """The MMD between a column of the reference and some values, in that column's slots and features."""
+    """The MMD between a column of the reference and some values, in that column's bins and features."""
     encoder = reference.layout.encoders[index]
     counts = Layout((encoder,)).encode(pa.record_batch([values], names=[encoder.name])).counts
     before = reference.whole.totals.counts
     # Only rows with a value are compared, or any two sparse columns would look alike.
-    old, new = (np.where(np.arange(SLOTS) == MISSING, 0, slots) for slots in (before.slots[index], counts.slots[0]))
+    old, new = (np.where(np.arange(BINS) == MISSING, 0, bins) for bins in (before.bins[index], counts.bins[0]))
     m, n = old.sum(), new.sum()
     if min(m, n) < _FEWEST_VALUES:
         return 2.0
     kernel, old, new = encoder.kernel(), old / m, new / n
     squared = (new - old) @ kernel @ (new - old) - (1 - old @ kernel @ old) * (1 / n + 1 / m)
     squared += (n / counts.rows - m / before.rows) ** 2
-    # Hashed slots make any two sets of rare categories look alike.
+    # Hashed bins make any two sets of rare categories look alike.
     squared += max(counts.unseen[0] / n - before.unseen[index] / m, 0) ** 2
     if len(counts.features):  # And sizes alone make any two embeddings look alike.
         usual = before.features[reference.layout.with_features.index(index)] / m

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwatch.arrays import Floats
-from driftwatch.detect.blame import blame, blame_within
+from driftwatch.checks.base import MIN_ROWS, Aspect, Test, means
+from driftwatch.checks.pairs import Pairs
+from driftwatch.checks.rates import Rates
+from driftwatch.detect.attribution import attribute, attribute_within
 from driftwatch.detect.detector import Detector, Findings
-from driftwatch.detect.families.base import MIN_ROWS, Aspect, Test, means
-from driftwatch.detect.families.pairs import Pairs
-from driftwatch.detect.families.rates import Rates
 from driftwatch.detect.renames import find_renames
 from driftwatch.detect.words import describe, worth_telling
-from driftwatch.features.buffers import column, storages
-from driftwatch.features.encoder import PresenceEncoder
-from driftwatch.features.summary import Summary
+from driftwatch.encode.buffers import column, storages
+from driftwatch.encode.encoder import PresenceEncoder
+from driftwatch.encode.summary import Summary
 from driftwatch.native.bins import MISSING
 from driftwatch.phrases import NOTHING, Phrase, harmless, joined, quoted
 from driftwatch.results import (
@@ -53,14 +53,14 @@ class Verdict:
     def lost(self) -> list[str]:
         """The reference's columns that the current data does not have at all."""
         counts, there = self.detector.reference.whole.totals.counts, set(self.summary.sample.column_names)
-        expected = (1 - counts.slots[:, MISSING] / counts.rows) * self.summary.rows
-        empty = self.summary.totals.counts.slots[:, MISSING] == self.summary.rows
+        expected = (1 - counts.bins[:, MISSING] / counts.rows) * self.summary.rows
+        empty = self.summary.totals.counts.bins[:, MISSING] == self.summary.rows
         candidates = np.flatnonzero(empty & (expected >= _EXPECTED_VALUES))
         return [name for name in (self.detector.layout.names[i] for i in candidates) if name not in there]
 
     @functools.cached_property
     def cause(self) -> list[str]:
-        found = blame(self.detector, self.findings.score > 1, self.findings.score, self.findings.effect)
+        found = attribute(self.detector, self.findings.score > 1, self.findings.score, self.findings.effect)
         return list(dict.fromkeys([*self.lost, *sorted(found, key=self._is_bystander)]))
 
     def _is_bystander(self, name: str) -> bool:
@@ -92,7 +92,7 @@ class Verdict:
                 skipped.append(SkippedColumn(name, encoder.reason, score > 1, words))
             elif encoder.kind:
                 tests = detector.column_tests[None, name]
-                p_value = _p_value(self.findings.evidence[tests].max() - np.log(len(tests)))
+                p_value = _p_value(self.findings.neg_log_p[tests].max() - np.log(len(tests)))
                 effect = float(self.findings.effect[tests].max())
                 columns.append(ColumnResult(name, encoder.kind, effect, p_value, score, score > 1, words or _NO_CHANGE))
         skipped += [SkippedColumn(name, "it is not in the reference", False, remarks.get(name, "")) for name in new]
@@ -175,36 +175,36 @@ class Verdict:
     @functools.cached_property
     def _shares(self) -> dict[str | None, dict[str, dict[Aspect, tuple[float, float]]]]:
         return {
-            segment: watched_shares(family, tally)
-            for (segment, family), tally in zip(self.detector.families, self.findings.tallies, strict=True)
-            if isinstance(family, Rates)
+            segment: watched_shares(check, tally)
+            for (segment, check), tally in zip(self.detector.checks, self.findings.tallies, strict=True)
+            if isinstance(check, Rates)
         }
 
     def _pairs(self, segment: str | None = None) -> list[PairResult]:
         findings, found = self.findings, []
-        for (where, family), span, tally in zip(
-            self.detector.families, self.detector.spans, findings.tallies, strict=True
+        for (where, check), span, tally in zip(
+            self.detector.checks, self.detector.spans, findings.tallies, strict=True
         ):
-            if where == segment and isinstance(family, Pairs):
-                before, now, scores = family.strength(family.baseline), family.strength(tally), findings.score[span]
-                effects, evidence = findings.effect[span].tolist(), findings.evidence[span].tolist()
+            if where == segment and isinstance(check, Pairs):
+                before, now, scores = check.strength(check.baseline), check.strength(tally), findings.score[span]
+                effects, neg_log_p = findings.effect[span].tolist(), findings.neg_log_p[span].tolist()
                 for i in np.argsort(-scores, kind="stable").tolist():
-                    first, second = family.tests[i].columns
+                    first, second = check.tests[i].columns
                     words = f"dependence {before[i]:.2f} -> {now[i]:.2f}"
                     if scores[i] > 1 and abs(now[i] - before[i]) < effects[i]:
                         words += ", of another form"
-                    p_value, drift = _p_value(evidence[i]), bool(scores[i] > 1)
+                    p_value, drift = _p_value(neg_log_p[i]), bool(scores[i] > 1)
                     found.append(PairResult((first, second), effects[i], p_value, drift, harmless(words)))
         return found
 
     def _segments(self) -> list[SegmentResult]:
         findings, found = self.findings, []
-        for value in {**self.detector.panels, **self._parts}:
+        for value in {**self.detector.suites, **self._parts}:
             if value is None:
                 continue
             rows = self._parts[value].rows if value in self._parts else 0
-            cause = blame_within(self.detector, value, findings.score > 1, findings.score, findings.effect)
-            judged = value in self.detector.panels and rows >= MIN_ROWS
+            cause = attribute_within(self.detector, value, findings.score > 1, findings.score, findings.effect)
+            judged = value in self.detector.suites and rows >= MIN_ROWS
             status: Status = "drift" if cause else "ok" if judged else "too_few_rows"
             found.append(
                 SegmentResult(value, rows, status, cause, self._segment_words(value, cause[0]) if cause else "")
@@ -241,5 +241,5 @@ def watched_shares(rates: Rates, tally: Floats) -> dict[str, dict[Aspect, tuple[
     return shares
 
 
-def _p_value(evidence: float) -> float:
-    return float(np.exp(-min(max(evidence, 0), 690)))
+def _p_value(neg_log_p: float) -> float:
+    return float(np.exp(-min(max(neg_log_p, 0), 690)))

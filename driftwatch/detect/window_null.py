@@ -31,7 +31,7 @@ class Tail:
     def of(cls, scores: Floats, left_out: Flags | bool = False) -> "Tail":
         return cls(-np.sort(-np.where(left_out, -1, scores), axis=1))
 
-    def evidence(self, scores: Floats) -> Floats:
+    def neg_log_p(self, scores: Floats) -> Floats:
         """-log of the chance that an ordinary window reaches scores[test, ...]."""
         windows = np.count_nonzero(self.scores >= 0, axis=1)[:, None]
         top = max(4, self.scores.shape[1] // 5)
@@ -45,7 +45,7 @@ class Tail:
 
 @dataclass(frozen=True, eq=False)
 class Variation:
-    """How the tests of one family vary from window to window."""
+    """How the tests of one check vary from window to window."""
 
     centre: Floats
     precision: Floats | None
@@ -72,12 +72,12 @@ class Variation:
             _centre(points, np.maximum(weights, _NO_WEIGHT)), None, tail, tail, np.zeros(weights.shape, np.bool_)
         )
 
-    def evidence(self, point: Floats, weight: Floats) -> Floats:
+    def neg_log_p(self, point: Floats, weight: Floats) -> Floats:
         """Against one new window. A small window is allowed more noise; a large one is not allowed less."""
         gap = point - self.centre
         scaled = gap if self.precision is None else (self.precision @ gap[:, :, None])[:, :, 0]
         score = np.sqrt(np.maximum(weight * np.einsum("tr,tr->t", gap, scaled), 0))
-        return self.tail.evidence(score[:, None])[:, 0]
+        return self.tail.neg_log_p(score[:, None])[:, 0]
 
 
 def _centre(points: Floats, weights: Floats) -> Floats:
@@ -105,7 +105,7 @@ def _wild_windows(points: Floats, weights: Floats, ratio: float) -> Flags:
     suspects = _largest(weights * np.square(gaps).sum(axis=2), most)
     scores = _held_out_scores(gaps, np.where(suspects, _NO_WEIGHT, weights), weights)
     tail = Tail.of(scores, _largest(scores, most))
-    far = (tail.evidence(scores) > -np.log(_WILD_P_VALUE)) & (scores > ratio * tail.scores[:, :1])
+    far = (tail.neg_log_p(scores) > -np.log(_WILD_P_VALUE)) & (scores > ratio * tail.scores[:, :1])
     return np.asarray(far & _largest(scores, most))
 
 

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Array, Floats, Ints
-from driftwatch.detect.families.base import Aspect
-from driftwatch.features.buffers import column, numbers, strings, value_counts
-from driftwatch.features.categorical import CategoricalEncoder, hash_texts
-from driftwatch.features.content import ContentEncoder
-from driftwatch.features.encoder import Encoder
-from driftwatch.features.numeric import NumericEncoder
-from driftwatch.features.summary import Summary
-from driftwatch.native.bins import VALUE_SLOTS
+from driftwatch.checks.base import Aspect
+from driftwatch.encode.buffers import column, numbers, strings, value_counts
+from driftwatch.encode.categorical import CategoricalEncoder, hash_texts
+from driftwatch.encode.content import ContentEncoder
+from driftwatch.encode.encoder import Encoder
+from driftwatch.encode.numeric import NumericEncoder
+from driftwatch.encode.summary import Summary
+from driftwatch.native.bins import VALUE_BINS
 from driftwatch.phrases import NOTHING, Phrase, harmless, joined, listed, number, numbers_apart, quoted, share_change
 
 _TEXT_ROWS = 4096
@@ -77,30 +77,34 @@ def describe_counts(
     before, clause = column(reference.sample, encoder.name), NOTHING
     rates = describe(encoder, shares, [aspect for aspect in aspects if aspect != "shape"], before, before.slice(0, 0))
     old, new = (
-        counts[:VALUE_SLOTS] / max(counts[:VALUE_SLOTS].sum(), 1)
-        for counts in (reference.totals.counts.slots[index], histogram)
+        counts[:VALUE_BINS] / max(counts[:VALUE_BINS].sum(), 1)
+        for counts in (reference.totals.counts.bins[index], histogram)
     )
     if "shape" in aspects and isinstance(encoder, NumericEncoder):
-        median = _slot_words(encoder, int(np.searchsorted(new.cumsum(), 0.5)))
+        median = _bin_words(encoder, int(np.searchsorted(new.cumsum(), 0.5)))
         clause = Phrase(f"median {number(encoder.centre)} -> {median}", "the median moved")
     elif "shape" in aspects and isinstance(encoder, CategoricalEncoder):
-        slot, values = int(np.argmax(np.abs(new - old))), list(value_counts(before))
+        bin_index, values = int(np.argmax(np.abs(new - old))), list(value_counts(before))
         names = dict(zip(encoder.ranks(hash_texts(*values)).tolist(), map(quoted, values), strict=True))
-        change = share_change(old[slot], new[slot])
-        if slot < encoder.named:
-            clause = Phrase(f"{names[slot]} {change}", f"one value {change}")
+        change = share_change(old[bin_index], new[bin_index])
+        if bin_index < encoder.named:
+            clause = Phrase(f"{names[bin_index]} {change}", f"one value {change}")
         else:
             clause = harmless(f"other values {change}")
     return joined([clause, rates]) or harmless("its sizes differ")
 
 
-def _slot_words(encoder: NumericEncoder, slot: int) -> str:
+def _bin_words(encoder: NumericEncoder, bin_index: int) -> str:
     edges = encoder.centre + encoder.scale * encoder.edges.astype(np.float64)
-    if slot >= len(edges):
+    if bin_index >= len(edges):
         return f"over {number(edges[-1])}"
-    if slot == 0:
+    if bin_index == 0:
         return f"under {number(edges[0])}"
-    return "0" if slot == encoder.zero_slot else f"between {number(edges[slot - 1])} and {number(edges[slot])}"
+    return (
+        "0"
+        if bin_index == encoder.zero_bin
+        else f"between {number(edges[bin_index - 1])} and {number(edges[bin_index])}"
+    )
 
 
 def _share(encoder: Encoder, aspect: Aspect, change: str, now: pa.Array) -> Phrase:
@@ -222,11 +226,11 @@ def _movers(before: Mapping[str, int], now: Mapping[str, int]) -> Phrase:
     old_total, new_total = sum(before.values()), sum(now.values())
     old, new = (np.array([counts.get(value, 0) for value in values]) for counts in (before, now))
     rise = new / new_total - old / old_total
-    if len(values) > VALUE_SLOTS:
+    if len(values) > VALUE_BINS:
         chance = np.sqrt((old + new) / (old_total * new_total)) * math.sqrt(2 * math.log(len(values)))
         rise[np.abs(rise) < chance + 3 / min(old_total, new_total)] = 0
     if not rise.any():
-        return harmless("no one value stands out") if len(values) > VALUE_SLOTS else NOTHING
+        return harmless("no one value stands out") if len(values) > VALUE_BINS else NOTHING
     movers = [i for i in (int(rise.argmax()), int(rise.argmin())) if rise[i]][: 1 if len(values) == 2 else 2]
     changes = {values[i]: share_change(old[i] / old_total, new[i] / new_total) for i in movers}
     named = ", ".join(f"{quoted(value)} {change}" for value, change in changes.items())

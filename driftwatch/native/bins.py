@@ -1,4 +1,4 @@
-"""Numbers to slots, and slots to histograms."""
+"""Numbers to bins, and bins to histograms."""
 
 import numpy as np
 
@@ -19,10 +19,10 @@ from driftwatch.native.vectors import (
     store,
 )
 
-VALUE_SLOTS = 64
-"""A column's ordinary values fall into this many slots. Two more follow them."""
-INVALID, MISSING = VALUE_SLOTS, VALUE_SLOTS + 1
-SLOTS = VALUE_SLOTS + 2
+VALUE_BINS = 64
+"""A column's ordinary values fall into this many bins. Two more follow them."""
+INVALID, MISSING = VALUE_BINS, VALUE_BINS + 1
+BINS = VALUE_BINS + 2
 
 CLIP = 4.0
 """Coordinates stop at this many robust standard deviations, so that no outlier sways the joint test."""
@@ -33,18 +33,18 @@ _PIECE = 512
 
 def search_table(edges: Singles) -> Singles:
     """Up to 63 ascending edges, laid out for `bin_numbers`: table[i, g] is edge i of group g, in 8 groups of 8."""
-    padded = np.full(VALUE_SLOTS, np.inf, np.float32)
+    padded = np.full(VALUE_BINS, np.inf, np.float32)
     padded[: len(edges)] = edges
     return np.ascontiguousarray(padded.reshape(8, 8).T)
 
 
 @compiled(*[(reads(real), f8, f8, f8, reads(f4, 2), writes(u1), writes(f4)) for real in (f4, f8)])
 def bin_numbers(
-    values: Array, centre: float, scale: float, missing_at: float, table: Singles, slots: Codes, coordinates: Singles
+    values: Array, centre: float, scale: float, missing_at: float, table: Singles, bins: Codes, coordinates: Singles
 ) -> None:
-    """Standardise `values` in double precision, then write each one's slot and its clipped coordinate.
+    """Standardise `values` in double precision, then write each one's bin and its clipped coordinate.
 
-    A value's slot is the number of edges below it. What single precision cannot hold is INVALID. NaN is MISSING, with
+    A value's bin is the number of edges below it. What single precision cannot hold is INVALID. NaN is MISSING, with
     the coordinate `missing_at`. Both outputs must have room for the length rounded up to whole vectors.
     """
     inverse, low, high = 1 / scale, splat(-CLIP), splat(CLIP)
@@ -77,38 +77,38 @@ def bin_numbers(
                 store(found, at, if_nan(z, missing, if_greater(absolute(z), splat(_LARGEST), invalid, load(found, at))))
                 store(coordinates, start + at, if_nan(z, splat(missing_at), load(coordinates, start + at)))
         for at in range(0, size, LANES):
-            store_bytes(slots, start + at, load(found, at))
+            store_bytes(bins, start + at, load(found, at))
 
 
 @compiled((reads(u1, 2), i8, writes(i8, 2)))
-def count_slots(slots: Codes, rows: int, counts: Ints) -> None:
-    """Add the first `rows` of slots[column, row] to counts[column, slot]."""
+def count_bins(bins: Codes, rows: int, counts: Ints) -> None:
+    """Add the first `rows` of bins[column, row] to counts[column, bin]."""
     # An increment costs the same whatever it counts, so many rows are counted two at a time.
-    half = rows // 2 if rows > 2 * SLOTS**2 else 0
-    pairs, tally = np.empty(half, np.uint16), np.empty(SLOTS * SLOTS if half else 0, np.uint32)
-    for column in range(len(slots)):
-        line, total = slots[column], counts[column]
-        for slot in line[2 * half : rows]:
-            total[slot] += 1
+    half = rows // 2 if rows > 2 * BINS**2 else 0
+    pairs, tally = np.empty(half, np.uint16), np.empty(BINS * BINS if half else 0, np.uint32)
+    for column in range(len(bins)):
+        line, total = bins[column], counts[column]
+        for bin_index in line[2 * half : rows]:
+            total[bin_index] += 1
         if not half:
             continue
         tally[:], later = 0, line[half:]
         for row in range(half):
-            pairs[row] = line[row] * SLOTS + later[row]
+            pairs[row] = line[row] * BINS + later[row]
         for row in range(half):
             tally[pairs[row]] += 1
-        for first in range(SLOTS):
-            seconds, with_first = tally[first * SLOTS :], 0
-            for second in range(SLOTS):
+        for first in range(BINS):
+            seconds, with_first = tally[first * BINS :], 0
+            for second in range(BINS):
                 total[second] += seconds[second]
                 with_first += seconds[second]
             total[first] += with_first
 
 
 @compiled((reads(u1), reads(f4, 2), writes(f4, 2)))
-def place_slots(slots: Codes, places: Singles, coordinates: Singles) -> None:
-    """Write coordinates[axis, row] = places[axis, slots[row]]."""
+def place_bins(bins: Codes, places: Singles, coordinates: Singles) -> None:
+    """Write coordinates[axis, row] = places[axis, bins[row]]."""
     for axis in range(len(places)):
         place, line = places[axis], coordinates[axis]
-        for row in range(len(slots)):
-            line[row] = place[slots[row]]
+        for row in range(len(bins)):
+            line[row] = place[bins[row]]

@@ -1,54 +1,54 @@
-"""How pairs of columns depend on each other, from the two-way table of their slots."""
+"""How pairs of columns depend on each other, from the two-way table of their bins."""
 
 import math
 
 import numpy as np
 
 from driftwatch.arrays import Codes, Floats, Ints
-from driftwatch.native.bins import SLOTS, VALUE_SLOTS
+from driftwatch.native.bins import BINS, VALUE_BINS
 from driftwatch.native.compiler import compiled, f8, helper, i8, reads, u1, writes
 
 WAVES = 3
-"""A column's features are cos(kπu) for k up to this, with u the mid-rank of its slot."""
+"""A column's features are cos(kπu) for k up to this, with u the mid-rank of its bin."""
 MOMENTS = WAVES * WAVES
 
 
 @helper
 def _rank_features(counts: Floats, total: float, features: Floats, slopes: Floats) -> None:
-    """Write the centred features[wave, slot], and their derivatives by the rank."""
+    """Write the centred features[wave, bin], and their derivatives by the rank."""
     below = 0.0
-    for slot in range(VALUE_SLOTS):
-        angle = math.pi * (below + counts[slot] / 2) / total
-        below += counts[slot]
+    for bin_index in range(VALUE_BINS):
+        angle = math.pi * (below + counts[bin_index] / 2) / total
+        below += counts[bin_index]
         cos, sin = turn_cos, turn_sin = math.cos(angle), math.sin(angle)
         for k in range(WAVES):
-            features[k, slot], slopes[k, slot] = cos, -(k + 1) * math.pi * sin
+            features[k, bin_index], slopes[k, bin_index] = cos, -(k + 1) * math.pi * sin
             cos, sin = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
     for k in range(WAVES):
         mean = 0.0
-        for slot in range(VALUE_SLOTS):
-            mean += counts[slot] * features[k, slot]
-        for slot in range(VALUE_SLOTS):
-            features[k, slot] -= mean / total
+        for bin_index in range(VALUE_BINS):
+            mean += counts[bin_index] * features[k, bin_index]
+        for bin_index in range(VALUE_BINS):
+            features[k, bin_index] -= mean / total
 
 
 @helper
 def _rank_influence(slopes: Floats, partner: Floats, own_step: int, partner_step: int, out: Floats) -> None:
-    """Write how one more row in each slot moves the moments by raising the ranks of the slots above it."""
+    """Write how one more row in each bin moves the moments by raising the ranks of the bins above it."""
     for own in range(WAVES):
         for other in range(WAVES):
             above = 0.0
-            for slot in range(VALUE_SLOTS - 1, -1, -1):
-                term = slopes[own, slot] * partner[other, slot]
-                out[slot, own * own_step + other * partner_step] = above + term / 2
+            for bin_index in range(VALUE_BINS - 1, -1, -1):
+                term = slopes[own, bin_index] * partner[other, bin_index]
+                out[bin_index, own * own_step + other * partner_step] = above + term / 2
                 above += term
 
 
 @helper
 def _add_covariance(table: Floats, total: float, features: Floats, influence: Floats, covariance: Floats) -> None:
     cell, mean = np.zeros(MOMENTS), np.zeros(MOMENTS)
-    for a in range(VALUE_SLOTS):
-        for b in range(VALUE_SLOTS):
+    for a in range(VALUE_BINS):
+        for b in range(VALUE_BINS):
             if table[a, b]:
                 share = table[a, b] / total
                 for m in range(MOMENTS):
@@ -64,27 +64,27 @@ def _add_covariance(table: Floats, total: float, features: Floats, influence: Fl
 
 
 @compiled((reads(u1, 2), i8, reads(i8, 2), writes(f8, 2), writes(f8, 3)), reorder_sums=True)
-def cross_moments(slots: Codes, rows: int, pairs: Ints, moments: Floats, covariances: Floats) -> None:
-    """For each pair of columns of slots[column, row], over the rows where both have a value:
+def cross_moments(bins: Codes, rows: int, pairs: Ints, moments: Floats, covariances: Floats) -> None:
+    """For each pair of columns of bins[column, row], over the rows where both have a value:
 
     moments[pair] gets their number n, then n times the cross-covariance of the two columns' features. Unless it is
     empty, the zeroed covariances[pair] gets the covariance of one row's influence on that cross-covariance, which
     over n is its sampling covariance. The influence includes the row's effect on the ranks of the others.
     """
-    table, margins = np.zeros((SLOTS, SLOTS)), np.zeros((2, VALUE_SLOTS))
-    features, slopes = np.zeros((2, WAVES, VALUE_SLOTS)), np.zeros((2, WAVES, VALUE_SLOTS))
-    partner, influence = np.zeros((2, WAVES, VALUE_SLOTS)), np.zeros((2, VALUE_SLOTS, MOMENTS))
+    table, margins = np.zeros((BINS, BINS)), np.zeros((2, VALUE_BINS))
+    features, slopes = np.zeros((2, WAVES, VALUE_BINS)), np.zeros((2, WAVES, VALUE_BINS))
+    partner, influence = np.zeros((2, WAVES, VALUE_BINS)), np.zeros((2, VALUE_BINS, MOMENTS))
     for pair in range(len(pairs)):
-        first, second, total = slots[pairs[pair, 0]], slots[pairs[pair, 1]], 0.0
+        first, second, total = bins[pairs[pair, 0]], bins[pairs[pair, 1]], 0.0
         table.fill(0)
         margins.fill(0)
         partner.fill(0)
         moments[pair].fill(0)
         for row in range(rows):
             table[first[row], second[row]] += 1
-        for a in range(VALUE_SLOTS):
+        for a in range(VALUE_BINS):
             line = 0.0
-            for b in range(VALUE_SLOTS):
+            for b in range(VALUE_BINS):
                 line += table[a, b]
                 margins[1, b] += table[a, b]
             margins[0, a], total = line, total + line
@@ -92,18 +92,18 @@ def cross_moments(slots: Codes, rows: int, pairs: Ints, moments: Floats, covaria
             continue
         for side in range(2):
             _rank_features(margins[side], total, features[side], slopes[side])
-        # partner[side, wave, slot] sums the other column's feature over that slot's rows, divided by all rows.
-        for a in range(VALUE_SLOTS):
+        # partner[side, wave, bin] sums the other column's feature over that bin's rows, divided by all rows.
+        for a in range(VALUE_BINS):
             for k in range(WAVES):
                 line, own = 0.0, features[0, k, a] / total
-                for b in range(VALUE_SLOTS):
+                for b in range(VALUE_BINS):
                     line += table[a, b] * features[1, k, b]
                     partner[1, k, b] += table[a, b] * own
                 partner[0, k, a] = line / total
         moments[pair, 0] = total
         for m in range(MOMENTS):
             line = 0.0
-            for a in range(VALUE_SLOTS):
+            for a in range(VALUE_BINS):
                 line += features[0, m // WAVES, a] * partner[0, m % WAVES, a]
             moments[pair, 1 + m] = total * line
         if len(covariances):

@@ -15,9 +15,9 @@ from urllib.parse import unquote
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from driftwatch.errors import DriftwatchError
-from driftwatch.export.prometheus import MetricsCollector, Observable
-from driftwatch.export.text import printable
 from driftwatch.options import Address
+from driftwatch.outputs.prometheus import MetricsCollector, Observable
+from driftwatch.outputs.text import printable
 
 Page = Callable[[str], str | None]
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from driftwatch.export.html import History, MonitorView, monitor_page, overview_page
-from driftwatch.export.prometheus import Observable
-from driftwatch.export.text import label
+from driftwatch.outputs.html import History, MonitorView, monitor_page, overview_page
+from driftwatch.outputs.prometheus import Observable
+from driftwatch.outputs.text import label
 
 
 @dataclass(frozen=True)

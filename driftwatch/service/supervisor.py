@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from driftwatch.batch.progress import Advance, reporter
+from driftwatch.engine.progress import Advance, reporter
 from driftwatch.errors import DriftwatchError
-from driftwatch.export.html import History
-from driftwatch.export.prometheus import Observable
+from driftwatch.outputs.html import History
+from driftwatch.outputs.prometheus import Observable
 from driftwatch.records import to_json_value
 from driftwatch.results import MonitorStatus, WindowResult
 from driftwatch.service.config import MonitorConfig, load_config
@@ -59,7 +59,7 @@ def serve(config: Path) -> None:
 
 
 def _supervise(config: MonitorConfig, redact: Redact) -> "Supervised":
-    from driftwatch.stream.watch import Watch  # Late, so that a mistake in the file is reported without loading Numba.
+    from driftwatch.monitor.watch import Watch  # Late, so that a mistake in the file is reported without loading Numba.
 
     start = partial(Watch, config.reference, config.source, config.options, config.kafka)
     return Supervised(start, resumable=config.options.state is not None and config.source != "-", redact=redact)

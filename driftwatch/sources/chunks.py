@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from driftwatch.arrow.casts import CODED, VECTOR
 from driftwatch.sources.base import Chunk
-from driftwatch.sources.casts import CODED, VECTOR
 from driftwatch.sources.headings import leaves
 from driftwatch.sources.plain import concat_batch, leaf_array
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Array
+from driftwatch.arrow.buffers import from_numpy
+from driftwatch.arrow.casts import as_text, plain_array
 from driftwatch.errors import DataError
-from driftwatch.sources.buffers import from_numpy
-from driftwatch.sources.casts import as_text, plain_array
 from driftwatch.sources.headings import MAX_COLUMNS
 
 _MISFIT = (pa.ArrowException, TypeError, ValueError, OverflowError)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from driftwatch.arrow.casts import SIMPLE_TYPES
 from driftwatch.errors import DataError
 from driftwatch.sources.base import Selection, name_key
-from driftwatch.sources.casts import SIMPLE_TYPES
 
 MAX_COLUMNS = 100_000
 MAX_NESTING = 32

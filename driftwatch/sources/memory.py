@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from driftwatch.arrow.buffers import batch_of
 from driftwatch.errors import DataError, StorageError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection, Split
-from driftwatch.sources.buffers import batch_of
 from driftwatch.sources.chunks import (
     CHUNK_BYTES,
     CHUNK_ROWS,

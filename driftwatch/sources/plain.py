@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from driftwatch.arrow.buffers import batch_of
+from driftwatch.arrow.casts import CODED, TIME, as_text, plain_array
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Selection, name_key
-from driftwatch.sources.buffers import batch_of
-from driftwatch.sources.casts import CODED, TIME, as_text, plain_array
 from driftwatch.sources.headings import Leaf, SchemaKey, projection
 
 _NUMBERS = {pa.int64(), pa.float32(), pa.float64()}

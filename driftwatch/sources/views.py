@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from driftwatch.arrays import Ints
+from driftwatch.arrow.buffers import batch_of, constant, from_numpy
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection, Split
-from driftwatch.sources.buffers import batch_of, constant, from_numpy
 from driftwatch.sources.filters import Filter
 from driftwatch.sources.headings import Finder, index_of
 from driftwatch.sources.names import HiveKeys

@@ -11,9 +11,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from driftwatch.batch.progress import reporter
 from driftwatch.cli import console, demo
 from driftwatch.cli.main import commands
+from driftwatch.engine.progress import reporter
 from tests.support import command, eventually, running, sales, write
 
 
@@ -150,7 +150,7 @@ def test_no_failure_looks_like_drift(monkeypatch, error, code, message):
     def fail(*given):
         raise error
 
-    monkeypatch.setattr("driftwatch.batch.compare.run_comparison", fail)
+    monkeypatch.setattr("driftwatch.engine.compare.run_comparison", fail)
     done = driftwatch("compare before.parquet same.parquet")
     assert done.exit_code == code
     assert message in done.stderr

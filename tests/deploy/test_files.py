@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from driftwatch.export.prometheus import MetricsCollector
+from driftwatch.outputs.prometheus import MetricsCollector
 from driftwatch.service.config import load_config
 from tests.deploy.servers import ROOT, shipped
 from tests.support import program

@@ -1,17 +1,17 @@
-"""Each family's p-values under the sampling null, by simulation."""
+"""Each check's p-values under the sampling null, by simulation."""
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import driftwatch as dw
-from driftwatch.detect.bank import Bank
-from driftwatch.detect.families.base import Observation
-from driftwatch.detect.families.joint import Joint
-from driftwatch.detect.families.pairs import Pairs
-from driftwatch.detect.families.rates import Rates
-from driftwatch.detect.families.shapes import Shapes
-from driftwatch.features.layout import Layout
+from driftwatch.checks.bank import Bank
+from driftwatch.checks.base import Observation
+from driftwatch.checks.joint import Joint
+from driftwatch.checks.pairs import Pairs
+from driftwatch.checks.rates import Rates
+from driftwatch.checks.shapes import Shapes
+from driftwatch.encode.layout import Layout
 from driftwatch.options import FitOptions
 from tests.support import gaussian, sales
 
@@ -46,12 +46,12 @@ def test_column_and_pair_tests_keep_their_level_far_into_the_tail(reference_rows
     for _ in range(references):
         table = awkward(rng, reference_rows)
         layout = Layout.learn(table, reference_rows, FitOptions())
-        families = [kind(layout, observe(layout, table, own=True)) for kind in found]
+        checks = [kind(layout, observe(layout, table, own=True)) for kind in found]
         for _ in range(400 // references):
             observation = observe(layout, awkward(rng, rows))
-            for family in families:
-                evidence = family.judge(family.measure(observation), family.baseline).evidence
-                found[type(family)] += zip(family.tests, np.exp(-evidence), strict=True)
+            for check in checks:
+                neg_log_p = check.judge(check.measure(observation), check.baseline).neg_log_p
+                found[type(check)] += zip(check.tests, np.exp(-neg_log_p), strict=True)
     for kind, outcomes in found.items():
         p = np.array([p_value for _, p_value in outcomes])
         ordinary = np.array([set(test.columns) <= {"noisy", "heavy", "even", "zipf"} for test, _ in outcomes])

@@ -43,7 +43,7 @@ CHANGES = [
 ]
 
 
-DISCREET = {
+REDACTED = {
     "median 100 -> 110 (x1.1)": "the median moved (x1.1)",
     "median 40.7 -> 40.7001": "the median moved",
     "middle 80%: 37.2 to 62.8 -> 32.08 to 67.92": "the spread changed",
@@ -66,7 +66,7 @@ def test_compare_and_monitor_say_what_changed(before, now, words):
     reference = dw.fit({"x": before}, window=ROWS, workers=1)
     for result in dw.compare(reference, {"x": now}, workers=1), *dw.Monitor(reference).update({"x": now}):
         assert (result.cause, result.columns[0].summary) == (["x"], words)
-        assert result.columns[0].summary.discreet == DISCREET.get(words, words)
+        assert result.columns[0].summary.redacted == REDACTED.get(words, words)
 
 
 def test_among_many_values_none_is_named_for_moving_by_chance():
@@ -78,4 +78,4 @@ def test_a_clock_that_is_tested_is_described_in_dates():
     hours = np.datetime64("2024-01-01", "us") + np.arange(ROWS) * np.timedelta64(1, "h")
     result = dw.compare({"at": hours}, {"at": hours[: ROWS // 2]}, numeric=["at"])
     assert result.columns[0].summary == "median 2024-02-11T16:00:00 -> 2024-01-21T20:00:00"
-    assert result.columns[0].summary.discreet == "the median moved"
+    assert result.columns[0].summary.redacted == "the median moved"

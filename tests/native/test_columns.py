@@ -2,8 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from driftwatch.arrow.buffers import string_buffers
 from driftwatch.native import bins, dependence, hashing
-from driftwatch.sources.buffers import string_buffers
 from tests import naive
 
 TEXTS = ["", "a", "Hello, wide world!", "naïve café 42", "東京へ行く", "  tabs\tand\nlines ", "🙂 ok"]
@@ -12,31 +12,31 @@ TEXTS = ["", "a", "Hello, wide world!", "naïve café 42", "東京へ行く", " 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("edge_count", [0, 1, 20, 63])
 @pytest.mark.parametrize("rows", [0, 3, 1001])
-def test_slots_and_coordinates(dtype, edge_count, rows):
+def test_bins_and_coordinates(dtype, edge_count, rows):
     rng = np.random.default_rng(edge_count)
     edges = np.sort(rng.normal(0, 2, edge_count)).astype(np.float32)
     values = np.concatenate([[np.nan, np.inf, -np.inf, 1e30], rng.normal(10, 6, rows)])[:rows].astype(dtype)
-    slots, coordinates = np.zeros(rows + 64, np.uint8), np.zeros(rows + 64, np.float32)
+    codes, coordinates = np.zeros(rows + 64, np.uint8), np.zeros(rows + 64, np.float32)
 
-    bins.bin_numbers(values, 10.0, 2.0, 0.25, bins.search_table(edges), slots, coordinates)
+    bins.bin_numbers(values, 10.0, 2.0, 0.25, bins.search_table(edges), codes, coordinates)
 
     z = ((values.astype(float) - 10) / 2).astype(np.float32)
     expected = np.select([np.isnan(z), np.isinf(z)], [bins.MISSING, bins.INVALID], (z[:, None] > edges).sum(axis=1))
-    assert slots[:rows].tolist() == expected.tolist()
+    assert codes[:rows].tolist() == expected.tolist()
     assert coordinates[:rows].tolist() == np.where(np.isnan(z), 0.25, z.clip(-4, 4)).tolist()
 
 
 @pytest.mark.parametrize("rows", [0, 1, 500, 777, 9000, 20_001])
-def test_counting_and_placing_slots(rows):
+def test_counting_and_placing_bins(rows):
     rng = np.random.default_rng(rows)
-    slots = rng.integers(0, bins.SLOTS, (3, rows + 23)).astype(np.uint8)
-    counts = np.ones((3, bins.SLOTS), np.int64)
-    bins.count_slots(slots, rows, counts)
-    assert counts.tolist() == [(1 + np.bincount(line[:rows], minlength=bins.SLOTS)).tolist() for line in slots]
+    codes = rng.integers(0, bins.BINS, (3, rows + 23)).astype(np.uint8)
+    counts = np.ones((3, bins.BINS), np.int64)
+    bins.count_bins(codes, rows, counts)
+    assert counts.tolist() == [(1 + np.bincount(line[:rows], minlength=bins.BINS)).tolist() for line in codes]
 
-    places, coordinates = rng.normal(size=(2, bins.SLOTS)).astype(np.float32), np.zeros((2, rows + 23), np.float32)
-    bins.place_slots(slots[0, :rows], places, coordinates)
-    assert coordinates[:, :rows].tolist() == places[:, slots[0, :rows]].tolist()
+    places, coordinates = rng.normal(size=(2, bins.BINS)).astype(np.float32), np.zeros((2, rows + 23), np.float32)
+    bins.place_bins(codes[0, :rows], places, coordinates)
+    assert coordinates[:, :rows].tolist() == places[:, codes[0, :rows]].tolist()
 
 
 def test_hashes_are_the_ones_that_reference_files_hold():
@@ -60,30 +60,30 @@ def test_the_hash_table_finds_what_was_put_in_and_nothing_else():
     assert hashing.probe(np.append(hashes, np.uint64(0)), table, 0).tolist() == [*places, *[-1] * 201]
 
 
-def dependent_slots(rng, rows):
+def dependent_bins(rng, rows):
     first = rng.integers(0, 64, rows)
     second = np.where(rng.random(rows) < 0.6, first // 8, rng.integers(0, 3, rows))
     return np.array([first, second], np.uint8)
 
 
-def moments_of(slots):
+def moments_of(codes):
     moments, covariances = np.zeros((1, 10)), np.zeros((1, 9, 9))
-    dependence.cross_moments(slots, slots.shape[1], np.array([[0, 1]]), moments, covariances)
+    dependence.cross_moments(codes, codes.shape[1], np.array([[0, 1]]), moments, covariances)
     return moments[0], covariances[0]
 
 
 def test_cross_moments_use_the_rows_where_both_have_a_value():
-    slots = dependent_slots(np.random.default_rng(0), 500)
-    slots[0, :40], slots[1, 30:60] = bins.MISSING, bins.INVALID
-    moments, _ = moments_of(slots)
+    codes = dependent_bins(np.random.default_rng(0), 500)
+    codes[0, :40], codes[1, 30:60] = bins.MISSING, bins.INVALID
+    moments, _ = moments_of(codes)
     assert moments[0] == 440
-    assert moments[1:] / 440 == pytest.approx(naive.rank_moments(*slots[:, 60:]))
+    assert moments[1:] / 440 == pytest.approx(naive.rank_moments(*codes[:, 60:]))
     assert not moments_of(np.full((2, 9), bins.MISSING, np.uint8))[0].any()
     assert moments_of(np.full((2, 9), 3, np.uint8))[0] == pytest.approx([9] + [0] * 9)
 
 
 def test_the_influence_covariance_is_the_sampling_covariance():
     rng = np.random.default_rng(1)
-    simulated = 1000 * np.cov([naive.rank_moments(*dependent_slots(rng, 1000)) for _ in range(1500)], rowvar=False)
-    _, predicted = moments_of(dependent_slots(rng, 200_000))
+    simulated = 1000 * np.cov([naive.rank_moments(*dependent_bins(rng, 1000)) for _ in range(1500)], rowvar=False)
+    _, predicted = moments_of(dependent_bins(rng, 200_000))
     assert np.abs(predicted - simulated).max() < 0.12 * simulated.max()

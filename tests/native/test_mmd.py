@@ -53,7 +53,7 @@ def test_linear_statistics(kernel, dtype):
 def test_a_host_without_wide_vectors_gets_the_same_answers(tmp_path):
     """Four lanes, as on Arm. The cache is elsewhere, so that the other tests keep theirs."""
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
-    chosen = "(float32 and 17-33) or (twin and 33-128) or (slots_and_coordinates and float32)"
+    chosen = "(float32 and 17-33) or (twin and 33-128) or (bins_and_coordinates and float32)"
     argv = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", os.path.dirname(__file__), "-k", chosen]  # noqa: PTH120
     done = subprocess.run(argv, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

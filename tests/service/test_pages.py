@@ -9,15 +9,15 @@ from contextvars import copy_context
 
 import pytest
 
-from driftwatch.export.html import History
 from driftwatch.options import Address
+from driftwatch.outputs.html import History
 from driftwatch.results import Incident, WindowSpan
 from driftwatch.service import pages
 from driftwatch.service.http import listening
 from driftwatch.service.pages import Shown, StatusPages
 from driftwatch.service.supervisor import Supervised
-from tests.export.test_html import words
-from tests.export.test_html_history import closed
+from tests.outputs.test_html import words
+from tests.outputs.test_html_history import closed
 from tests.service.fakes import get, monitor, window
 from tests.support import command, eventually, free_port, running, sales, write
 

@@ -5,7 +5,7 @@ from contextvars import copy_context
 
 import pytest
 
-from driftwatch.batch.progress import reporter
+from driftwatch.engine.progress import reporter
 from driftwatch.errors import DataError, StorageError
 from driftwatch.results import Incident, MonitorStatus
 from driftwatch.service import supervisor

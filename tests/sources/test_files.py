@@ -191,7 +191,7 @@ import sys
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Selection
 from driftwatch.sources.datasets import open_dataset
-from driftwatch.sources.casts import as_numbers, as_text
+from driftwatch.arrow.casts import as_numbers, as_text
 from driftwatch.sources.plain import concat
 with open_dataset(sys.argv[1], ReadOptions(), "k = 1 and n > 3 and s = 'a' and t > 2020-01-01") as dataset:
     table = concat([chunk.batch for split in dataset.splits for chunk in split.read(Selection())])

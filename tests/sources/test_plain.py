@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from driftwatch.arrow.casts import CODED, TIME, VECTOR, as_numbers, as_text
 from driftwatch.errors import DataError
 from driftwatch.sources.base import Selection
-from driftwatch.sources.casts import CODED, TIME, VECTOR, as_numbers, as_text
 from driftwatch.sources.plain import concat, make_plain
 from tests.sources.consumers import READING
 

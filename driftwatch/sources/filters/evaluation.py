@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Ints
+from driftwatch.arrow.buffers import constant, from_numpy, raw_values, scalar
+from driftwatch.arrow.casts import CODED, TIME, VECTOR, as_numbers, as_text, is_number, without_nan
 from driftwatch.errors import OptionError
 from driftwatch.options import ReadOptions
-from driftwatch.sources.buffers import constant, from_numpy, raw_values, scalar
-from driftwatch.sources.casts import CODED, TIME, VECTOR, as_numbers, as_text, is_number, without_nan
 from driftwatch.sources.filters.syntax import Comparison, Condition, Junction, Missing, Value, parse
 from driftwatch.sources.headings import index_of
 from driftwatch.sources.names import HiveKeys

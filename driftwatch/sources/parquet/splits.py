@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from driftwatch.arrow.casts import CODED
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection
-from driftwatch.sources.casts import CODED
 from driftwatch.sources.chunks import SPLIT_CHUNKS, coalesce, numbered
 from driftwatch.sources.filters import Filter
 from driftwatch.sources.headings import Leaf, index_of, projection

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from driftwatch.sources.buffers import from_numpy, from_strings
-from driftwatch.sources.casts import TIME
+from driftwatch.arrow.buffers import from_numpy, from_strings
+from driftwatch.arrow.casts import TIME
 from driftwatch.sources.filters import Bounds
 
 _TIME_UNITS = {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags
+from driftwatch.arrow.buffers import from_numpy, from_strings, not_null, null_where, raw_values
+from driftwatch.arrow.casts import try_cast
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Selection, name_key
-from driftwatch.sources.buffers import from_numpy, from_strings, not_null, null_where, raw_values
-from driftwatch.sources.casts import try_cast
 from driftwatch.sources.text.dates import looks_like_date
 from driftwatch.sources.text.numerals import (
     Numerals,

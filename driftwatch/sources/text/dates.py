@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags, Ints
-from driftwatch.sources.buffers import booleans, from_strings, not_null, null, raw_values
+from driftwatch.arrow.buffers import booleans, from_strings, not_null, null, raw_values
 
 _MONTHS: tuple[str, ...] = ("january", "february", "march", "april", "may", "june")
 _MONTHS += ("july", "august", "september", "october", "november", "december")

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from driftwatch.arrays import Flags
+from driftwatch.arrow.buffers import batch_of
+from driftwatch.arrow.casts import contiguous
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import name_key
-from driftwatch.sources.buffers import batch_of
-from driftwatch.sources.casts import contiguous
 from driftwatch.sources.text.decoding import UNDECODABLE
 from driftwatch.sources.text.dialect import Dialect
 from driftwatch.sources.text.records import Records, field_counts, find_records

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from driftwatch.arrow.buffers import from_numpy
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Rejection, Selection
-from driftwatch.sources.buffers import from_numpy
 from driftwatch.sources.plain import make_plain
 from driftwatch.sources.text.columns import Habit, Typer
 from driftwatch.sources.text.dialect import Dialect

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.json
 
 from driftwatch.arrays import Ints
+from driftwatch.arrow.buffers import batch_of
+from driftwatch.arrow.casts import plain_array
 from driftwatch.errors import DataError
 from driftwatch.sources.base import Selection, name_key
-from driftwatch.sources.buffers import batch_of
-from driftwatch.sources.casts import plain_array
 from driftwatch.sources.headings import MAX_NESTING
 from driftwatch.sources.text.objects import as_strings, load_object, to_columns
 from driftwatch.sources.text.problems import MAX_TEXT_COLUMNS, too_many_columns

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
+from driftwatch.arrow.buffers import batch_of
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Rejection, Selection
-from driftwatch.sources.buffers import batch_of
 from driftwatch.sources.text.finishing import Finished, Finisher
 from driftwatch.sources.text.jsonblocks import JsonParser
 from driftwatch.sources.text.problems import MAX_LINE_BYTES

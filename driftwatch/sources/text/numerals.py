@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags
-from driftwatch.sources.buffers import from_numpy, matches, raw_values, string_buffers
-from driftwatch.sources.casts import try_cast
+from driftwatch.arrow.buffers import from_numpy, matches, raw_values, string_buffers
+from driftwatch.arrow.casts import try_cast
 
 _UNIT = "(?:[$€£¥₹₩₽%]|R\\$|US\\$|USD|EUR|GBP|CHF|JPY|kr\\.?|zł)"
 _GAP = "[ \xa0\u202f\u2009]"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from driftwatch.sources.buffers import from_numpy, from_strings
+from driftwatch.arrow.buffers import from_numpy, from_strings
 from driftwatch.sources.text.problems import MAX_TEXT_COLUMNS, too_many_columns
 
 _DECODER = json.JSONDecoder(strict=False)

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags
+from driftwatch.arrow.buffers import booleans, from_strings, matches, null_where
 from driftwatch.options import ReadOptions
-from driftwatch.sources.buffers import booleans, from_strings, matches, null_where
 
 _MISSING = ["", "N/A", "n/a", "N/a", "#N/A", "#NA", "<NA>", "NULL", "null", "Null", "(null)", "<null>", "\\N"]
 _MISSING += ["NaN", "nan", "NAN", "-nan", "-NaN", "NaT", "#NV", "#NULL!"]

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Array, Flags, Ints
+from driftwatch.arrow.buffers import from_numpy, matches, not_null, null_where, raw_values
+from driftwatch.arrow.casts import TIME, contiguous, is_number, try_cast
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
-from driftwatch.sources.buffers import from_numpy, matches, not_null, null_where, raw_values
-from driftwatch.sources.casts import TIME, contiguous, is_number, try_cast
 from driftwatch.sources.text.dates import Interpretation, calendar_micros, interpretations
 from driftwatch.sources.text.problems import STRAY_SHARE, AmbiguityError, shown
 

@@ -1,0 +1,54 @@
+"""Whether a text or vector column is about what it used to be about: an MMD between mean feature vectors."""
+
+import numpy as np
+import pyarrow as pa
+
+from driftwatch.arrays import Floats
+from driftwatch.checks.base import Check, Judgement, Observation, Test, means, root, sizes, spectrum
+from driftwatch.encode.buffers import column
+from driftwatch.encode.content import ContentEncoder
+from driftwatch.encode.encoder import FEATURES
+from driftwatch.encode.layout import Layout
+from driftwatch.native.bins import VALUE_BINS
+from driftwatch.stats.moments import spectrum_log_tail
+
+_SPECTRUM_ROWS = 4096
+
+
+class Contents(Check):
+    """Features have length 1, so a mean alone tells its own sampling variance; the reference tells how it is spread."""
+
+    weight = 0.2
+
+    def __init__(self, layout: Layout, reference: Observation, sample: pa.Table) -> None:
+        self._columns = layout.with_features
+        self.tests = [Test("content", (layout.names[i],)) for i in self._columns]
+        self.baseline = self.measure(reference)
+        covariances = []
+        for encoder in layout.encoders:
+            if isinstance(encoder, ContentEncoder):
+                features = encoder.features(column(sample, encoder.name).slice(0, _SPECTRUM_ROWS))[1]
+                covariance = np.cov(features, rowvar=False) if len(features) > 1 else np.zeros((FEATURES, FEATURES))
+                covariance[0, 0] += 1e-6  # A column of equal values gets the widest null there is: one direction.
+                covariances.append(covariance / np.trace(covariance))
+        _, self._c2, self._c4 = spectrum(np.array(covariances))
+
+    def measure(self, observation: Observation) -> Floats:
+        rows = observation.counts.bins[self._columns, :VALUE_BINS].sum(axis=1)
+        return np.column_stack([rows, observation.counts.features])
+
+    def judge(self, tally: Floats, baseline: Floats) -> Judgement:
+        n, m, now, before = sizes(tally), sizes(baseline), means(tally), means(baseline)
+        distance = np.square(now - before).sum(axis=1)
+        pooled = (tally[:, 1:] + baseline[:, 1:]) / (n + m)[:, None]
+        spread = np.maximum(1 - np.square(pooled).sum(axis=1), 1e-4) * (1 + 1 / (n + m))
+        neg_log_p = -spectrum_log_tail(distance / (spread * (1 / n + 1 / m)), 1, self._c2, self._c4)
+        bias = sum(
+            (1 - np.square(mean).sum(axis=1)) / np.maximum(rows - 1, 1) for mean, rows in ((now, n), (before, m))
+        )
+        usable = (n > 1) & (m > 1)
+        return Judgement(np.where(usable, neg_log_p, 0), np.where(usable, root(distance - bias), 0))
+
+    def position(self, tally: Floats, typical: Floats) -> Floats:
+        spread = np.maximum(1 - np.square(means(self.baseline)).sum(axis=1), 1e-4)
+        return np.asarray(means(tally) * np.sqrt(typical * FEATURES / spread)[:, None])

@@ -1,0 +1,168 @@
+"""The test on whole rows: the B-test or the linear-time test, with a skew-corrected Gaussian null."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from driftwatch.arrays import Floats, Ints, Singles
+from driftwatch.checks.bank import Bank
+from driftwatch.checks.base import Check, Judgement, Observation, Test
+from driftwatch.options import FitOptions
+from driftwatch.results import JointResult
+from driftwatch.stats.blocks import Blocks
+from driftwatch.stats.moments import skewed_log_tail
+from driftwatch.stats.permutation import permutation_p_values
+
+FEWEST_ROWS_FOR_BLOCKS = 128
+_PERMUTED_ROWS = 256
+_BLOCK_SIZE = 64
+_NARROWER_AT = math.log(0.01)
+"""A narrower bandwidth is reported in place of the widest only if it is significant at this level."""
+
+
+def joint_tally(rows: float, statistics: Floats, variances: Floats, third_moments: Floats, reused: float = 0) -> Floats:
+    """The tally of statistics[block, level], given one block's null moments at each level.
+
+    It holds the current rows, the blocks, and the rows drawn from the reused side; then for each level the sums of
+    the statistics, of their squares, of their null variances and of their null third moments.
+    """
+    blocks = len(statistics)
+    sums = statistics.sum(axis=0), np.square(statistics).sum(axis=0), blocks * variances, blocks * third_moments
+    return np.concatenate([[rows, blocks, reused], *sums])[None]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The joint statistic at one bandwidth. `log_p` allows for all the bandwidths that were tried."""
+
+    rows: int
+    blocks: int
+    bandwidth: float
+    mmd2: float
+    stderr: float
+    z: float
+    log_p: float
+
+    def result(self, method: str, block_size: int | None, drift: bool) -> JointResult:
+        low, effect, high = (math.sqrt(max(self.mmd2 + k * self.stderr, 0)) for k in (-1.96, 0, 1.96))
+        return JointResult(
+            method=method,
+            block_size=block_size,
+            blocks=self.blocks,
+            rows=self.rows,
+            bandwidth=self.bandwidth,
+            mmd2=self.mmd2,
+            stderr=self.stderr,
+            z=self.z,
+            p_value=max(math.exp(self.log_p), 1e-300),
+            effect=effect,
+            interval=(low, high),
+            drift=drift,
+        )
+
+
+class Joint(Check):
+    """Shuffled observed rows meet blocks drawn from the reference's sample, which is reused as often as needed."""
+
+    weight = 0.1
+    wild_ratio = 16.0  # Its position is a squared distance, and weather sways it most.
+
+    def __init__(self, bank: Bank, pool: Singles, options: FitOptions) -> None:
+        self.bank, self.pool, self._options = bank, pool, options
+        self.tests = [Test("joint", ())]
+        self.baseline = np.zeros((1, 3 + 4 * len(bank)))
+
+    def blocks_for(self, rows: int) -> Blocks:
+        """How `rows` observed rows are cut."""
+        if self._options.method == "linear":
+            return Blocks(2, linear=True)
+        fewer = min(rows, len(self.pool))
+        return Blocks(max(2, min(self._options.block_size or min(_BLOCK_SIZE, fewer // 4), fewer)))
+
+    def measure(self, observation: Observation) -> Floats:
+        points = observation.encoded.points()
+        return self.against_pool(points, len(points), observation.draw)
+
+    def against_pool(self, points: Singles, rows: int, draw: int) -> Floats:
+        """The tally of as many blocks as `rows` rows fill, going round a side again if it has fewer."""
+        blocks, rng = self.blocks_for(len(points)), np.random.default_rng([self._options.seed, draw])
+        count = rows // blocks.size if len(points) >= blocks.size else 0
+        x, y = (side.take(_deal(len(side), count, blocks.size, rng), axis=0) for side in (self.pool, points))
+        statistics = blocks.statistics(x, y, self.bank.kernel, len(self.bank))
+        variances, thirds = np.array([blocks.null_moments(constants) for constants in self.bank.constants]).T
+        if rows > len(points):  # It is the observed side that is reused, which the tally has no place for.
+            variances = variances + count * self._reuse(len(points), len(y))[0]
+        return joint_tally(min(len(y), len(points)), statistics, variances, thirds, reused=len(x))
+
+    def by_permutation(self, points: Singles) -> tuple[Floats, float]:
+        """For too few rows for blocks: the tally of the quadratic statistic, and its exact p-value."""
+        x, y = self.pool[:_PERMUTED_ROWS], points[:_PERMUTED_ROWS]
+        shuffles = int(min(4 / (self._options.alpha * self.weight), 20_000))
+        rng = np.random.default_rng(self._options.seed)
+        mmd2, p_value = permutation_p_values(self.bank.grams(np.concatenate([x, y])), len(x), shuffles, rng)
+        moments = [(c.variance(len(x), len(y)), c.third_moment(len(x), len(y))) for c in self.bank.constants]
+        return joint_tally(len(y), mmd2[None], *np.array(moments).T), p_value
+
+    def estimate(self, tally: Floats) -> Estimate | None:
+        """What a tally says, or None if it has no block."""
+        rows, blocks, reused = tally[0, :3]
+        if not blocks:
+            return None
+        sums, squares, variances, thirds = tally[0, 3:].reshape(4, -1)
+        shared_variance, shared_third = (moment[: len(sums)] for moment in self._reuse(len(self.pool), reused))
+        mmd2, null_variance = sums / blocks, variances / blocks**2 + shared_variance
+        z = mmd2 / np.sqrt(null_variance)
+        log_p = skewed_log_tail(z, (thirds / blocks**3 + shared_third) / null_variance**1.5)
+        best = int(np.argmin(log_p))
+        overall = _log_any(float(log_p[best]), len(log_p))
+        level = best if overall < _NARROWER_AT else 0
+
+        # Away from the null, the error of a reused sample is of first order too, and no block averages it away.
+        first_order = 4 * max(mmd2[level], 0) * math.sqrt(shared_variance[level] / 2)
+        spread = (squares[level] - sums[level] * mmd2[level]) / (blocks * (blocks - 1)) if blocks > 1 else 0
+        stderr = math.sqrt(max(spread + shared_variance[level] + first_order, null_variance[level]))
+        bandwidth = self.bank.bandwidth(level)
+        return Estimate(int(rows), int(blocks), bandwidth, float(mmd2[level]), stderr, float(z[level]), overall)
+
+    @staticmethod
+    def widest(tally: Floats) -> Floats:
+        """A tally cut down to its first bandwidth, in which form it adds up with that of any other bank."""
+        return np.concatenate([tally[0, :3], tally[0, 3:].reshape(4, -1)[:, 0]])[None]
+
+    def judge(self, tally: Floats, baseline: Floats) -> Judgement:
+        estimate = self.estimate(tally)
+        if estimate is None:
+            return Judgement(np.zeros(1), np.zeros(1))
+        return Judgement(np.array([-estimate.log_p]), np.array([math.sqrt(max(estimate.mmd2, 0))]))
+
+    def position(self, tally: Floats, typical: Floats) -> Floats:
+        blocks = self.blocks_for(int(typical[0]))
+        noise = blocks.null_moments(self.bank.constants[0])[0] * blocks.size / typical[0]
+        return np.array([[tally[0, 3] / max(tally[0, 1], 1) / math.sqrt(noise)]])
+
+    def _reuse(self, pool: int, drawn: float) -> tuple[Floats, Floats]:
+        """The variance and third moment that all blocks share when more rows are `drawn` than a `pool` holds."""
+        overlap = max(0, 1 - pool / max(drawn, 1))
+        c2, c3 = np.array([(constants.c2, constants.c3) for constants in self.bank.constants]).T
+        return overlap * 2 * c2 / (pool * (pool - 1)), overlap**2 * 8 * c3 / pool**3
+
+
+def studentised_variances(statistics: Floats) -> Floats:
+    """Null variances for statistics[block, level] from their own spread, widened so that z has the tail of t."""
+    blocks, variances = len(statistics), np.maximum(statistics.var(axis=0, ddof=1), 1e-16)
+    t = np.clip(np.abs(statistics.mean(axis=0)) * np.sqrt(blocks / variances), 0.1, 6)
+    return np.asarray(variances * np.square(t / special.ndtri(special.stdtr(blocks - 1, -t))))
+
+
+def _deal(rows: int, blocks: int, size: int, rng: np.random.Generator) -> Ints:
+    """Row numbers for `blocks` blocks. No row comes again before all have come, nor twice in one block."""
+    each = max(rows // size, 1) * size
+    rounds = [rng.choice(rows, min(each, left), replace=False) for left in range(blocks * size, 0, -each)]
+    return np.concatenate([np.zeros(0, np.int64), *rounds])
+
+
+def _log_any(log_p: float, tries: int) -> float:
+    """Šidák's correction, in logarithms."""
+    return log_p + math.log(tries) if log_p < -30 else math.log(1 - (-math.expm1(log_p)) ** tries)

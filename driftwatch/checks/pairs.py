@@ -1,0 +1,80 @@
+"""Whether two columns depend on each other as they did. This is what sees a broken join, where no column changes.
+
+The squared norm of the cross-covariance of two columns' rank features is an HSIC. The test is on its change.
+"""
+
+import numpy as np
+
+from driftwatch.arrays import Codes, Floats, Ints
+from driftwatch.checks.base import Check, Judgement, Observation, Test, means, root, sizes, spectrum
+from driftwatch.encode.layout import Layout
+from driftwatch.native.bins import BINS, VALUE_BINS
+from driftwatch.native.dependence import MOMENTS, WAVES, cross_moments
+from driftwatch.stats.moments import spectrum_log_tail
+
+_ALL_PAIRS_UP_TO = 12
+"""With more columns than this, each one keeps only its most dependent partners."""
+_PARTNERS = 2
+_CHOOSING_ROWS = 1024
+_PSEUDO_ROWS = 2
+"""Two rare flags that meet once are no Gaussian event, so every variance gets this many rows' worth added."""
+
+
+class Pairs(Check):
+    """Ranks are taken within the observed rows, so a column that merely shifts leaves its pairs alone."""
+
+    weight = 0.2
+    wild_ratio = 4.0  # Real tables switch between a few forms of dependence, and all of those are ordinary.
+
+    def __init__(self, layout: Layout, reference: Observation) -> None:
+        varied = [i for i in layout.tested if np.count_nonzero(reference.counts.bins[i, :VALUE_BINS]) > 1]
+        bins, rows = reference.encoded.bins, reference.encoded.counts.rows
+        if len(varied) <= _ALL_PAIRS_UP_TO:
+            chosen = np.column_stack(np.triu_indices(len(varied), 1))
+        else:
+            # The winners among many pairs owe something to luck, so other rows must set their baseline.
+            spent = min(_CHOOSING_ROWS, rows // 4)
+            chosen = _most_dependent(bins[varied, :spent])
+            bins, rows = np.ascontiguousarray(bins[:, spent:]), rows - spent
+        self._pairs = np.ascontiguousarray(np.array(varied, np.int64)[chosen])
+        self.tests = [Test("pair", (layout.names[a], layout.names[b])) for a, b in self._pairs]
+        self.baseline = np.empty((len(chosen), 1 + MOMENTS))
+        self._covariances = np.zeros((len(chosen), MOMENTS, MOMENTS))
+        cross_moments(bins, rows, self._pairs, self.baseline, self._covariances)
+
+    def measure(self, observation: Observation) -> Floats:
+        tally, encoded = np.empty_like(self.baseline), observation.encoded
+        cross_moments(encoded.bins, encoded.counts.rows, self._pairs, tally, self._covariances[:0])
+        return tally
+
+    def judge(self, tally: Floats, baseline: Floats) -> Judgement:
+        n, m = sizes(tally), sizes(baseline)
+        noise = 1 / n + 1 / m
+        distance = np.square(means(tally) - means(baseline)).sum(axis=1)
+        c1, c2, c4 = spectrum(self._covariances + (_PSEUDO_ROWS * noise)[:, None, None] * np.eye(MOMENTS))
+        neg_log_p = -spectrum_log_tail(distance / noise, c1, c2, c4)
+        usable = (n > 1) & (m > 1)
+        return Judgement(np.where(usable, neg_log_p, 0), np.where(usable, root(distance - c1 * noise) / WAVES, 0))
+
+    def position(self, tally: Floats, typical: Floats) -> Floats:
+        return np.asarray(2 * means(tally) * np.sqrt(typical)[:, None])
+
+    @staticmethod
+    def strength(tally: Floats) -> Floats:
+        """The dependence of each pair, from 0 for none to 1 for two continuous columns in lockstep."""
+        return np.minimum(root(np.square(means(tally)).sum(axis=1) * 4 / WAVES - WAVES / sizes(tally)), 1)
+
+
+def _most_dependent(bins: Codes) -> Ints:
+    """For each column of bins[column, row], its best partners, by one product of all columns' rank features."""
+    columns, rows = bins.shape
+    counts = np.array([np.bincount(line, minlength=BINS) for line in bins])
+    ranks = (counts.cumsum(axis=1) - counts / 2) / max(rows, 1)
+    waves = np.cos(np.pi * np.arange(1, 3)[:, None, None] * ranks).astype(np.float32)
+    features = np.take_along_axis(waves, bins[None].astype(np.int64), axis=2).reshape(2 * columns, rows)
+    features -= features.sum(axis=1, keepdims=True) / max(rows, 1)
+    strength = np.square(features @ features.T).reshape(2, columns, 2, columns).sum(axis=(0, 2))
+    np.fill_diagonal(strength, -1)
+    partners = np.argpartition(-strength, _PARTNERS, axis=1)[:, :_PARTNERS]
+    pairs = np.column_stack([np.repeat(np.arange(columns), _PARTNERS), partners.ravel()])
+    return np.unique(np.sort(pairs, axis=1), axis=0)

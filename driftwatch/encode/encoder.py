@@ -1,0 +1,69 @@
+"""What every kind of column is turned into: a bin for each row, and coordinates for the joint test."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from driftwatch.arrays import Codes, Floats, Singles
+from driftwatch.encode.buffers import present
+from driftwatch.native.bins import BINS, MISSING, VALUE_BINS
+from driftwatch.results import Kind
+
+FEATURES = 256
+"""The length of the feature vector whose mean stands for a text or vector column."""
+MISSING_DISTANCE = 1.5
+"""How far a missing value lies from a present one, on the coordinate that says which it is."""
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What an encoder counts besides bins."""
+
+    unseen: int = 0
+    feature_sums: Floats | None = None
+
+
+NO_EXTRAS = Extras()
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Learned from the reference's sample, and fixed from then on. Its fields are what a reference file stores."""
+
+    name: str
+    kind: ClassVar[Kind | None] = None
+
+    @property
+    def width(self) -> int:
+        """The number of coordinates."""
+        return 0
+
+    def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
+        """Fill bins[row] and coordinates[axis, row], which are padded. `own` rows are the reference's."""
+        raise NotImplementedError
+
+    def validate(self) -> None:
+        """Raise a ValueError if stored fields would make `encode` leave its arrays."""
+
+    def kernel(self) -> Floats:
+        """The kernel over all bins, in which an invalid or a missing value is like no other."""
+        kernel = np.eye(BINS)
+        kernel[:VALUE_BINS, :VALUE_BINS] = self.bin_kernel()
+        return kernel
+
+    def bin_kernel(self) -> Floats:
+        """How alike the value bins are: the kernel of the column's MMD."""
+        return np.eye(VALUE_BINS)
+
+
+@dataclass(frozen=True, eq=False)
+class PresenceEncoder(Encoder):
+    """For a skipped column, of which only the missing share is watched."""
+
+    reason: str
+
+    def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
+        bins[: len(array)] = np.where(present(array), 0, MISSING)
+        return NO_EXTRAS

@@ -1,0 +1,174 @@
+"""Guessing each column's kind from the reference's sample, and learning its encoder."""
+
+import functools
+import re
+import zlib
+
+import numpy as np
+import pyarrow as pa
+
+from driftwatch.arrays import Array, Ints
+from driftwatch.arrow.buffers import matches, not_null, string_buffers
+from driftwatch.encode.buffers import column, list_bounds, numbers, present, storage, strings
+from driftwatch.encode.categorical import CategoricalEncoder, value_hashes
+from driftwatch.encode.clocks import (
+    Calendar,
+    counter_reason,
+    identifier_reason,
+    named_as_calendar_field,
+    named_as_code,
+)
+from driftwatch.encode.content import TextEncoder, VectorEncoder
+from driftwatch.encode.encoder import Encoder, PresenceEncoder
+from driftwatch.encode.numeric import NumericEncoder
+from driftwatch.errors import OptionError
+from driftwatch.options import FitOptions
+from driftwatch.phrases import quoted
+from driftwatch.sources.headings import Finder
+from driftwatch.sources.text.dates import looks_like_date
+
+_FEWEST_PERIODS, _FEW_VALUES, _INSPECTED_ROWS = 6, 20, 2048
+_NUMERAL = r"^ *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *$"
+_CODE = r"^(0\d+|\+\d{7,}|\d{19,})$"
+"""Digits that no number would be written as: 007, a telephone number, or more than 64 bits."""
+_MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
+
+
+class Learner:
+    """Learns encoders from a uniform `sample` of the reference's `total_rows`."""
+
+    def __init__(self, sample: pa.Table, total_rows: int, options: FitOptions) -> None:
+        self._sample, self._total_rows, self._options = sample, total_rows, options
+        self._calendar: Calendar | None = None
+        self._periods: Ints | None = None
+        if options.time_column:
+            times = numbers(column(sample, options.time_column)).astype(np.float64)
+            self._calendar = Calendar(times)
+            periods = (np.nan_to_num(times) // (options.window.size * 1e6)).astype(np.int64)
+            if options.window.unit == "seconds" and len(np.unique(periods)) >= _FEWEST_PERIODS:
+                self._periods = periods
+
+    def guess(self, name: str) -> Encoder:
+        """The encoder for the kind that the user gave, or else for the one that the values suggest."""
+        array, options = column(self._sample, name), self._options
+        if kind := self._told.get(name):
+            return self._learn_as_told(name, kind, array)
+        if name == options.by:
+            return self.learn(name, "categorical")
+        if not present(array).any():
+            return PresenceEncoder(name, "it has no values in the reference")
+        match storage(array.type):
+            case "time":
+                return PresenceEncoder(name, "it is a clock")
+            case "list":
+                return self.learn(name, "vector")
+            case "number":
+                return self._guess_for_numbers(name, array)
+            case _:
+                return self._guess_for_labels(name, array)
+
+    def learn(self, name: str, kind: str) -> Encoder:
+        array = column(self._sample, name)
+        rng = np.random.default_rng([self._options.seed, zlib.crc32(name.encode())])
+        if kind == "numeric":
+            return NumericEncoder.learn(name, numbers(array))
+        if kind == "categorical":
+            return CategoricalEncoder.learn(name, array, self._total_rows / max(len(array), 1), self._periods, rng)
+        if kind == "text":
+            return TextEncoder.learn(name, array, rng)
+        lengths = np.diff(list_bounds(array))[not_null(array)] if storage(array.type) == "list" else np.zeros(1, int)
+        length = int(np.median(lengths)) if len(lengths) else 0
+        if length == 0 or np.mean(lengths == length) < 0.95:
+            return PresenceEncoder(name, "its lists differ in length, or are empty")
+        return VectorEncoder.learn(name, array, length, rng)
+
+    @functools.cached_property
+    def _told(self) -> dict[str, str]:
+        """For each column whose kind the user gave, the option that gave it. A field's own name beats its struct's."""
+        names = self._sample.column_names
+        finder, told = Finder(names), dict[int, tuple[int, str]]()
+        options = "categorical", "text", "numeric", "identifiers"
+        for depth, option, name in sorted((n.count("."), o, n) for o in options for n in getattr(self._options, o)):
+            for i in finder.find(name):
+                if i in told and told[i][0] == depth and told[i][1] != option:
+                    raise OptionError(f"column {names[i]!r} is given more than one kind")
+                told[i] = depth, option
+        return {names[i]: option for i, (_, option) in told.items()}
+
+    def _learn_as_told(self, name: str, kind: str, array: pa.Array) -> Encoder:
+        if kind == "identifiers":
+            return PresenceEncoder(name, "it was declared an identifier")
+        values = array.drop_null()
+        if kind == "numeric" and len(values) and np.isinf(numbers(values)).all():
+            example = quoted(strings(values.slice(0, 1))[0].as_py())
+            raise OptionError(f"--numeric names {name!r}, but it holds no numbers: one value is {example}")
+        return self.learn(name, kind)
+
+    def _guess_for_numbers(self, name: str, array: pa.Array) -> Encoder:
+        values = numbers(array).astype(np.float64)
+        if reason := self._calendar_reason(name, values):
+            return PresenceEncoder(name, reason)
+        if self._calendar and self._calendar.is_followed_by(name, values):
+            return PresenceEncoder(name, "it only rises with the time column")
+        ordered = np.sort(values[np.isfinite(values)])
+        if len(ordered) and (reason := counter_reason(name, ordered, self._total_rows)):
+            return PresenceEncoder(name, reason)
+        is_code = named_as_code(name) and np.array_equal(ordered, np.round(ordered))
+        return self.learn(name, "categorical" if is_code else "numeric")
+
+    def _guess_for_labels(self, name: str, array: pa.Array) -> Encoder:
+        hashes, text = value_hashes(array), strings(array).drop_null()
+        if reason := self._calendar_reason(name, hashes):
+            return PresenceEncoder(name, reason)
+        distinct, first = len(np.unique(hashes[hashes != 0])), text.slice(0, _INSPECTED_ROWS)
+        if _are_dates(first):
+            return PresenceEncoder(name, "it is a clock")
+        if _are_numbers(text, distinct):
+            return self._guess_for_numbers(name, array)
+        if distinct < _FEW_VALUES:
+            return self.learn(name, "categorical")
+        if distinct > 0.2 * len(text) and _reads_as_prose(first):
+            return self.learn(name, "text")
+        if distinct > 0.95 * len(text):
+            return PresenceEncoder(name, "nearly every value is distinct")
+        if reason := identifier_reason(name, distinct, len(text)):
+            return PresenceEncoder(name, reason)
+        return self.learn(name, "categorical")
+
+    def _calendar_reason(self, name: str, values: Array) -> str | None:
+        if self._calendar and self._calendar.is_restated_by(name, values):
+            return "it restates the time column"
+        if self._calendar is None and named_as_calendar_field(name):
+            for clock, calendar in self._other_calendars.items():
+                if calendar.is_restated_by(name, values):
+                    return f"it restates the clock {quoted(clock)}"
+        return None
+
+    @functools.cached_property
+    def _other_calendars(self) -> dict[str, Calendar]:
+        """Where no time column is named, the table's own clocks still show which columns are calendar fields."""
+        clocks = sorted(field.name for field in self._sample.schema if storage(field.type) == "time")
+        return {name: Calendar(numbers(column(self._sample, name)).astype(np.float64)) for name in clocks[:4]}
+
+
+def _are_dates(text: pa.Array) -> bool:
+    values = text.slice(0, 256).to_pylist()
+    return sum(bool(_MONTH.fullmatch(value)) or looks_like_date(value) for value in values) >= 0.9 * len(values)
+
+
+def _are_numbers(text: pa.Array, distinct: int) -> bool:
+    """Whether strings are measurements: stored as text, or made text by a few stray words, which count as invalid."""
+    if matches(text.slice(0, _INSPECTED_ROWS), _NUMERAL).mean() < 0.8 or matches(text, _CODE).mean() > 0.001:
+        return False
+    share = matches(text, _NUMERAL).mean()
+    # Someone who stores a few different numbers as text means them as labels.
+    return bool(share >= 0.9 if distinct >= _FEW_VALUES else 0.98 <= share < 1)
+
+
+def _reads_as_prose(text: pa.Array) -> bool:
+    """Three words a value or more, mostly of letters; in a script without spaces, eight characters."""
+    offsets, data = string_buffers(text)
+    data = data[offsets[0] : offsets[-1]]
+    letters = np.count_nonzero(((data | 32) - np.uint8(97) < 26) | (data >= 128))
+    breaks = np.count_nonzero(data == 32) + np.count_nonzero(data >= 0xE3) / 4
+    return bool(breaks >= 2 * len(text) > 0 and letters > 0.4 * len(data))

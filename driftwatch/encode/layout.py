@@ -1,0 +1,160 @@
+"""The layout: one encoder for each of the reference's columns, and the arrays and counts that it makes of rows."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from driftwatch.arrays import Codes, Floats, Ints, Singles
+from driftwatch.arrow.buffers import pooled_matrix
+from driftwatch.encode.buffers import Rows, column, present, take, value_counts
+from driftwatch.encode.categorical import hash_texts, value_hashes
+from driftwatch.encode.content import ContentEncoder
+from driftwatch.encode.encoder import FEATURES, Encoder, PresenceEncoder
+from driftwatch.encode.kinds import Learner
+from driftwatch.errors import DataError
+from driftwatch.native.bins import BINS, count_bins
+from driftwatch.options import FitOptions
+
+OTHER_SEGMENT = "(other)"
+_PADDING = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Exact totals over some rows, for each column of a layout. They add up."""
+
+    rows: int
+    bins: Ints
+    unseen: Ints
+    features: Floats
+    """For the text and vector columns only."""
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.rows + other.rows, self.bins + other.bins, self.unseen + other.unseen, self.features + other.features
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """Rows as bins[column, row] and coordinates[axis, row]. Both are padded beyond `counts.rows`."""
+
+    counts: Counts
+    bins: Codes
+    coordinates: Singles
+
+    def points(self) -> Singles:
+        """The coordinates, row by row."""
+        return np.ascontiguousarray(self.coordinates[:, : self.counts.rows].T)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Encoders in the order of their names, so that the order of a table's columns changes nothing."""
+
+    encoders: tuple[Encoder, ...]
+    by: str | None = None
+    textual: tuple[str, ...] = ()
+    """The tested columns that hold text in the reference, which a CSV reader must not turn into numbers."""
+    segments: tuple[str, ...] = ()
+    """The values of `by` that are segments of their own. All other rows are in OTHER_SEGMENT."""
+
+    @classmethod
+    def learn(cls, sample: pa.Table, total_rows: int, options: FitOptions) -> "Layout":
+        learner = Learner(sample, total_rows, options)
+        encoders = tuple(learner.guess(name) for name in sorted(sample.column_names) if name != options.time_column)
+        textual = tuple(
+            e.name for e in encoders if e.kind in ("categorical", "text") and sample[e.name].type == pa.string()
+        )
+        segments = _frequent_values(column(sample, options.by), options.max_segments) if options.by else ()
+        return cls(encoders, options.by, textual, segments)
+
+    def relearn(self, sample: pa.Table, total_rows: int, options: FitOptions) -> "Layout":
+        """New bins and scales from newer rows, for the same columns, kinds and segments."""
+        learner = Learner(sample, total_rows, options)
+
+        def follow(encoder: Encoder) -> Encoder:
+            if encoder.kind is None or not present(column(sample, encoder.name)).any():
+                return encoder
+            newer = learner.learn(encoder.name, encoder.kind)
+            return newer if newer.kind == encoder.kind else encoder
+
+        return replace(self, encoders=tuple(map(follow, self.encoders)))
+
+    def require_tests(self) -> None:
+        """Refuse a layout that could never see drift."""
+        if not self.tested:
+            reasons = [f"{e.name!r} ({e.reason})" for e in self.encoders[:10] if isinstance(e, PresenceEncoder)]
+            raise DataError(
+                f"the reference has no column that can be tested: {', '.join(reasons) or 'none was selected'}. "
+                "To test one anyway, name it in --numeric, --categorical or --text"
+            )
+
+    def validate(self, counts: Counts) -> None:
+        """Raise a ValueError unless a stored layout and its `counts` are safe for the compiled code to index with."""
+        for encoder in self.encoders:
+            encoder.validate()
+        if counts.bins.shape != (len(self.encoders), BINS) or len(counts.features) != len(self.with_features):
+            raise ValueError("its counts do not fit its columns")
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(encoder.name for encoder in self.encoders)
+
+    @functools.cached_property
+    def tested(self) -> list[int]:
+        """The columns whose values are tested."""
+        return [i for i, encoder in enumerate(self.encoders) if encoder.kind]
+
+    @functools.cached_property
+    def with_features(self) -> list[int]:
+        return [i for i, encoder in enumerate(self.encoders) if isinstance(encoder, ContentEncoder)]
+
+    @functools.cached_property
+    def axes(self) -> list[slice]:
+        """Each column's coordinates."""
+        ends = np.cumsum([0, *(encoder.width for encoder in self.encoders)]).tolist()
+        return list(map(slice, ends, ends[1:]))
+
+    def encode(self, rows: Rows, own: bool = False) -> Encoded:
+        """`own` rows are the reference's."""
+        # An odd number of paddings keeps the columns of one row out of each other's cache sets.
+        padded = (-(-rows.num_rows // _PADDING) | 1) * _PADDING
+        bins = pooled_matrix(len(self.encoders), padded, np.uint8)
+        coordinates = pooled_matrix(self.axes[-1].stop if self.axes else 0, padded, np.float32)
+        bins[:, rows.num_rows :] = coordinates[:, rows.num_rows :] = 0
+        unseen, features = np.zeros(len(self.encoders), np.int64), []
+        for i, encoder in enumerate(self.encoders):
+            extras = encoder.encode(column(rows, encoder.name), bins[i], coordinates[self.axes[i]], own)
+            unseen[i] = extras.unseen
+            if extras.feature_sums is not None:
+                features.append(extras.feature_sums)
+        histograms = np.zeros((len(self.encoders), BINS), np.int64)
+        count_bins(bins, rows.num_rows, histograms)
+        counts = Counts(rows.num_rows, histograms, unseen, np.reshape(features, (-1, FEATURES)))
+        return Encoded(counts, bins, coordinates)
+
+    def split(self, rows: Rows) -> Iterator[tuple[str, Rows]]:
+        """The rows of each segment that occurs, in their order."""
+        if self.by is None:
+            return
+        hashes, which = value_hashes(column(rows, self.by)), np.full(rows.num_rows, len(self.segments))
+        for index, value in enumerate(hash_texts(*self.segments)):
+            which[hashes == value] = index
+        for index, indices in groups(which):
+            yield (*self.segments, OTHER_SEGMENT)[index], take(rows, indices)
+
+
+def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each distinct key, rising, with the indices at which it stands."""
+    if len(keys):
+        order = np.argsort(keys, kind="stable")
+        for indices in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+            yield int(keys[indices[0]]), indices
+
+
+def _frequent_values(array: pa.Array, most: int) -> tuple[str, ...]:
+    return tuple(value for value in value_counts(array) if value != OTHER_SEGMENT)[:most]

@@ -1,0 +1,29 @@
+"""Where some rows lie in a stream, and in the calendar."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the local calendar says of a window of time. A field that the window is too long to have is None."""
+
+    hour: int | None = None
+    weekday: int | None = None
+    """Monday is 0."""
+    month_end: bool | None = None
+    """Whether it lies on the last day of a month."""
+    special: bool = False
+    """Whether it lies on a holiday, or on one of the user's special days."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """From `start` up to `end`: microseconds since the epoch if there is a `context`, and otherwise row offsets."""
+
+    start: int = 0
+    end: int = 0
+    label: str = ""
+    """What a user calls these rows, such as the start of their window."""
+    context: Context | None = None
+    partial: bool = False
+    """Whether the start or the end of finite data cuts it short, so that its row count means nothing."""

@@ -1,0 +1,100 @@
+"""The smallest sets of columns that tell two data sets apart."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from driftwatch.arrays import Ints, Singles
+from driftwatch.checks.bank import Bank
+from driftwatch.checks.joint import Joint
+from driftwatch.detect.detector import Detector
+from driftwatch.engine.compare import run_comparison
+from driftwatch.options import CompareOptions
+from driftwatch.results import ColumnSet, Explanation
+from driftwatch.stats.feature_selection import rank_groups
+
+_RANKING_ROWS = 1000
+_SET_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 32)
+_MOST_INTERACTIONS = 3
+
+
+def explain(reference: Any, current: Any, **options: Any) -> Explanation:
+    """Find the smallest set of columns that tells `current` from `reference`, and any further sets beside it.
+
+    A column that differs by itself is a set of one. The others are ranked by backward elimination with HSIC (Song et
+    al., JMLR 13, 2012), which finds columns that differ only together. Each set is confirmed on rows that played no
+    part in choosing it. The arguments are those of `compare`.
+
+    Examples
+    --------
+    >>> before, after = np.random.default_rng(0).normal(size=(2, 4000, 5))
+    >>> after[:, 3] = np.abs(after[:, 3]) * np.sign(after[:, 0] * after[:, 1])
+    >>> sorted(explain(before, after).columns)
+    ['x0', 'x1', 'x3']
+    """
+    comparison = run_comparison(reference, current, CompareOptions.parse(options))
+    result = comparison.result
+    if comparison.measurement is None:
+        return Explanation(result.status, [], [], result.rows, result.notes)
+    verdict = comparison.measurement.verdict
+    detector = verdict.detector
+
+    sets = [ColumnSet([c.name], c.effect, c.p_value, c.summary) for c in result.columns if c.drift]
+    sets += [ColumnSet([c.name], None, None, c.summary) for c in result.skipped if c.drift]
+    # The search takes rows to be independent, so under the window null it needs a finding to explain.
+    if detector.null == "sampling" or result.joint.drift or any(pair.drift for pair in result.pairs):
+        search = _Search(detector, detector.layout.encode(verdict.summary.sample).points())
+        for _ in range(_MOST_INTERACTIONS):
+            if (found := search.smallest_set({name for known in sets for name in known.columns})) is None:
+                break
+            sets.append(found)
+    for pair in result.pairs:  # The pair tests see subtler changes than the ranking's few rows can.
+        if pair.drift and not any(set(pair.columns) & set(known.columns) for known in sets):
+            sets.append(ColumnSet(list(pair.columns), pair.effect, pair.p_value, pair.summary))
+    if not sets and result.cause:
+        sets.append(ColumnSet(result.cause, None, None, "named by 'compare', which shows where"))
+    sets.sort(key=lambda found: len(found.columns))
+    return Explanation("drift" if sets else "ok", sets[0].columns if sets else [], sets, result.rows, result.notes)
+
+
+class _Search:
+    def __init__(self, detector: Detector, current: Singles) -> None:
+        self._detector, self._layout = detector, detector.layout
+        spent = min(_RANKING_ROWS, len(current) // 2, len(detector.joint.pool) // 2)
+        self._ranking_rows = np.concatenate([detector.joint.pool[:spent], current[:spent]])
+        self._fresh = detector.joint.pool[spent:], current[spent:]
+
+    def smallest_set(self, explained: set[str]) -> ColumnSet | None:
+        columns = [i for i in self._layout.tested if self._layout.names[i] not in explained]
+        if len(columns) < 2:
+            return None
+        labels = np.arange(len(self._ranking_rows)) < len(self._ranking_rows) // 2
+        ranked = [columns[i] for i in rank_groups(self._ranking_rows, labels, [self._axes([i]) for i in columns])]
+        for size in dict.fromkeys(min(size, len(ranked)) for size in _SET_SIZES):
+            chosen = ranked[:size]
+            if found := self._confirm(chosen):
+                for column in reversed(ranked[:size]):
+                    rest = [other for other in chosen if other != column]
+                    if rest and (smaller := self._confirm(rest)):
+                        chosen, found = rest, smaller
+                return found
+        return None
+
+    def _axes(self, columns: Sequence[int]) -> Ints:
+        return np.concatenate([np.arange(self._layout.axes[i].start, self._layout.axes[i].stop) for i in columns])
+
+    def _confirm(self, columns: Sequence[int]) -> ColumnSet | None:
+        options = self._detector.options
+        before, now = (np.ascontiguousarray(points[:, self._axes(columns)]) for points in self._fresh)
+        joint = Joint(Bank.learn(before, options), before, options)
+        estimate = joint.estimate(joint.against_pool(now, max(len(before), len(now)), draw=0))
+        if estimate is None or estimate.log_p > math.log(options.alpha / len(_SET_SIZES) / 2):
+            return None
+        found = estimate.result(options.method, None, True)
+        words = "they differ only together" if len(columns) > 1 else "it differs in its fine structure"
+        names = [self._layout.names[i] for i in columns]
+        return (
+            ColumnSet(names, found.effect, found.p_value, words) if (found.effect or 0) > options.min_effect else None
+        )

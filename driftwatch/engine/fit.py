@@ -1,0 +1,140 @@
+"""Learning a reference from data, or taking up one that was learned before."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from driftwatch.checks.base import MIN_ROWS
+from driftwatch.detect.archive import is_archive
+from driftwatch.detect.detector import Detector
+from driftwatch.detect.inspection import inspect_detector
+from driftwatch.detect.reference import Reference, load, windows_to_keep
+from driftwatch.detect.window_null import FEWEST_WINDOWS
+from driftwatch.encode.layout import Layout
+from driftwatch.encode.sample import window_capacity
+from driftwatch.encode.summary import Summary
+from driftwatch.encode.windows import NO_TIME, require_time_column, window_keys, window_start
+from driftwatch.engine.backends import open_backend
+from driftwatch.engine.scan import Scan, WindowPlan, file_paths, scan
+from driftwatch.engine.side import REFERENCE, Side, open_side
+from driftwatch.errors import DataError, OptionError
+from driftwatch.options import ColumnOptions, FitOptions, LearningOptions, VerdictOptions
+from driftwatch.phrases import flag, harmless
+from driftwatch.results import Inspection
+from driftwatch.sources.headings import Finder
+
+Options = TypeVar("Options", bound=FitOptions)
+
+_BAKED_IN = ("numeric", "categorical", "text", "identifiers", "by", "max_segments", "reference_filter")
+
+
+def fit(data: Any, **options: Any) -> Reference:
+    """Learn a reference once, to stand for `data` in `compare` and `Monitor`.
+
+    It reads `data` twice, in bounded batches. The column, window and verdict options stay with the reference.
+
+    Examples
+    --------
+    >>> fit({"price": np.random.default_rng(0).lognormal(size=5000)}, window=500)
+    <Reference of 5,000 rows, 1 tested column, 10 windows>
+    """
+    return prepare(data, FitOptions.parse(options))[0]
+
+
+def inspect(reference: Any, **options: Any) -> Inspection:
+    """Say what a monitor on `reference` would test, under which null, and how small a change it would flag."""
+    return inspect_detector(Detector(*prepare(reference, FitOptions.parse(options))))
+
+
+def prepare(data: Any, options: Options) -> tuple[Reference, Options]:
+    """The reference that `data` is or stands for, and the options completed by those that it was fitted with."""
+    if (fitted := as_fitted(data)) is not None:
+        return adapt(fitted, options)
+    require_time_column(options)
+    with (
+        open_backend(options) as backend,
+        open_side(data, REFERENCE, backend, options, options.reference_filter) as side,
+    ):
+        if side.rows < MIN_ROWS:
+            raise DataError(f"a reference needs at least {MIN_ROWS} rows, but {side.dataset.name} gives {side.rows}")
+        layout = learn_layout(side, options)
+        return assemble(
+            side, layout, scan(side, layout, options, windows=plan_windows(side, options)), options
+        ), options
+
+
+def as_fitted(data: Any) -> Reference | None:
+    return data if isinstance(data, Reference) else load(data) if is_archive(data) else None
+
+
+def learn_layout(side: Side, options: FitOptions) -> Layout:
+    side.require_columns(options)
+    layout = Layout.learn(side.sample, side.rows, options)
+    layout.require_tests()
+    return layout
+
+
+def plan_windows(side: Side, options: FitOptions) -> WindowPlan:
+    if options.window.unit == "seconds":
+        keys = np.setdiff1d(window_keys(options, side.sample, 0, 0), [NO_TIME])
+        if not len(keys):
+            raise DataError(f"the time column {options.time_column!r} of {side.dataset.name} holds no times")
+        kept = keys[windows_to_keep(len(keys))]
+    else:
+        count = len(file_paths(side)) if options.window.unit == "file" else -(-side.rows // options.window.size)
+        kept = windows_to_keep(count)
+    return WindowPlan(kept, window_capacity(side.sample, len(kept)))
+
+
+def assemble(side: Side, layout: Layout, found: Scan, options: FitOptions) -> Reference:
+    def label(key: int) -> str:
+        start = file_paths(side)[key] if options.window.unit == "file" else window_start(options.window, key)
+        return f"row {start:,}" if isinstance(start, int) else start
+
+    windows = tuple(
+        Summary(part.totals, part.sample.drawn.rows, label(key))
+        for key, part in sorted(found.windows.items())
+        if part.totals.counts.rows >= MIN_ROWS
+    )
+    return Reference(_settings(options), layout, Summary(found.totals, side.sample), windows, side.notes)
+
+
+def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
+    """Apply new options to a fitted reference, as far as they can be without its data."""
+    fitted = FitOptions.parse(reference.settings)
+    for name in _BAKED_IN:
+        if name in options.model_fields_set and getattr(options, name) != getattr(fitted, name):
+            raise OptionError(f"the reference was fitted with another {flag(name)}. Fit it again with this one")
+    given = options.given()
+    if options.ignore:
+        given["ignore"] = [*fitted.ignore, *options.ignore]
+    options = type(options).parse(reference.settings | given)
+    require_time_column(options)
+    names, finder = reference.layout.names, Finder(reference.layout.names)
+    for name in options.columns:
+        if name not in fitted.columns and not finder.find(name):
+            raise DataError(f"--columns names {name!r}, but the reference has no such column")
+    # What the fit itself ignored is gone, and its name must not now match a column in another case.
+    ignored = finder.find_all(set(options.ignore) - set(fitted.ignore))
+    chosen = (finder.find_all(options.columns) if options.columns else set(range(len(names)))) - ignored
+    wanted = {n for i, n in enumerate(names) if n == options.by or (i in chosen and n != options.time_column)}
+    reference = replace(reference.restricted(wanted), settings=_settings(options))
+    reference.layout.require_tests()
+    if options.window == fitted.window:
+        return reference, options
+    if options.null != "sampling" and "window" in fitted.model_fields_set and len(reference.windows) >= FEWEST_WINDOWS:
+        raise OptionError(
+            f"the reference was fitted with --window {fitted.window}, so it cannot tell how windows of "
+            f"{options.window} vary. Fit it again with this window, or pass --null sampling"
+        )
+    note = harmless(f"The reference was not fitted with --window {options.window}, so rows are taken as independent.")
+    return replace(reference, windows=(), notes=reference.notes + (note,) * (options.null == "auto")), options
+
+
+def _settings(options: FitOptions) -> dict[str, Any]:
+    groups: list[Mapping[str, Any]] = [
+        options.given(group) for group in (ColumnOptions, LearningOptions, VerdictOptions)
+    ]
+    return {name: value for group in groups for name, value in group.items()}

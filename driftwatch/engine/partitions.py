@@ -1,0 +1,129 @@
+"""Which partitions of the current data have drifted.
+
+Every partition of a sorted table differs from the reference, and so does each country. So a partition must also stand
+out from its siblings, and its difference must show in the whole: by nature, the other partitions would make up for it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from driftwatch.arrays import Flags, Floats
+from driftwatch.checks.base import MIN_ROWS, Observation, root
+from driftwatch.checks.rates import Rates
+from driftwatch.detect.detector import Detector
+from driftwatch.detect.verdict import watched_shares
+from driftwatch.detect.words import describe_counts
+from driftwatch.encode.layout import Counts
+from driftwatch.encode.numeric import NumericEncoder
+from driftwatch.encode.summary import Summary
+from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS
+from driftwatch.results import PartitionResult
+
+PARTITION_SHARE = 0.1
+"""Of alpha, for all partitions together."""
+_LOUD = 4
+"""Only a distance this many times its noise is worth a proper test."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Gaps:
+    """How far some histograms of one column lie from the reference's, under a kernel."""
+
+    pulls: Floats
+    """K d, for the difference d of each one's shares."""
+    squared: Floats
+    noise: Floats
+
+    @classmethod
+    def of(cls, histograms: Floats, reference: Floats, kernel: Floats) -> "_Gaps":
+        rows, before = np.maximum(histograms.sum(axis=1), 1), reference / reference.sum()
+        gaps = histograms / rows[:, None] - before
+        pulls = gaps @ kernel
+        spread = before @ np.diag(kernel) - before @ kernel @ before
+        return cls(pulls, np.einsum("ps,ps->p", pulls, gaps), spread * (1 / rows + 1 / reference.sum()) + 1e-12)
+
+    @property
+    def effects(self) -> Floats:
+        return root(self.squared - self.noise)
+
+
+def judge_partitions(
+    detector: Detector, whole: Counts, parts: Mapping[str, Counts], reference_parts: Sequence[Counts]
+) -> tuple[list[PartitionResult], float]:
+    """The partitions, the most drifted first, and the highest score among them."""
+    layout, counts = detector.layout, list(parts.values())
+    effects, suspects = np.zeros(len(counts)), []
+    for index, encoder in enumerate(layout.encoders):
+        histograms = np.array([part.bins[index] for part in counts], np.float64)
+        reference = detector.reference.whole.totals.counts.bins[index].astype(np.float64)
+        effects = np.maximum(effects, _Gaps.of(histograms, reference, encoder.kernel()).effects)
+        earlier = np.array([part.bins[index] for part in reference_parts if part.rows >= MIN_ROWS], np.float64)
+        suspects.append(_suspects(detector, index, histograms, whole.bins[index].astype(np.float64), earlier))
+
+    results, highest = [], 0.0
+    for (path, part), effect, suspect in zip(parts.items(), effects.tolist(), np.transpose(suspects), strict=True):
+        scores, words = _confirm(detector, part, suspect, len(counts)) if suspect.any() else ({}, "")
+        highest = max([highest, *scores.values()])
+        results.append(PartitionResult(path, part.rows, effect, bool(scores), list(scores), words))
+    return sorted(results, key=lambda result: (not result.drift, -result.effect)), highest
+
+
+def _suspects(detector: Detector, index: int, histograms: Floats, whole: Floats, earlier: Floats) -> Flags:
+    """The partitions that, in one column, stand out from their siblings other than by nature."""
+    reference = detector.reference.whole.totals.counts.bins[index].astype(np.float64)
+    rows, kernel = histograms.sum(axis=1), _magnifying_kernel(detector, index, reference)
+    gaps, judged = _Gaps.of(histograms, reference, kernel), rows >= MIN_ROWS
+    if judged.sum() < 2:
+        return np.zeros(len(rows), np.bool_)
+    typical = np.quantile(gaps.effects[judged], 0.5, method="lower")
+    standing_out = judged & (gaps.effects > 2 * typical) & (gaps.squared > _LOUD * gaps.noise)
+
+    pooled = (whole + reference) / (whole.sum() + reference.sum())
+    shown = gaps.pulls @ (whole / whole.sum() - reference / reference.sum())
+    expected = gaps.squared * rows / whole.sum()
+    noise = (np.square(gaps.pulls) @ pooled - np.square(gaps.pulls @ pooled)) * (1 / whole.sum() + 1 / reference.sum())
+    bar = -special.ndtri(detector.options.alpha * PARTITION_SHARE / max(standing_out.sum(), 1))
+    unbalanced = (shown > expected / 2) & (shown > bar * root(noise))
+    # A small partition hardly moves the whole. But if the reference's partitions were all alike, nature is no excuse.
+    if len(earlier) >= max(judged.sum() / 2, 4) and np.median(gaps.squared[judged] / gaps.noise[judged]) < 2:
+        before = _Gaps.of(earlier, reference, kernel)
+        unbalanced |= (gaps.effects > 2 * before.effects.max()) & (shown > -2 * root(noise)) & (np.abs(shown) > 1e-12)
+    return np.asarray(standing_out & unbalanced)
+
+
+def _magnifying_kernel(detector: Detector, index: int, reference: Floats) -> Floats:
+    """The column's kernel, with more weight on the kinds of corruption that are rare in the reference."""
+    encoder = detector.layout.encoders[index]
+    kernel, kinds = encoder.kernel(), [np.arange(BINS) == MISSING, np.arange(BINS) == INVALID]
+    if isinstance(encoder, NumericEncoder):
+        kinds.append(np.pad(encoder.far_bins(), (0, BINS - VALUE_BINS)))
+    for members in kinds:
+        kernel = kernel + np.outer(members, members) * 0.05 / (reference[members].sum() / reference.sum() + 1e-3)
+    return kernel
+
+
+def _confirm(detector: Detector, part: Counts, suspect: Flags, partitions: int) -> tuple[dict[str, float], str]:
+    """The columns whose own tests fire on this partition, with their scores, and the first one's change in words."""
+    layout, names = detector.layout, {name for name, flag in zip(detector.layout.names, suspect, strict=True) if flag}
+    observation = Observation(part, layout.encode(Summary.empty(layout).sample))
+    checks = detector.whole.counting_checks
+    level = detector.options.alpha * PARTITION_SHARE / partitions / sum(len(check.tests) for check in checks)
+    fired, shares = [], {}
+    for check in checks:
+        tally = check.measure(observation)
+        scores = detector.score(check, tally, level).tolist()
+        fired += [(s, test) for s, test in zip(scores, check.tests, strict=True) if s > 1 and test.columns[0] in names]
+        if isinstance(check, Rates):
+            shares = watched_shares(check, tally)
+    if not fired:
+        return {}, ""
+    found: dict[str, float] = {}
+    for score, test in sorted(fired, key=lambda pair: -pair[0]):
+        found.setdefault(test.columns[0], score)
+    name = next(iter(found))
+    index, aspects = layout.names.index(name), [test.aspect for _, test in fired if test.columns == (name,)]
+    reference = detector.reference.whole
+    return found, describe_counts(layout.encoders[index], shares[name], aspects, reference, index, part.bins[index])

@@ -1,0 +1,103 @@
+"""Pooled blocks: a B-test for data of any size and in any order.
+
+The two samples are cut into J blocks of *anchors*. Every other row goes to a random block j, in runs, and adds its
+witness value f_j(z) = mean k(z, reference anchors) - mean k(z, current anchors) to that block's sum for its side. The
+mean of f_j over reference rows less its mean over current rows is unbiased for MMD², and has a symmetric null.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftwatch.arrays import Flags, Floats, Ints, Singles
+from driftwatch.checks.bank import Bank
+from driftwatch.checks.joint import joint_tally, studentised_variances
+from driftwatch.encode.layout import Encoded
+from driftwatch.native.hashing import random_keys
+from driftwatch.native.witness import RUN, Anchors, witness_sums
+from driftwatch.options import FitOptions
+from driftwatch.stats.blocks import tile_arguments
+
+_FEWEST_BLOCKS = 32
+_RUNS_PER_BLOCK = 6
+"""From each side, on average, so that hardly any block is left without one."""
+_MOST_ANCHORS = 16_384
+_WORK = 2**25
+"""Rows times block size that resolve an MMD of 0.02. Beyond it, blocks shrink to save time."""
+
+
+@dataclass(frozen=True, eq=False)
+class PooledBlocks:
+    bank: Bank
+    blocks: int
+    size: int
+    anchors: Anchors
+
+    @staticmethod
+    def plan(sampled: int, fewer: int, more: int, options: FitOptions) -> tuple[int, int] | None:
+        """The number and size of blocks for sides of `fewer` and `more` rows, of which each has `sampled` in hand."""
+        anchors = min(_MOST_ANCHORS, sampled, fewer // 2)
+        size = options.block_size or min(
+            int(np.clip(2 ** round(np.log2(_WORK / more)), 16, 64)), anchors // _FEWEST_BLOCKS
+        )
+        size = 1 if options.method == "linear" else max(size, 1)
+        blocks = min(anchors // size, fewer // (_RUNS_PER_BLOCK * RUN))
+        return (blocks, size) if blocks >= (4 if options.block_size else _FEWEST_BLOCKS) else None
+
+    @classmethod
+    def of(
+        cls, bank: Bank, reference: Singles, current: Singles, blocks: int, size: int, *, tied: bool = True
+    ) -> "PooledBlocks":
+        """From the leading rows of the two samples.
+
+        `tied` numbers cross a step of a grid all at once, which would magnify a tiny shift. So they get a fine one.
+        """
+        points = np.concatenate(
+            [side[: blocks * size].reshape(blocks, size, -1) for side in (reference, current)], axis=1
+        )
+        weights = np.repeat([1 / size, -1 / size], size)
+        finest_detail = 0.0 if tied else bank.bandwidth(len(bank) - 1)
+        return cls(bank, blocks, size, Anchors.of(points, weights, *tile_arguments(bank.kernel), finest_detail))
+
+    @property
+    def anchor_rows(self) -> int:
+        """How many leading rows of each sample are anchors. They must not be counted again."""
+        return self.blocks * self.size
+
+    def no_totals(self) -> Floats:
+        """For each block: a count of rows, and their sum of witness values at each bandwidth."""
+        return np.zeros((self.blocks, 1 + len(self.bank)))
+
+    def deal(self, stream: np.uint64, first_row: int, rows: int) -> Ints:
+        """A random block for each run. Going round would give a sorted table's last rows less weight than its first."""
+        return (random_keys(stream, first_row, _runs_in(rows)) * self.blocks).astype(np.int64)
+
+    def score(self, encoded: Encoded, counted: Flags, blocks: Ints, totals: Floats) -> Singles:
+        """Add the `counted` rows to the `totals` of their runs' `blocks`, and return every row's witness value."""
+        witness, padded = np.empty(len(blocks) * RUN, np.float32), np.zeros(len(blocks) * RUN, np.uint8)
+        padded[: len(counted)] = counted
+        witness_sums(encoded.coordinates, padded, blocks, totals, witness, *self.anchors)
+        return witness[: len(counted)]
+
+    def score_shuffled(self, encoded: Encoded) -> tuple[Floats, Singles]:
+        """The totals and witness values of rows whose order is random already."""
+        rows, totals = encoded.counts.rows, self.no_totals()
+        return totals, self.score(encoded, np.ones(rows, np.bool_), np.arange(_runs_in(rows)) % self.blocks, totals)
+
+    def tally(self, reference: Floats, current: Floats) -> Floats | None:
+        """The joint test's tally, from the totals of the two sides; None if too few blocks met both."""
+        filled = (reference[:, 0] > 0) & (current[:, 0] > 0)
+        if filled.sum() < 3:
+            return None
+        before, now = reference[filled], current[filled]
+        statistics = before[:, 1:] / before[:, :1] - now[:, 1:] / now[:, :1]
+        # Blocks count by how many rows they got. Rescaled like this, their plain mean and spread are the weighted ones.
+        weights = 1 / (1 / before[:, :1] + 1 / now[:, :1])
+        mean = (weights * statistics).sum(axis=0) / weights.sum()
+        statistics = mean + (statistics - mean) * weights / weights.mean()
+        rows = now[:, 0].sum() + len(now) * self.size
+        return joint_tally(rows, statistics, studentised_variances(statistics), np.zeros(len(self.bank)))
+
+
+def _runs_in(rows: int) -> int:
+    return -(-rows // RUN)

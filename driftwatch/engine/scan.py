@@ -1,0 +1,155 @@
+"""The second pass: every row into the histograms, the pooled blocks, and its window or partition."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from driftwatch.arrays import Floats, Ints
+from driftwatch.encode.layout import Counts, Layout, groups
+from driftwatch.encode.sample import Sample, capacity_for, key_ceiling
+from driftwatch.encode.summary import Summary, Totals, merged
+from driftwatch.encode.windows import rows_at, window_keys
+from driftwatch.engine.pooled import PooledBlocks
+from driftwatch.engine.side import REFERENCE, Keys, Side, glance_rows, select
+from driftwatch.errors import DataError
+from driftwatch.native.bins import BINS
+from driftwatch.options import FitOptions
+from driftwatch.sources.base import Chunk, Selection, Split
+
+_CANDIDATES = 64
+_PARTITION_BYTES = 96 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class WindowPart:
+    totals: Totals
+    sample: Sample
+
+    def __add__(self, other: "WindowPart") -> "WindowPart":
+        return WindowPart(self.totals + other.totals, self.sample + other.sample)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """What the pass found. It holds no rows but bounded samples, and two of them add up."""
+
+    totals: Totals
+    witness: Floats
+    """The pooled blocks' totals."""
+    candidates: Sample
+    """Current rows with the lowest witness values."""
+    sample: Sample
+    """The uniform sample, if the survey was only a glance."""
+    windows: Mapping[int, WindowPart] = field(default_factory=dict)
+    partitions: Mapping[int, Counts] = field(default_factory=dict)
+
+    def __add__(self, other: "Scan") -> "Scan":
+        return Scan(
+            self.totals + other.totals,
+            self.witness + other.witness,
+            self.candidates + other.candidates,
+            self.sample + other.sample,
+            merged(self.windows, other.windows),
+            merged(self.partitions, other.partitions),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class WindowPlan:
+    """Which of the reference's windows are kept, and how many sampled rows of each."""
+
+    keys: Ints
+    capacity: int
+
+
+@dataclass(frozen=True, eq=False)
+class _ScanTask:
+    layout: Layout
+    options: FitOptions
+    selection: Selection
+    keys: Keys
+    offsets: Sequence[int]
+    files: Sequence[int]
+    files_per_partition: int | None
+    windows: WindowPlan | None
+    pooled: PooledBlocks | None
+    last_anchor_key: float
+    empty_sample: Sample | None
+    """Where to draw the uniform sample, if the survey was only a glance."""
+
+    def __call__(self, index: int, split: Split) -> Scan:
+        own, stream = self.keys.side == REFERENCE, self.keys.stream(index, purpose=1)
+        witness = self.pooled.no_totals() if self.pooled else np.zeros(0)
+        totals: Totals | None = None
+        candidates, windows = Sample(_CANDIDATES), dict[int, WindowPart]()
+        sample = self.empty_sample or Sample(0)
+        for chunk, before, keys in self.keys.chunks(index, split, self.selection):
+            encoded = self.layout.encode(chunk.batch, own)
+            counted = Totals.of(self.layout, chunk.batch, own, encoded.counts)
+            totals = totals + counted if totals else counted
+            no_anchor = keys > self.last_anchor_key
+            if self.empty_sample:
+                sample = sample.offered(chunk, keys, index)
+                no_anchor[max(glance_rows(index, len(self.files)) - before, 0) :] = True
+            if self.pooled:
+                values = self.pooled.score(encoded, no_anchor, self.pooled.deal(stream, before, len(keys)), witness)
+                if not own:
+                    candidates = candidates.offered(chunk, values, index)
+            if self.windows:
+                windows = merged(windows, self._cut(self.windows, index, chunk, before, keys))
+        totals = totals or Summary.empty(self.layout).totals
+        if totals.counts.rows != self.offsets[index + 1] - self.offsets[index]:
+            raise DataError(f"{split.path} changed while it was being read")
+        partitions = {self.files[index] // self.files_per_partition: totals.counts} if self.files_per_partition else {}
+        return Scan(totals, witness, candidates, sample, windows, partitions)
+
+    def _cut(self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats) -> dict[int, WindowPart]:
+        numbers = window_keys(self.options, chunk.batch, self.offsets[index] + before, self.files[index])
+        kept, parts = np.flatnonzero(np.isin(numbers, plan.keys)), {}
+        for number, members in groups(numbers[kept]):
+            indices = kept[members]
+            rows = rows_at(chunk.batch, indices)
+            sample = Sample(plan.capacity).offered(Chunk(rows, 0, indices), keys[indices], index)
+            parts[number] = WindowPart(Totals.of(self.layout, rows, own=True), sample)
+        return parts
+
+
+def file_paths(side: Side) -> list[str]:
+    return [path for path, _ in itertools.groupby(split.path for split in side.dataset.splits)]
+
+
+def files_per_partition(side: Side, layout: Layout) -> int:
+    """Each file is a partition, unless their histograms would fill memory: then neighbouring files share one."""
+    return 1 + len(file_paths(side)) * (len(layout.encoders) + 8) * BINS * 8 // _PARTITION_BYTES
+
+
+def scan(
+    side: Side,
+    layout: Layout,
+    options: FitOptions,
+    *,
+    windows: WindowPlan | None = None,
+    pooled: PooledBlocks | None = None,
+    partitions: bool = False,
+) -> Scan:
+    paths = [split.path for split in side.dataset.splits]
+    timed = windows is not None and options.window.unit == "seconds"
+    only_tested = replace(select(options, layout), include=(), time=options.time_column if timed else None)
+    selection = replace(side.selection, known=layout.names) if side.glanced else only_tested
+    capacity = capacity_for(side.sample)
+    task = _ScanTask(
+        layout=layout,
+        options=options,
+        selection=replace(selection, last_pass=True),
+        keys=side.keys,
+        offsets=list(itertools.accumulate(side.split_rows, initial=0)),
+        files=list(itertools.accumulate((a != b for a, b in itertools.pairwise(paths)), initial=0)),
+        files_per_partition=files_per_partition(side, layout) if partitions and side.dataset.partitioned else None,
+        windows=windows,
+        pooled=pooled,
+        last_anchor_key=side.drawn.keys[pooled.anchor_rows - 1] if pooled else 0.0,
+        empty_sample=Sample(capacity, key_ceiling(capacity, side.rows)) if side.glanced else None,
+    )
+    return side.fold(f"Reading the {side.keys.side} data", task)

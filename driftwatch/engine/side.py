@@ -1,0 +1,235 @@
+"""One side of a comparison, and the first pass over it: count its rows and draw a uniform sample."""
+
+import contextlib
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from driftwatch.arrays import Floats
+from driftwatch.encode.layout import Layout
+from driftwatch.encode.sample import MOST_ROWS, Drawn, Sample, capacity_for, key_ceiling
+from driftwatch.engine.backends import Backend
+from driftwatch.engine.named_columns import require_named_columns
+from driftwatch.engine.progress import reporter
+from driftwatch.native.hashing import random_keys
+from driftwatch.options import FitOptions
+from driftwatch.phrases import Phrase, counted, harmless
+from driftwatch.sources.base import Chunk, Dataset, Rejection, Selection, Split
+from driftwatch.sources.datasets import open_dataset
+
+T = TypeVar("T")
+REFERENCE, CURRENT = "reference", "current"
+_GLANCE_ROWS, _GLANCED_SPLITS = 65_536, 4
+_FEWEST_ROWS_TO_GLANCE = 500_000
+_FEW_HITS, _KEYS_AT_ONCE = 32, 65_536
+
+
+def select(options: FitOptions, layout: Layout | None = None) -> Selection:
+    """The columns to read: those that the user chose, under the reference's spelling once that is known."""
+    keys = (options.by,) if options.by else ()
+    text = (*options.categorical, *options.text, *options.identifiers, *keys)
+    selection = Selection(options.columns or None, options.ignore, keys, text=text, time=options.time_column)
+    if layout is None:
+        return selection
+    # A Hive key that was tested in the reference must be read here too.
+    # And a column is kept as text only if it was text there, or its values would be spelled differently.
+    as_text = (*options.identifiers, *layout.textual)
+    return replace(selection, known=layout.names, keys=(*keys, *layout.names), text=as_text)
+
+
+def glance_rows(index: int, splits: int) -> int:
+    """How many leading rows of a split a glance looks at. Of many splits, it opens four, or one in sixteen."""
+    step = min(max(splits / _GLANCED_SPLITS, 1), 16)
+    return _GLANCE_ROWS if (index + 1 + step / 2) // step > (index + step / 2) // step else 0
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Gives each row a random key by seed, side and place, so that neither workers nor batches matter."""
+
+    seed: int
+    side: str
+
+    def stream(self, split: int, purpose: int = 0) -> np.uint64:
+        entropy = [self.seed, self.side == CURRENT, split, purpose]
+        return np.uint64(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
+
+    def chunks(self, index: int, split: Split, selection: Selection) -> Iterator[tuple[Chunk, int, Floats]]:
+        """A split's chunks, each with the number of rows before it and its rows' keys."""
+        stream, before = self.stream(index), 0
+        for chunk in split.read(selection):
+            yield chunk, before, random_keys(stream, before, chunk.batch.num_rows)
+            before += chunk.batch.num_rows
+
+
+@dataclass(frozen=True)
+class _Survey:
+    sample: Sample
+    split_rows: tuple[int, ...]
+    rejected: int
+    first_rejection: Rejection | None
+
+    def __add__(self, later: "_Survey") -> "_Survey":
+        return _Survey(
+            self.sample + later.sample,
+            self.split_rows + later.split_rows,
+            self.rejected + later.rejected,
+            self.first_rejection or later.first_rejection,
+        )
+
+
+@dataclass(frozen=True)
+class _SurveyTask:
+    keys: Keys
+    selection: Selection
+    capacity: int | None
+    total_rows: int | None
+    glanced_splits: int | None
+    """For a glance, the number of splits in the data set."""
+
+    def __call__(self, index: int, split: Split) -> _Survey:
+        sample, rows, rejected, first = Sample(2**62), 0, 0, None
+        needed = glance_rows(index, self.glanced_splits) if self.glanced_splits else self._rows_needed(index, split)
+        for chunk, before, keys in self.keys.chunks(index, split, self.selection) if needed else ():
+            if not before:
+                capacity = self.capacity or capacity_for(chunk.batch)
+                sample = Sample(capacity, key_ceiling(capacity, self.total_rows or 1))
+            if self.glanced_splits:
+                keys[int(needed) - before :] = math.inf
+            sample = sample.offered(chunk, keys, index)
+            rows, rejected = rows + len(keys), rejected + sum(rejection.count for rejection in chunk.rejected)
+            first = first or next(iter(chunk.rejected), None)
+            if rows >= needed:
+                break
+        return _Survey(sample, (rows if split.rows is None else split.rows,), rejected, first)
+
+    def _rows_needed(self, index: int, split: Split) -> float:
+        """Keys depend on position alone, so in a huge data set most rows are known to miss the sample unread."""
+        ceiling = key_ceiling(self.capacity or MOST_ROWS, self.total_rows or 1)
+        if not split.rows or ceiling * split.rows > _FEW_HITS:
+            return math.inf
+        stream = self.keys.stream(index)
+        for start in reversed(range(0, split.rows, _KEYS_AT_ONCE)):
+            hits = np.flatnonzero(random_keys(stream, start, min(_KEYS_AT_ONCE, split.rows - start)) <= ceiling)
+            if len(hits):
+                return start + int(hits[-1]) + 1
+        return 0
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """A data set that has been surveyed."""
+
+    dataset: Dataset
+    backend: Backend
+    keys: Keys
+    selection: Selection
+    drawn: Drawn
+    split_rows: Sequence[int]
+    rejected: int
+    notes: tuple[str, ...]
+    is_sample: bool = False
+    """Whether its rows are a sample of the user's data, so that their positions say nothing about its files."""
+    glanced: bool = False
+    """Whether its sample is of the `glance_rows` only."""
+
+    @classmethod
+    def survey(
+        cls,
+        dataset: Dataset,
+        backend: Backend,
+        keys: Keys,
+        selection: Selection,
+        capacity: int | None = None,
+        may_glance: bool = False,
+    ) -> "Side":
+        known = [split.rows for split in dataset.splits]
+        total = None if None in known else sum(rows or 0 for rows in known)
+        in_glance = sum(min(rows or 0, glance_rows(index, len(known))) for index, rows in enumerate(known))
+        glance = may_glance and (total or 0) >= max(_FEWEST_ROWS_TO_GLANCE, 3 * in_glance) and in_glance >= _GLANCE_ROWS
+        task = _SurveyTask(keys, selection, capacity, in_glance if glance else total, len(known) if glance else None)
+        found = _fold(dataset, backend, f"Sampling the {keys.side} data", task)
+        notes = []
+        if found.first_rejection:
+            lines = counted(found.rejected, "malformed line")
+            count = f"Set aside {lines} of the {keys.side} data."
+            notes.append(Phrase(f"{count} The first: {found.first_rejection.detail}", count))
+        return cls(
+            dataset,
+            backend,
+            keys,
+            selection,
+            found.sample.drawn,
+            found.split_rows,
+            found.rejected,
+            tuple(notes),
+            glanced=glance,
+        )
+
+    def surveyed_whole(self) -> "Side":
+        return Side.survey(self.dataset, self.backend, self.keys, self.selection)
+
+    def with_sample(self, sample: Sample) -> "Side":
+        """After a glance, take the uniform sample that a later pass has drawn."""
+        return replace(self, drawn=sample.drawn, glanced=False) if self.glanced else self
+
+    @property
+    def sample(self) -> pa.Table:
+        return self.drawn.rows
+
+    @property
+    def rows(self) -> int:
+        return sum(self.split_rows)
+
+    def fold(self, description: str, task: Callable[[int, Split], T]) -> T:
+        """Run another pass, and add up its results."""
+        return _fold(self.dataset, self.backend, description, task)
+
+    def require_columns(self, options: FitOptions) -> None:
+        """Refuse an option that names a column which the data lacks."""
+        require_named_columns(options, self.dataset.name, self.sample.column_names, self._headings)
+
+    def _headings(self, selection: Selection) -> list[str]:
+        def first(index: int, split: Split) -> list[str]:
+            return next((list(chunk.batch.schema.names) for chunk in split.read(selection)), [])
+
+        return self.backend.fold(self.dataset.splits[:1], first, operator.add, lambda done: None)
+
+
+@contextlib.contextmanager
+def open_side(
+    data: Any,
+    side: str,
+    backend: Backend,
+    options: FitOptions,
+    filter: str | None,
+    layout: Layout | None = None,
+    *,
+    may_glance: bool = False,
+) -> Iterator[Side]:
+    """Open and survey `data`. With ``options.sample``, that one pass is all, and its sample stands for the data."""
+    keys, selection = Keys(options.seed, side), select(options, layout)
+    with open_dataset(data, options, filter) as dataset:
+        surveyed = Side.survey(dataset, backend, keys, selection, options.sample, may_glance and not options.sample)
+        if not options.sample:
+            yield surveyed
+            return
+        origins = surveyed.drawn.origins
+        in_order = surveyed.drawn.take(np.lexsort((origins[:, 1], origins[:, 0])))
+        with open_dataset(in_order.rows, options) as sampled:
+            inner = Side.survey(replace(sampled, name=dataset.name), backend, keys, selection)
+            note = f"Only a uniform sample of the {side} data was tested: {inner.rows:,} of {surveyed.rows:,} rows."
+            notes = surveyed.notes + (harmless(note),) * (inner.rows < surveyed.rows)
+            yield replace(inner, rejected=surveyed.rejected, notes=notes, is_sample=True)
+
+
+def _fold(dataset: Dataset, backend: Backend, description: str, task: Callable[[int, Split], T]) -> T:
+    with reporter.get()(description, len(dataset.splits)) as advance:
+        merge: Callable[[Any, Any], T] = operator.add
+        total: T = backend.fold(dataset.splits, task, merge, advance)
+    return total

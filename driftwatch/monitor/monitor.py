@@ -1,0 +1,90 @@
+"""The monitor that an application feeds itself."""
+
+import logging
+import threading
+from typing import Any
+
+from driftwatch.engine.fit import prepare
+from driftwatch.monitor.engine import Engine
+from driftwatch.options import MonitorOptions
+from driftwatch.phrases import counted, listed
+from driftwatch.results import MonitorStatus, WindowResult
+from driftwatch.sources.datasets import plain_batches
+
+log = logging.getLogger("driftwatch")
+
+
+class Monitor:
+    """Judges a stream window by window against a reference, and opens an alarm when a change is real.
+
+    Several threads may call it. They take turns.
+
+    Parameters
+    ----------
+    reference
+        A `Reference`, its file, or any data that `fit` takes.
+    **options
+        Those of ``driftwatch monitor --help`` that do not concern running a process, with underscores.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> monitor = Monitor({"price": rng.lognormal(size=20_000)}, window=1000)
+    >>> [result.status for result in monitor.update({"price": rng.lognormal(size=2500)})]
+    ['ok', 'ok']
+    >>> [result] = monitor.update({"price": 100 * rng.lognormal(size=500)})
+    >>> result.alarm, result.cause
+    (True, ['price'])
+    """
+
+    ready = True
+    """A monitor can be scraped as soon as it exists."""
+
+    def __init__(self, reference: Any, **options: Any) -> None:
+        self._engine = Engine(*prepare(reference, MonitorOptions.parse(options)))
+        self._status = self._engine.status()
+        self._turn = threading.RLock()
+
+    def __repr__(self) -> str:
+        status = self._status
+        alarm = f"alarm open on {listed(status.incident.cause)}" if status.incident else "no alarm"
+        windows = f"{counted(sum(status.windows.values()), 'closed window')} of {self._engine.options.window}"
+        return f"<Monitor {status.name!r}: {status.rows:,} rows, {windows}, {alarm}>"
+
+    @property
+    def status(self) -> MonitorStatus:
+        """The counters, the open incident and the last result. Any thread may read this at any time."""
+        return self._status
+
+    def update(self, batch: Any) -> list[WindowResult]:
+        """Take rows, in any form that `compare` takes, and return the results of the windows that they closed.
+
+        With ``window="file"``, each call is a window.
+        """
+        engine = self._engine
+        results: list[WindowResult] = []
+        with self._turn:
+            for rows in plain_batches(batch, engine.selection, engine.options, engine.options.filter, engine.reject):
+                engine.check_first_rows(rows)
+                results += engine.add(rows)
+                self._status = engine.status()
+            return self._publish([*results, *engine.end_file()])
+
+    def flush(self) -> list[WindowResult]:
+        """Close the windows that are still open, and return their results."""
+        with self._turn:
+            results = self._publish(list(self._engine.flush()))
+        if not self._status.windows:
+            log.warning("Nothing was judged: no rows have reached a window.")
+        return results
+
+    def accept(self) -> None:
+        """Make the open incident's windows the new reference and close it. With none open, take the latest ones."""
+        with self._turn:
+            self._engine.accept()
+            self._publish([])
+
+    def _publish(self, results: list[WindowResult]) -> list[WindowResult]:
+        self._status = self._engine.status()
+        return results

@@ -1,0 +1,155 @@
+"""A monitor that reads its own source, and stores each step before it tells anyone."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+from driftwatch.engine.fit import prepare
+from driftwatch.errors import DataError, DriftwatchError, StorageError
+from driftwatch.monitor.checkpoint import Checkpoint
+from driftwatch.monitor.engine import Engine
+from driftwatch.monitor.store import Store
+from driftwatch.options import WatchOptions
+from driftwatch.results import MonitorStatus, WindowResult
+from driftwatch.sources.base import Delivery, Feed
+from driftwatch.sources.feeds import open_feed
+
+log = logging.getLogger("driftwatch")
+
+_SHORTEST_SILENCE = 1.0
+"""In seconds. A shorter pause is only the source at work, and must not change which rows are late."""
+
+
+class Watch:
+    """Cheap to make. Another thread may read `ready` and `status` at any time."""
+
+    def __init__(
+        self, reference: Any, source: Any, options: WatchOptions, kafka: Mapping[str, str] = MappingProxyType({})
+    ) -> None:
+        self._reference, self._source, self._options, self._kafka = reference, source, options, kafka
+        self.status = MonitorStatus(options.name)
+        self.ready = False
+        """Whether the reference and the stored state are loaded, so that `status` means something."""
+
+    def run(self, stop: threading.Event) -> Generator[WindowResult, None, None]:
+        """Yield each window once it is stored, until `stop` is set or a finite source ends."""
+        try:
+            with contextlib.ExitStack() as stack:
+                yield from self._run(stop, stack)
+        except Exception as error:
+            self.status = replace(
+                self.status, failure=str(error) if isinstance(error, DriftwatchError) else repr(error)
+            )
+            raise
+
+    def stored_windows(self, last: int) -> Iterator[WindowResult]:
+        """The `last` windows in the state folder, if there is one. What is wrong with a folder is for `run` to tell."""
+        if self._options.state:
+            damage = StorageError, LookupError, TypeError, ValueError
+            with contextlib.suppress(*damage), contextlib.closing(Store(self._options.state)) as store:
+                yield from store.windows(last)
+
+    def _run(self, stop: threading.Event, stack: contextlib.ExitStack) -> Iterator[WindowResult]:
+        store = self._options.state and stack.enter_context(contextlib.closing(Store(self._options.state, create=True)))
+        if store:
+            store.own()
+        reference, options = prepare(self._reference, self._options)
+        checkpoint = Checkpoint.start(store, self._reference, reference, options) if store else None
+        engine = checkpoint.engine if checkpoint else Engine(reference, options)
+        before = self.status = engine.status()
+        self.ready = True
+        log.info("ready", extra={"fields": {"windows": sum(before.windows.values()), "alarm": bool(before.incident)}})
+        feed = open_feed(
+            self._source,
+            options,
+            engine.selection,
+            filter=options.filter,
+            marks=store.marks() if store else {},
+            follow=options.follow,
+            name=options.name,
+            kafka=self._kafka,
+        )
+        stack.callback(feed.close)
+        if isinstance(deliveries := feed.deliveries(), Generator):
+            stack.callback(deliveries.close)
+
+        for delivery, windows in _steps(engine, deliveries, options.follow):
+            results = []
+            for result in windows:
+                if not checkpoint:
+                    self._publish(engine, delivery)
+                    yield result
+                else:
+                    results.append(result)
+                if stop.is_set():  # Nothing of this step is stored, so the next run takes it again.
+                    return
+            self._settle(checkpoint, feed, delivery, results)
+            self._publish(engine, delivery)
+            yield from results
+            if stop.is_set():
+                return
+        _require_a_verdict(before, self.status)
+
+    def _settle(
+        self, checkpoint: Checkpoint | None, feed: Feed, delivery: Delivery, results: list[WindowResult]
+    ) -> None:
+        """The source may forget a delivery only once all that came of it is stored."""
+        if results or delivery.marks or delivery.batch is not None or delivery.rejected:
+            if checkpoint:
+                checkpoint.commit(results, delivery.marks, self._options.retain)
+            feed.acknowledge()
+        if checkpoint and checkpoint.answer_request():
+            log.warning("Accepted the latest windows as the new normal, on request.")
+
+    def _publish(self, engine: Engine, delivery: Delivery) -> None:
+        if delivery.outage and not self.status.outage:
+            log.warning("The source is down, and will be retried: %s", delivery.outage)
+        elif self.status.outage and not delivery.outage:
+            log.warning("The source is back.")
+        self.status = replace(engine.status(), backlog=delivery.backlog, outage=delivery.outage)
+
+
+def _steps(
+    engine: Engine, deliveries: Iterator[Delivery], follow: bool
+) -> Iterator[tuple[Delivery, Iterator[WindowResult]]]:
+    """Each delivery, and the end of the source, with the windows that it closes."""
+
+    def take(delivery: Delivery, silence: float) -> Iterator[WindowResult]:
+        for rejection in delivery.rejected:
+            engine.reject(rejection)
+        if delivery.batch is not None:
+            if not follow:  # A follower must get past a bad first message, which every restart would meet again.
+                engine.check_first_rows(delivery.batch)
+            yield from engine.add(delivery.batch)
+        if delivery.ends_file:
+            yield from engine.end_file()
+        if silence >= _SHORTEST_SILENCE:
+            yield from engine.wait(silence)
+
+    quiet_since = time.monotonic()
+    for delivery in deliveries:
+        # Rows that wait behind an outage or a backlog are not late, so only true silence moves time on.
+        busy = (delivery.batch is not None and delivery.batch.num_rows) or delivery.outage or delivery.backlog
+        yield delivery, take(delivery, 0 if busy else time.monotonic() - quiet_since)
+        if busy:
+            quiet_since = time.monotonic()
+    yield Delivery(), engine.flush()
+
+
+def _require_a_verdict(before: MonitorStatus, after: MonitorStatus) -> None:
+    """A run that has judged nothing must not end like one that found nothing wrong."""
+    if after.windows != before.windows:
+        return
+    rejected = Counter(after.rejected) - Counter(before.rejected)
+    if rejected:
+        counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in rejected.items())
+        raise DataError(f"nothing was judged: all that the source gave was set aside ({counts})")
+    if not after.windows:
+        raise DataError("nothing was judged: the source gave no rows. Check it and any --filter, or wait with --follow")
+    log.warning("Nothing was judged: the source has no rows that the state folder has not seen.")

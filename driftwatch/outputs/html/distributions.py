@@ -1,0 +1,218 @@
+"""One column before and now, from its sampled values: overlaid histograms with their witness, and shares as bars."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from driftwatch.arrays import Flags, Floats
+from driftwatch.encode.buffers import (
+    column,
+    is_list,
+    list_bounds,
+    not_null,
+    numbers,
+    present,
+    strings,
+    value_counts,
+    vectors,
+)
+from driftwatch.outputs.html.canvas import Canvas, Chart, Tick
+from driftwatch.outputs.html.scales import Scale, numerals
+from driftwatch.phrases import number, percent
+from driftwatch.results import ColumnResult, Kind, Samples
+from driftwatch.stats.estimates import witness
+
+_BARS = 7
+_BANDWIDTH = 0.03
+"""Of the witness's kernel, as a share of the axis."""
+_WORDS_A_TEXT = 200
+_LARGEST = 1e300
+"""Differences of larger numbers could overflow."""
+
+
+class Share(NamedTuple):
+    """`literal` says that the label is a value of the data, and not our own word; `remainder`, that it sums others."""
+
+    label: str
+    before: float
+    now: float
+    literal: bool = False
+    remainder: bool = False
+
+    @property
+    def larger(self) -> float:
+        return max(self.before, self.now)
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Two histograms, and below them the witness function."""
+
+    measure: str
+    histograms: Chart
+    witness: Chart
+    logarithmic: bool
+
+
+@dataclass
+class Distribution:
+    """The pictures of one column. The shares are of all sampled rows; the words are of all their words."""
+
+    column: ColumnResult
+    overlays: list[Overlay] = field(default_factory=list)
+    shares: list[Share] = field(default_factory=list)
+    words: list[Share] = field(default_factory=list)
+
+
+def distribution(described: ColumnResult, samples: Samples, hide_values: bool) -> Distribution:
+    before, now = column(samples.reference, described.name), column(samples.current, described.name)
+    picture = Distribution(described)
+    if described.kind == "categorical":
+        picture.shares = _categories(value_counts(before), value_counts(now), len(before), len(now), hide_values)
+    else:
+        _add_sizes(picture, *sizes(described.kind, before, now), hide_values)
+    if described.kind == "text" and not hide_values:
+        picture.words = _words(before, now)
+    if described.kind == "vector":
+        old, new = _along_the_shift(before, now)
+        if len(old) and len(new):
+            picture.overlays.insert(
+                0, _overlay("standard deviations along the shift of the mean", old, new, _scale(old, new), False)
+            )
+    picture.shares += _share("missing", ~present(before), ~present(now))
+    return picture
+
+
+def sizes(kind: Kind, before: pa.Array, now: pa.Array) -> tuple[Floats, Floats]:
+    """Numbers as they are, texts' lengths, vectors' norms. NaN is missing, and infinite is malformed."""
+
+    def size(array: pa.Array) -> Floats:
+        if kind == "vector":
+            usable, matrix = vectors(array, _dimensions(before))
+            norms = np.where(not_null(array), np.inf, np.nan)
+            norms[usable] = np.linalg.norm(matrix.astype(np.float64), axis=1)
+            mantissas, exponents = np.frexp(norms)  # Unit vectors differ in norm by rounding error alone.
+            return np.asarray(np.ldexp(np.round(mantissas * 4096) / 4096, exponents))
+        values = pc.utf8_length(strings(array)).cast(pa.float64()) if kind == "text" else array
+        found = numbers(values).astype(np.float64)
+        return np.where(np.isfinite(found), np.clip(found, -_LARGEST, _LARGEST), found)
+
+    return size(before), size(now)
+
+
+def leading(before: Mapping[str, int], now: Mapping[str, int], most: int) -> list[str]:
+    """The values that moved the most and the most frequent ones, in the order of their frequency."""
+    totals = max(sum(before.values()), 1), max(sum(now.values()), 1)
+    shares = {value: (before.get(value, 0) / totals[0], now.get(value, 0) / totals[1]) for value in {**before, **now}}
+    frequent = sorted(shares, key=lambda value: -sum(shares[value]))
+    movers = sorted(shares, key=lambda value: -abs(shares[value][1] ** 0.5 - shares[value][0] ** 0.5))
+    largest = sorted(shares, key=lambda value: -abs(shares[value][1] - shares[value][0]))
+    chosen = set(list(dict.fromkeys([*largest[:3], *movers[:1], *frequent]))[:most])
+    return [value for value in frequent if value in chosen]
+
+
+def names(values: Sequence[str], hide_values: bool) -> list[str]:
+    return [f"value {i}" for i in range(1, len(values) + 1)] if hide_values else [v or "(empty)" for v in values]
+
+
+def _categories(
+    before: Mapping[str, int], now: Mapping[str, int], old_rows: int, new_rows: int, hide_values: bool
+) -> list[Share]:
+    values, others = leading(before, now, _BARS), {*before, *now}
+    others.difference_update(values)
+    shares = [
+        Share(name, before.get(value, 0) / old_rows, now.get(value, 0) / new_rows, not hide_values)
+        for value, name in zip(values, names(values, hide_values), strict=True)
+    ]
+    if others:
+        old, new = (sum(counts.get(value, 0) for value in others) for counts in (before, now))
+        shares.append(Share(f"{len(others):,} more", old / old_rows, new / new_rows, remainder=True))
+    return shares
+
+
+def _add_sizes(picture: Distribution, before: Floats, now: Floats, hide_values: bool) -> None:
+    kind = picture.column.kind
+    measure = {"text": "length", "vector": "norm"}.get(kind, "")
+    old, new = before[np.isfinite(before)], now[np.isfinite(now)]
+    distinct = np.unique(np.concatenate([old, new]))
+    if len(distinct) <= _BARS:
+        for value, name in zip(distinct, names(numerals(distinct), hide_values), strict=True):
+            picture.shares += _share(f"{measure} {name}".strip(), before == value, now == value, not hide_values)
+    else:
+        scale = _scale(old, new)
+        picture.overlays.append(_overlay(measure, old, new, scale, hide_values))
+        for side, end, beyond in ("below", scale.low, np.less), ("above", scale.high, np.greater):
+            label = f"{side} {'the axis' if hide_values else number(end)}"
+            tails = _share(label, np.isfinite(before) & beyond(before, end), np.isfinite(now) & beyond(now, end))
+            picture.shares += [tail for tail in tails if tail.now > 3 * tail.before + 0.002]
+    picture.shares += _share("malformed" if measure else "not finite", np.isinf(before), np.isinf(now))
+
+
+def _share(label: str, before: Flags, now: Flags, literal: bool = False) -> list[Share]:
+    """Nothing if neither side has any."""
+    return [Share(label, float(before.mean()), float(now.mean()), literal)] if before.any() or now.any() else []
+
+
+def _scale(before: Floats, now: Floats) -> Scale:
+    rows = min(len(before), len(now)) or max(len(before), len(now))
+    return Scale.fit(before, now, int(np.clip(rows**0.5, 12, 40)))
+
+
+def _overlay(measure: str, before: Floats, now: Floats, scale: Scale, hide_values: bool) -> Overlay:
+    places = [scale.place(values) for values in (before, now)]
+    old, new = (np.histogram(at, scale.edges)[0] / max(len(at), 1) for at in places)
+    top = max(old.max(), new.max())
+    histograms = Canvas()
+    histograms.steps("before", scale.edges, old / top)
+    histograms.steps("now", scale.edges, new / top)
+
+    grid, curve = np.linspace(0, 1, 101), Canvas()
+    if len(before) and len(now):
+        bandwidth = max(_BANDWIDTH, 0.6 / scale.bins)
+        gains = witness(np.clip(places[1], -1, 2), np.clip(places[0], -1, 2), grid, bandwidth=bandwidth)
+        # A small witness is not stretched to fill its strip, or sampling noise would look like drift.
+        heights = 0.5 + 0.5 * gains / max(np.abs(gains).max(), 3 * (1 / len(before) + 1 / len(now)) ** 0.5)
+        curve.area("gained", grid, np.maximum(heights, 0.5), 0.5)
+        curve.area("lost", grid, np.minimum(heights, 0.5), 0.5)
+    curve.line("zero", [0, 1], [0.5, 0.5])
+    return Overlay(
+        measure,
+        histograms.chart(y=[Tick(0.96, percent(top))]),
+        curve.chart([] if hide_values else scale.ticks(), [Tick(0.75, "gained"), Tick(0.25, "lost")]),
+        scale.softness is not None,
+    )
+
+
+def _words(before: pa.Array, now: pa.Array) -> list[Share]:
+    """The words that gained and lost the most, on a scale on which common words do not always win."""
+    old, new = (
+        value_counts(pc.list_slice(pc.utf8_split_whitespace(strings(array)), 0, _WORDS_A_TEXT).flatten())
+        for array in (before, now)
+    )
+    if not old or not new:
+        return []
+    old_total, new_total = sum(old.values()), sum(new.values())
+    shares = [Share(w, old.get(w, 0) / old_total, new.get(w, 0) / new_total, True) for w in {**old, **new} if w]
+    shares.sort(key=lambda share: share.before**0.5 - share.now**0.5)
+    return shares if len(shares) <= _BARS else [*shares[:4], *shares[-3:]]
+
+
+def _dimensions(array: pa.Array) -> int:
+    lengths = np.diff(list_bounds(array))[not_null(array)] if is_list(array) else np.zeros(0, np.int64)
+    return max(int(np.median(lengths)), 1) if len(lengths) else 1
+
+
+def _along_the_shift(before: pa.Array, now: pa.Array) -> tuple[Floats, Floats]:
+    """Half of the rows give the direction and the others are shown, since noise alone would part the same rows."""
+    old, new = (vectors(array, _dimensions(before))[1].astype(np.float64) for array in (before, now))
+    if min(len(old), len(new)) < 2:
+        return np.zeros(0), np.zeros(0)
+    centre = old[::2].mean(axis=0)
+    shift = new[::2].mean(axis=0) - centre
+    old, new = (old[1::2] - centre) @ shift, (new[1::2] - centre) @ shift
+    unit = old.std() or np.abs(new).max() or 1
+    return old / unit, new / unit

@@ -1,0 +1,54 @@
+"""A result without the data's values. Of its sentences, only the redacted wordings of `Phrase`s are kept."""
+
+import re
+from dataclasses import replace
+from typing import TypeVar
+
+from driftwatch.phrases import Phrase, harmless
+from driftwatch.results import MonitorStatus, Result
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+_SEE_THE_LOG = "The reason is in the log, since it may quote the data"
+
+
+def without_values(result: AnyResult) -> AnyResult:
+    """Segments and files are numbered, as their names can be values. The samples stay, for pictures without labels."""
+    return replace(
+        result,
+        columns=[replace(c, summary=_summary(c.summary) if c.drift else "") for c in result.columns],
+        pairs=[replace(p, summary=_summary(p.summary)) for p in result.pairs],
+        skipped=[replace(c, summary=_summary(c.summary)) for c in result.skipped],
+        notes=list(dict.fromkeys(map(_note, result.notes))),
+        segments=result.segments
+        and [replace(s, value=f"#{i}", summary=_summary(s.summary)) for i, s in enumerate(result.segments, 1)],
+        partitions=result.partitions
+        and [replace(p, path=f"file #{i}", summary=_summary(p.summary)) for i, p in enumerate(result.partitions, 1)],
+        examples=None,
+    )
+
+
+def status_without_values(status: MonitorStatus) -> MonitorStatus:
+    return replace(
+        status,
+        last=status.last and without_values(status.last),
+        failure=status.failure and _SEE_THE_LOG,
+        outage=status.outage and _SEE_THE_LOG,
+    )
+
+
+def path_without_values(path: str) -> str:
+    """Hive folders are named after values.
+
+    >>> path_without_values("lake/city=Oslo/day=3")
+    'lake/city=…/day=…'
+    """
+    return re.sub(r"=[^/]*", "=…", path)
+
+
+def _summary(text: str) -> str:
+    return harmless(text.redacted if isinstance(text, Phrase) else text and "its values changed")
+
+
+def _note(text: str) -> str:
+    return harmless(text.redacted if isinstance(text, Phrase) else "A note is left out, since it may quote the data.")

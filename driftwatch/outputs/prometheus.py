@@ -1,0 +1,209 @@
+"""Monitors and verdicts as Prometheus metrics. A number without a value has no series: zero would read as calm."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol, get_args
+
+from prometheus_client import Metric, generate_latest
+from prometheus_client.registry import Collector
+
+from driftwatch.errors import OptionError
+from driftwatch.files import replacing
+from driftwatch.outputs.text import label
+from driftwatch.results import MonitorStatus, Result, Status
+from driftwatch.sources.base import RejectionReason
+
+MAX_COLUMNS = 100
+MAX_SEGMENTS = 50
+
+# Names follow "driftwatch_". Those that end in "_total" are counters, and the rest gauges.
+_FAMILIES = {
+    "up": "1 unless the monitor has failed.",
+    "ready": "1 once the reference and the stored state are loaded.",
+    "start_timestamp_seconds": "When the process began to export this monitor.",
+    "source_up": "0 while the source cannot be read and is being retried.",
+    "source_backlog": "Files or messages that wait in the source.",
+    "rows_total": "Rows read.",
+    "rejected_rows_total": "Rows, lines, messages and files set aside, by reason.",
+    "last_row_timestamp_seconds": "When data last arrived.",
+    "event_timestamp_seconds": "How far event time has come.",
+    "windows_total": "Closed windows, by status.",
+    "reference_window_rows": "Rows in a typical window of the reference.",
+    "alarm": "1 while an incident is open.",
+    "alarms_total": "Incidents opened.",
+    "alarm_cause": "1 for each column that the open incident blames.",
+    "cause_rank": "The place of each blamed column, 1 being the likeliest cause.",
+    "verdict": "1 for the status of the last verdict, 0 for the others.",
+    "verdict_timestamp_seconds": "When the last verdict was reached.",
+    "verdict_overdue": "1 while rows arrive although a window of time should long have closed.",
+    "window_rows": "Current rows behind the last verdict.",
+    "drift_score": "The strongest test's statistic over its threshold: above 1 is drift.",
+    "mmd2": "The joint test's squared MMD.",
+    "z_score": "The joint test's z, for independent rows.",
+    "p_value": "The joint test's p-value, for independent rows.",
+    "running_mmd2": "The squared MMD over all windows since the reference was set.",
+    "running_z_score": "The z over all windows since the reference was set.",
+    "column_effect": "The column's MMD in the last verdict.",
+    "column_drift": "1 if the column drifted in the last verdict.",
+    "column_blind": "1 for each column in which even a gross shift would pass unseen.",
+    "segment_drift": "1 if the segment drifted in the last verdict.",
+    "omitted_series": "Columns or segments of the last verdict that the caps left out.",
+}
+
+
+class Observable(Protocol):
+    """A monitor that another thread may look at without waiting."""
+
+    @property
+    def status(self) -> MonitorStatus: ...
+
+    @property
+    def ready(self) -> bool:
+        """Whether the counters and the incident in `status` have been restored."""
+
+
+class _Sample(NamedTuple):
+    family: str
+    value: float | None
+    labels: Mapping[str, str] = {}
+
+
+class MetricsCollector(Collector):
+    """The metrics of some monitors, for a prometheus_client registry. A scrape only reads finished snapshots.
+
+    A registry takes one such collector, so pass all the monitors at once::
+
+        prometheus_client.REGISTRY.register(dw.MetricsCollector(orders, payments))
+    """
+
+    def __init__(self, *monitors: Observable) -> None:
+        names = [monitor.status.name for monitor in monitors]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise OptionError(f"two monitors are named {twice[0]!r}; give each a name of its own")
+        self._monitors = monitors
+        self._started = time.time()
+
+    def describe(self) -> Iterable[Metric]:
+        return _empty_families().values()
+
+    def collect(self) -> Iterable[Metric]:
+        families = _empty_families()
+        for monitor in self._monitors:
+            ready = monitor.ready  # First, so that a status from before the restore is never taken for a later one.
+            status = monitor.status
+            life = [
+                _Sample("up", status.failure is None),
+                _Sample("ready", ready),
+                _Sample("start_timestamp_seconds", self._started),
+            ]
+            _fill(families, {"monitor": status.name}, [*life, *_status_samples(status)] if ready else life)
+        return families.values()
+
+
+def write_textfile(result: Result, name: str, path: Path) -> None:
+    """Replace `path` atomically with a verdict for node_exporter's textfile collector.
+
+    The series carry the label ``comparison`` in place of ``monitor``, which keeps the monitors' rules off them.
+    """
+    samples = [
+        _Sample("verdict_timestamp_seconds", time.time()),
+        *_rank_samples(result.cause),
+        *_verdict_samples(result, result.cause),
+    ]
+    families = _empty_families()
+    _fill(families, {"comparison": name}, samples)
+    with replacing(path) as file:
+        file.write(generate_latest(_Fixed([family for family in families.values() if family.samples])))
+
+
+class _Fixed(Collector):
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+def _empty_families() -> dict[str, Metric]:
+    return {
+        name: Metric(
+            f"driftwatch_{name.removesuffix('_total')}", text, "counter" if name.endswith("_total") else "gauge"
+        )
+        for name, text in _FAMILIES.items()
+    }
+
+
+def _fill(families: Mapping[str, Metric], owner: Mapping[str, str], samples: Iterable[_Sample]) -> None:
+    for family, value, labels in samples:
+        if value is not None:
+            shown = {key: label(text) for key, text in {**owner, **labels}.items()}
+            families[family].add_sample(f"driftwatch_{family}", shown, float(value))
+
+
+def _status_samples(status: MonitorStatus) -> Iterator[_Sample]:
+    yield _Sample("source_up", status.outage is None)
+    yield _Sample("source_backlog", status.backlog)
+    yield _Sample("rows_total", status.rows)
+    # A counter that first appears at 1 has no increase, so every label starts at 0.
+    for reason, count in {**dict.fromkeys(get_args(RejectionReason), 0), **status.rejected}.items():
+        yield _Sample("rejected_rows_total", count, {"reason": reason})
+    for outcome in get_args(Status):
+        yield _Sample("windows_total", status.windows.get(outcome, 0), {"status": outcome})
+    yield _Sample("last_row_timestamp_seconds", status.last_row_time)
+    yield _Sample("event_timestamp_seconds", status.event_time)
+    yield _Sample("verdict_timestamp_seconds", status.last_window_time)
+    yield _Sample("verdict_overdue", status.overdue)
+    yield _Sample("reference_window_rows", status.reference_window_rows)
+
+    blamed = status.incident.cause if status.incident else []
+    yield _Sample("alarm", status.incident is not None)
+    yield _Sample("alarms_total", status.alarms)
+    yield from (_Sample("alarm_cause", 1, {"column": name}) for name in blamed[:MAX_COLUMNS])
+    yield from _rank_samples(blamed)
+
+    if last := status.last:
+        yield _Sample("running_mmd2", last.running.mmd2)
+        yield _Sample("running_z_score", last.running.z)
+        yield from _verdict_samples(last, [*blamed, *last.cause])
+
+
+def _rank_samples(cause: Sequence[str]) -> Iterator[_Sample]:
+    for rank, name in enumerate(cause[:MAX_COLUMNS], 1):
+        yield _Sample("cause_rank", rank, {"column": name})
+
+
+def _verdict_samples(result: Result, blamed: Sequence[str]) -> Iterator[_Sample]:
+    for outcome in get_args(Status):
+        yield _Sample("verdict", result.status == outcome, {"status": outcome})
+    yield _Sample("window_rows", result.rows.current)
+    yield from (_Sample("column_blind", 1, {"column": name}) for name in result.blind[:MAX_COLUMNS])
+    if result.status == "too_few_rows":
+        return
+    yield _Sample("drift_score", result.score)
+    yield _Sample("mmd2", result.joint.mmd2)
+    yield _Sample("z_score", result.joint.z)
+    yield _Sample("p_value", result.joint.p_value)
+    yield from _column_samples(result, blamed)
+    yield from _segment_samples(result)
+
+
+def _column_samples(result: Result, blamed: Sequence[str]) -> Iterator[_Sample]:
+    effects = {column.name: column.effect for column in result.columns}
+    drift = {column.name: column.drift for column in result.columns}
+    drift |= {column.name: True for column in result.skipped if column.drift}
+    # Calm columns are kept by name, not by effect: the same ones in every window, so that series do not churn.
+    ranked = [*blamed, *(name for name in drift if drift[name]), *sorted(drift)]
+    kept = [name for name in dict.fromkeys(ranked) if name in drift][:MAX_COLUMNS]
+    for name in kept:
+        yield _Sample("column_effect", effects.get(name), {"column": name})
+        yield _Sample("column_drift", drift[name], {"column": name})
+    yield _Sample("omitted_series", len(drift) - len(kept), {"kind": "column"})
+
+
+def _segment_samples(result: Result) -> Iterator[_Sample]:
+    judged = [segment for segment in result.segments or () if segment.status != "too_few_rows"]
+    kept = sorted(judged, key=lambda segment: (segment.status != "drift", segment.value))[:MAX_SEGMENTS]
+    for segment in kept:
+        yield _Sample("segment_drift", segment.status == "drift", {"segment": segment.value})
+    yield _Sample("omitted_series", len(judged) - len(kept), {"kind": "segment"})

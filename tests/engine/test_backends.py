@@ -1,0 +1,128 @@
+import contextlib
+import operator
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import Client
+
+from driftwatch.engine.backends import ThreadBackend, open_backend
+from driftwatch.engine.cluster import ClusterBackend
+from driftwatch.errors import DataError, DriftwatchError
+from driftwatch.options import ReadOptions, ScanOptions
+from driftwatch.sources.base import Selection
+from driftwatch.sources.datasets import open_dataset
+from tests.support import free_port, running
+
+QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def fold(options, splits, task, merge=operator.add):
+    steps = []
+    with open_backend(ScanOptions(**options)) as backend:
+        result = backend.fold(splits, task, merge, steps.append)
+    assert sum(steps) == len(splits)
+    return result
+
+
+def fail_at_three(index, split):
+    if index == 3:
+        raise DataError("part.3.parquet is corrupt")
+    return index
+
+
+def total(index, split):
+    return [(sum(int(chunk.batch["x0"].to_numpy().sum()) for chunk in split.read(Selection())), os.getpid())]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """The address of a scheduler with two workers, each a process."""
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    dask = [sys.executable, "-m", "dask"]
+    worker = [*dask, "worker", address, "--nthreads", 1, "--no-nanny", *QUIET]
+    with contextlib.ExitStack() as stack:
+        for command in [*dask, "scheduler", "--port", port, *QUIET], worker, worker:
+            stack.enter_context(running(command, stderr=subprocess.DEVNULL, cwd=Path(__file__).parents[2]))
+        with Client(address, timeout=90, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=90)
+        yield address
+
+
+@pytest.fixture(params=["inline", "threads", "cluster"])
+def options(request):
+    if request.param == "cluster":
+        return {"scheduler": request.getfixturevalue("cluster")}
+    return {"workers": 1 if request.param == "inline" else 3}
+
+
+@pytest.mark.parametrize("count", [1, 8, 75])
+def test_results_merge_in_order(options, count):
+    splits = [f"split {index}" for index in range(count)]
+    assert fold(options, splits, lambda index, split: [(index, split)], operator.iadd) == list(enumerate(splits))
+
+
+def test_an_error_arrives_as_it_was_raised(options):
+    with pytest.raises(DataError, match=r"^part\.3\.parquet is corrupt"):
+        fold(options, range(20), fail_at_three)
+
+
+def test_one_worker_runs_inline():
+    assert fold({"workers": 1}, range(3), lambda *_: {threading.get_ident()}, operator.or_) == {threading.get_ident()}
+
+
+def test_threads_run_only_a_little_ahead_of_the_merge():
+    started, leads = [], []
+
+    def merge(earlier, later):
+        leads.append(len(started) - later)
+        return later
+
+    fold({"workers": 2}, range(200), lambda index, _: started.append(index) or index, merge)
+    assert max(leads) <= 5
+
+
+@pytest.mark.parametrize("kind", ["array", "iterator", "dask", "persisted"])
+def test_data_in_memory_is_read_on_the_workers_of_an_active_client(cluster, kind):
+    import dask.array as da  # The workers import this module, and most tests can spare them that.
+
+    values = np.arange(600_000)
+    with Client(cluster):
+        lazy = da.arange(600_000, chunks=200_000)
+        data = {"array": lambda: values, "iterator": lambda: iter([values]), "dask": lambda: lazy}.get(
+            kind, lazy.persist
+        )()
+        with open_dataset(data, ReadOptions(), "x0 != 5") as dataset:
+            sums, processes = zip(*fold({}, dataset.splits, total), strict=True)
+        with open_backend(ScanOptions()) as backend:
+            assert isinstance(backend, ClusterBackend)
+    assert (len(sums), sum(sums)) == (3, values.sum() - 5)
+    assert os.getpid() not in processes
+    with open_backend(ScanOptions()) as backend:
+        assert isinstance(backend, ThreadBackend)
+
+
+def test_a_killed_worker_costs_only_time(cluster, tmp_path):
+    ballast = np.ones(2_000_000)
+
+    def task(index, split):
+        if index == 30 and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return [index * int(ballast[index])]
+
+    assert fold({"scheduler": cluster}, range(60), task) == list(range(60))
+    assert (tmp_path / "killed").exists()
+
+
+def test_an_unreachable_scheduler(monkeypatch):
+    monkeypatch.setattr("driftwatch.engine.cluster.CONNECT_SECONDS", 0.2)
+    address = f"127.0.0.1:{free_port()}"
+    with pytest.raises(DriftwatchError, match=f"no Dask scheduler answers at {address}"):
+        fold({"scheduler": address}, [0], total)

@@ -1,0 +1,280 @@
+"""Which rows land in which window, without judging them. Times are in minutes, and a window is an hour."""
+
+import itertools
+import json
+import tracemalloc
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from driftwatch.errors import OptionError
+from driftwatch.monitor import assigner, spill
+from driftwatch.monitor.assigner import Closed, TimeAssigner, WindowAssigner
+from driftwatch.monitor.spill import SpillStore
+from driftwatch.options import MonitorOptions
+
+YEAR = 525_600
+NOW = 50 * YEAR
+"""A whole hour, late in 2019."""
+
+
+def hours(count, first=0, rows=300):
+    return NOW + 60 * (first + (np.arange(count * rows) + 0.5) / rows)
+
+
+class Stream:
+    """`windows` are (hour, row numbers, rejections since the window before)."""
+
+    def __init__(self, **options):
+        self.options = MonitorOptions.parse({"window": "1h", "time_column": "at"} | options)
+        self.spill, self.rows = SpillStore(), 0
+        self.assigner = TimeAssigner(self.options, self.spill)
+        self.windows, self.rejected, self._pending = [], Counter(), Counter()
+
+    def add(self, minutes):
+        minutes = np.asarray(minutes, float)
+        at = pa.array((np.nan_to_num(minutes) * 60e6).astype(np.int64), pa.timestamp("us"), mask=np.isnan(minutes))
+        batch = pa.record_batch({"at": at, "row": self.rows + np.arange(len(minutes))})
+        self.rows += len(minutes)
+        return self.note(self.assigner.add(batch))
+
+    def note(self, events):
+        for event in events:
+            if isinstance(event, Closed):
+                hour = (np.datetime64(event.start[:-1], "m").astype(int) - NOW) // 60
+                rows = [row for part in event.parts for row in part.table()["row"].to_pylist()]
+                self.windows.append((hour, rows, self._pending))
+                self._pending = Counter()
+            else:
+                self.rejected[event.reason] += event.count
+                self._pending[event.reason] += event.count
+        return self
+
+    def wait(self, minutes):
+        return self.note(self.assigner.wait(60 * minutes))
+
+    def flush(self):
+        return self.note(self.assigner.flush())
+
+    def restart(self):
+        state, held = json.loads(json.dumps(self.assigner.state())), {part.number: part for part in self.assigner.parts}
+        self.assigner = TimeAssigner(self.options, self.spill)
+        self.assigner.restore(state, held)
+
+    @property
+    def sizes(self):
+        return [(hour, len(rows)) for hour, rows, _ in self.windows]
+
+
+def full(*numbers):
+    return [(hour, 300) for hour in numbers]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_neither_batches_nor_restarts_change_windows_or_rejections(seed, monkeypatch):
+    monkeypatch.setattr(assigner, "MOST_OPEN_WINDOWS", 12)
+    rng = np.random.default_rng(seed)
+    minutes = np.concatenate([[NOW + YEAR] * 20, hours(3), hours(3, first=900), hours(4, first=3), hours(3, first=50)])
+    minutes[2400:2440] += 80
+    minutes -= rng.exponential(3, len(minutes))
+    wild = rng.choice(len(minutes), 90, replace=False)
+    minutes[wild] = np.where(rng.random(90) < 0.2, np.nan, NOW + YEAR * rng.uniform(-9, 20, 90))
+    whole = Stream().add(minutes).flush()
+    assert set(whole.rejected) == {"late", "bad_time", "too_far_ahead"}
+    assert sum(size for _, size in whole.sizes) + whole.rejected.total() == len(minutes)
+
+    for cuts in range(len(minutes)) if seed == 0 else range(0, len(minutes), 16), rng.integers(0, len(minutes), 60):
+        stream = Stream()
+        for start, stop in itertools.pairwise(sorted({0, *cuts, len(minutes)})):
+            stream.add(minutes[start:stop]).restart()
+        assert stream.flush().windows == whole.windows
+        assert stream.rejected == whole.rejected
+
+
+@pytest.mark.parametrize(("lateness", "first_size", "late"), [(None, 301, 1), ("0", 300, 2), ("40m", 302, 0)])
+def test_a_window_waits_for_stragglers_as_long_as_it_is_told(lateness, first_size, late):
+    minutes = np.insert(hours(3), [322, 450], NOW + 30)  # They come 4 and 30 minutes after their window's end.
+    stream = Stream(lateness=lateness).add(minutes).flush()
+    assert stream.sizes == [(0, first_size), *full(1, 2)]
+    assert stream.rejected["late"] == late
+
+
+@pytest.mark.parametrize("ahead", [90, 5 * 60, 30 * 1440, 20 * YEAR])
+def test_one_wild_time_closes_nothing_even_as_the_last_row_before_a_pause(ahead):
+    stream = Stream().add([*hours(1)[:160], NOW + ahead]).wait(1)
+    assert stream.sizes == []
+    assert stream.add(hours(1)[160:]).flush().sizes == [(0, 300), (ahead // 60, 1)]
+
+
+@pytest.mark.parametrize("count", [12, 200, 5000])
+@pytest.mark.parametrize("kind", ["next week", "stuck in the future", "scattered", "stuck in the past"])
+def test_a_burst_of_wild_times_costs_no_good_rows(count, kind):
+    burst = {
+        "next week": np.linspace(7 * 1440, 7 * 1440 + 20, count),
+        "stuck in the future": np.full(count, 20 * YEAR),
+        "scattered": np.random.default_rng(count).uniform(YEAR, 20 * YEAR, count),
+        "stuck in the past": np.full(count, -11 * YEAR),
+    }[kind]
+    stream = Stream().add(np.insert(hours(5), 450, NOW + burst))
+    assert stream.sizes == full(0, 1, 2, 3)
+
+
+@pytest.mark.parametrize("count", [12, 40, 2000])
+@pytest.mark.parametrize("ahead", [45, 60, 120])
+def test_a_burst_from_a_clock_that_is_a_little_fast_costs_no_good_rows(count, ahead):
+    stream = Stream().add(hours(5)[:450]).add(NOW + 90 + ahead + np.linspace(0, 3, count)).wait(1)
+    assert stream.sizes == full(0)
+    assert sum(size for _, size in stream.add(hours(5)[450:]).flush().sizes) == 1500 + count
+
+
+def test_a_short_gap_is_believed_once_the_clock_has_run_for_the_lateness():
+    stream = Stream().add(hours(1)).add(hours(1, first=2)[:20])
+    assert stream.sizes == []
+    assert stream.add(hours(1, first=2)[20:70]).sizes == full(0)
+
+
+def test_a_short_gap_is_believed_after_as_long_a_silence():
+    stream = Stream().add(hours(1)).add(hours(1, first=2)[:20])
+    assert stream.wait(5).sizes == []
+    assert stream.wait(6).sizes == full(0)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "closed"), [((0, 0), [0, 0, 1, 2, 3, 4, 5]), ((30, 31), [0, 0, 2, 3, 4, 5, 6])], ids=["dates", "lumps"]
+)
+def test_a_stream_that_always_leaps_is_doubted_only_once(minutes, closed):
+    stream = Stream()
+    assert [len(stream.add(NOW + 60 * hour + np.linspace(*minutes, 300)).sizes) for hour in range(7)] == closed
+
+
+@pytest.mark.parametrize("gap", [1, 48])
+def test_a_producer_that_is_stuck_in_the_past_does_not_keep_a_gap_in_doubt(gap):
+    stream = Stream().add(hours(3))
+    for batch in np.split(hours(5, first=3 + gap), 60):
+        stream.add(batch).add([NOW] * 39)
+    assert stream.sizes == full(0, 1, 2, *range(3 + gap, 7 + gap))
+
+
+def test_rows_that_keep_coming_for_a_distant_date_are_given_up_and_counted(monkeypatch):
+    monkeypatch.setattr(assigner, "MOST_ROWS_AHEAD", 100)
+    minutes = hours(20)
+    minutes[5::10] = NOW + 900 * YEAR
+    whole, pieces = Stream().add(minutes), Stream()
+    for batch in np.array_split(minutes, 70):
+        pieces.add(batch)
+    assert whole.sizes == [(hour, 270) for hour in range(19)]
+    assert whole.rejected["too_far_ahead"] >= 600 - 100 - 30
+    assert pieces.windows == whole.windows
+
+
+def test_a_stream_that_starts_on_a_wrong_clock_recovers():
+    stream = Stream().add([NOW + 20 * YEAR] * 32).add(hours(4))
+    assert stream.sizes == [(0, 300 - 128), *full(1, 2)]
+    assert stream.rejected == {"late": 128}
+    assert Stream().add([NOW - 11 * YEAR] * 32).add(hours(4)).sizes[1:] == full(0, 1, 2)
+
+
+def test_a_wrong_clock_that_was_believed_is_given_up_after_one_window():
+    stream = Stream().add(hours(2)).add(hours(3, first=9000)).add(hours(5, first=2))
+    assert [hour for hour, _ in stream.sizes] == [0, 1, 9000, 9001, 3, 4, 5]
+    assert stream.sizes[-2:] == full(4, 5)
+    assert 300 <= stream.rejected["late"] <= 340
+
+
+def test_a_replay_of_closed_windows_is_late():
+    stream = Stream().add(hours(9)).add(hours(12, first=-6)).add(hours(2, first=9))
+    assert stream.sizes == full(*range(10))
+    assert stream.rejected == {"late": 3600}
+
+
+@pytest.mark.parametrize("rows", [5, 40, 300])
+def test_a_real_gap_loses_nothing_and_windows_go_on_closing(rows):
+    stream = Stream().add(hours(3, rows=rows)).add(hours(60, first=70, rows=rows))
+    assert len(stream.sizes) >= 62 - 9 * 16 / rows  # Doubt lasts for eight groups of rows at most.
+    assert stream.flush().sizes == [(hour, rows) for hour in (0, 1, 2, *range(70, 130))]
+
+
+def test_silence_closes_a_window_once_the_clock_has_passed_its_end():
+    stream = Stream().add(hours(1)[:200])  # Up to minute 40, and the window waits until minute 66.
+    assert stream.wait(25).sizes == []
+    assert stream.wait(28).sizes == [(0, 200)]
+    assert stream.wait(9999).add(hours(2)[200:]).flush().sizes == [(0, 200), (1, 300)]
+    assert stream.rejected == {"late": 100}
+
+
+def test_silence_closes_the_windows_on_both_sides_of_a_gap():
+    stream = Stream().add(hours(1)).add(hours(1, first=48))
+    assert stream.wait(65).sizes == []
+    assert stream.wait(66).sizes == full(0, 48)
+
+
+@pytest.mark.parametrize("first", [[], hours(1)[:150]])
+def test_ending_on_a_wild_time_does_not_make_the_next_rows_late(first):
+    stream = Stream().add([*first, NOW + 20 * YEAR]).flush()
+    assert stream.add(hours(2, first=1)).flush().sizes[-2:] == full(1, 2)
+
+
+def test_wild_times_fill_the_open_windows_but_neither_memory_nor_the_place_of_good_rows():
+    stream, minutes = Stream(), hours(12, rows=30_000)
+    minutes[50::200] = NOW + YEAR + 60 * np.arange(1800)
+    tracemalloc.start()
+    try:
+        for batch in np.split(minutes, 24):
+            stream.add(batch)
+            stream.windows = [(hour, range(len(rows)), None) for hour, rows, _ in stream.windows]
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert stream.sizes == [(hour, 29_850) for hour in range(11)]
+    assert len(stream.assigner.state()["open"]) <= 1000
+    assert stream.rejected["too_far_ahead"] in (801, 802)
+    # The batches came to 5.8 MB, and a stray row that was a slice of one would keep all of it alive.
+    assert held + sum(part.table().get_total_buffer_size() for part in stream.assigner.parts) < 3e6
+
+
+def test_rows_scattered_over_many_windows_are_not_each_a_table_of_their_own():
+    stream, minutes = Stream(), np.full(4000, float(NOW))
+    minutes[::4] += YEAR + 60 * np.arange(1000)
+    for _ in range(12):
+        stream.add(minutes)
+    assert len(stream.assigner.state()["open"]) == 1000
+    assert len(stream.assigner.parts) <= 4096
+
+
+def test_a_lateness_that_could_not_be_honoured_is_refused():
+    with pytest.raises(OptionError, match="at most 500 windows of 1s"):
+        Stream(window="1s", lateness="1h")
+
+
+def test_a_trickle_of_rows_is_merged_and_keeps_its_order():
+    rows = WindowAssigner(MonitorOptions.parse({"window": 500}), SpillStore())
+    closed = [window for row in range(700) for window in rows.add(pa.record_batch({"row": [row]}))] + rows.flush()
+    assert [(window.start, window.end) for window in closed] == [(0, 500), (500, 700)]
+    assert [row for part in closed[0].parts for row in part.table()["row"].to_pylist()] == list(range(500))
+    assert len(closed[0].parts) < 64
+
+
+def test_parts_spill_past_the_bound_and_clean_up_after_themselves(tmp_path, monkeypatch):
+    monkeypatch.setattr(spill, "_CELLS_IN_MEMORY", 4 + spill._CELLS_OF_A_COLUMN)
+    (tmp_path / "driftwatch-killed").mkdir()
+    (tmp_path / "driftwatch-killed" / "0").touch()
+    store, table = SpillStore(tmp_path), pa.table({"x": [1, 2, 3]})
+    held = [store.put([table]), spill.put([table]), spill.put([table], number=1)]
+
+    def files():
+        return sum(path.is_file() for path in tmp_path.rglob("*"))
+
+    assert files() == 2
+    del held[1]  # It has the number of the last, as a part that is restored can.
+    assert (files(), held[1].table()) == (1, table)
+    held.clear()
+    assert store.put([table]).content == table
+    assert files() == 0
+
+
+def test_a_scratch_folder_that_was_there_before_keeps_its_files(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    SpillStore(tmp_path)
+    assert (tmp_path / "notes.txt").read_text() == "mine"

@@ -1,0 +1,126 @@
+"""Files of each format version open whole and go on working, and no format changes without its version."""
+
+import contextlib
+import itertools
+import json
+import re
+import shutil
+import sqlite3
+import threading
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import driftwatch as dw
+from driftwatch.detect import archive
+from driftwatch.monitor import store
+from driftwatch.monitor.checkpoint import Checkpoint
+from driftwatch.monitor.engine import Engine
+from driftwatch.options import MonitorOptions
+from driftwatch.records import to_json_value
+from scripts.make_format_fixtures import FIXTURES, ROWS, hours, orders, prices, write_fixtures, write_sources
+from tests.monitor.streams import run, stored, watch
+
+each_state = pytest.mark.parametrize("name", ["hours", "accepted", "tailed"])
+
+
+@pytest.fixture
+def states(tmp_path, monkeypatch):
+    """A copy of the version 1 folders, beside the sources that they have read."""
+    monkeypatch.chdir(tmp_path)
+    write_sources()
+    return shutil.copytree(FIXTURES / "state-v1", tmp_path / "states")
+
+
+def contents(state):
+    with contextlib.closing(sqlite3.connect(f"file:{state / 'state.sqlite'}?immutable=1", uri=True)) as database:
+        found = {
+            table: {key: json.loads(value) for key, value in database.execute(f"SELECT * FROM {table}")}
+            for table in ("facts", "marks")
+        }
+        windows = [json.loads(zlib.decompress(result)) for _, result in database.execute("SELECT * FROM windows")]
+        return found | {"windows": windows, "tables": dict(database.execute("SELECT sql, 0 FROM sqlite_master"))}
+
+
+def leaves(value, path=()):
+    """Each plain JSON value, by the keys and indices that lead to it."""
+    if not value or not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {place: leaf for key, item in items for place, leaf in leaves(item, (*path, key)).items()}
+
+
+def shape(value):
+    """The keys alone, less those that are the data's own: the columns under "votes", and the paths of files."""
+    places = (itertools.takewhile(lambda key: key != "votes", place) for place in leaves(value))
+    return {tuple(re.sub(r"^\d+$|(?<=file:).*", "*", str(key)) for key in place) for place in places}
+
+
+def test_a_version_1_reference_opens_whole():
+    reference = dw.load(FIXTURES / "reference-v1.driftwatch")
+    found = dw.inspect(reference)
+    kinds = {"embedding": "vector", "price": "numeric", "rating": "numeric", "review": "text"}
+    kinds |= dict.fromkeys(["shop", "gift", "rate", "address.城市"], "categorical")
+    assert {column.name: column.kind for column in found.columns} == kinds
+    assert [column.name for column in found.skipped] == ["order_id"]
+    assert (found.rows, found.window, found.windows, sorted(found.segments)) == (480, "1h", 6, ["north", "south"])
+    assert dw.compare(reference, orders(9, ROWS, price_factor=100)).cause[0] == "price"
+
+
+def test_the_rows_of_a_version_1_reference_still_fall_where_they_were_counted():
+    """So no hash, bin or feature has changed its meaning, which would make all data drift from a stored reference."""
+    reference = dw.load(FIXTURES / "reference-v1.driftwatch")
+    then, now = reference.whole.totals.counts, reference.layout.encode(reference.whole.sample, own=True).counts
+    np.testing.assert_array_equal(now.bins, then.bins)
+    np.testing.assert_array_equal(now.unseen, then.unseen)
+    np.testing.assert_allclose(now.features, then.features, atol=1e-3)
+
+
+@each_state
+def test_a_version_1_state_opens_whole(states, name):
+    before = contents(states / name)
+    options = MonitorOptions.parse(before["facts"]["options"])
+    with contextlib.closing(store.Store(states / name)) as opened:
+        engine = Checkpoint(opened, Engine(dw.load(states / name / "reference-copy.driftwatch"), options)).engine
+    assert leaves(before["facts"]["engine"]).items() <= leaves(json.loads(json.dumps(engine.state()))).items()
+    assert leaves(before["windows"]).items() <= leaves(to_json_value(stored(states / name), stored=True)).items()
+
+
+@pytest.mark.parametrize("reference", ["reference-v1.driftwatch", "state-v1/hours/reference-copy.driftwatch"])
+def test_a_version_1_state_resumes_its_window_and_its_incident(states, reference):
+    assert [result.window.index for result in stored(states / "hours")] == [0, 1, 2, 3, 4]
+    incident = stored(states / "hours")[-1].incident
+    monitor = watch(FIXTURES / reference, iter([*hours(), orders(26, ROWS, 100)]), state=states / "hours", rolling=4)
+    results = list(monitor.run(threading.Event()))
+    assert [(r.window.index, r.rows.current, r.rows.rejected) for r in results] == [(5, ROWS // 2, 1), (6, ROWS, 0)]
+    assert (results[-1].incident.since, results[-1].incident.cause[0]) == (incident.since, "price")
+    assert (monitor.status.rows, monitor.status.rejected, results[-1].rows.reference) == (521, {"late": 1}, 4 * ROWS)
+
+
+def test_a_version_1_state_knows_its_files_and_what_it_has_accepted(states):
+    prices(Path("inbox/3.csv"), 15, 1, price_factor=100)
+    [result] = run("reference.csv", "inbox", state=states / "accepted", window=ROWS, null="windows")
+    assert (result.window.start, result.null, result.status, result.alarm) == (5 * ROWS, "windows", "ok", False)
+
+
+def test_a_version_1_state_knows_its_place_in_a_growing_file(states):
+    prices(Path("log.csv"), 30, 0.5)
+    [result] = run("reference.csv", "log.csv", state=states / "tailed", window=ROWS)
+    assert (result.window.start, result.window.end, result.status) == (2 * ROWS, 3 * ROWS, "ok")
+
+
+def test_what_is_written_today_has_the_keys_of_its_version(tmp_path):
+    """If this fails, raise the version, migrate the old one, and add fixtures. Results may gain fields freely."""
+
+    def keys(folder):
+        with zipfile.ZipFile(folder / f"reference-v{archive.FORMAT_VERSION}.driftwatch") as file:
+            found = {"reference": json.loads(file.read("driftwatch.json"))}
+        for state in (folder / f"state-v{store.FORMAT_VERSION}").iterdir():
+            found[state.name] = contents(state) | {"windows": None}
+        return shape(found)
+
+    write_fixtures(tmp_path)
+    assert keys(tmp_path) == keys(FIXTURES)
