@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo quick test lint clean
 
 demo: .venv/.product
 	$(BIN)/driftwatch demo
+
+quick: .venv/.test
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not slow"
 
 test: .venv/.test
 	$(BIN)/pytest --numprocesses auto --dist worksteal
