@@ -48,13 +48,13 @@ class Checkpoint:
             store.set_facts({"fixed_options": fixed_options(options), "options": options.given(MonitorOptions)})
         return checkpoint
 
-    def commit(self, results: list[WindowResult], marks: Mapping[str, Any], retain: int, **facts: Any) -> None:
+    def commit(self, results: list[WindowResult], offsets: Mapping[str, Any], retain: int, **facts: Any) -> None:
         parts = self.engine.parts
         added = ((number, table_to_bytes(parts[number].table())) for number in parts.keys() - self._stored_parts)
         with self._store.transaction():
             self._store.change_parts(added, removed=self._stored_parts - parts.keys())
             self._store.add_windows(results, retain)
-            self._store.set_marks(marks)
+            self._store.set_offsets(offsets)
             self._store.set_facts({"engine": self.engine.state(), **facts})
         self._stored_parts = set(parts)
 

@@ -84,12 +84,12 @@ class Store:
     def set_facts(self, facts: Mapping[str, Any]) -> None:
         self._set("facts", facts)
 
-    def marks(self) -> dict[str, Any]:
+    def offsets(self) -> dict[str, Any]:
         with self._explained():
             return {json.loads(key): json.loads(value) for key, value in self._database.execute("SELECT * FROM marks")}
 
-    def set_marks(self, marks: Mapping[str, Any]) -> None:
-        self._set("marks", {json.dumps(key): value for key, value in marks.items()})  # A file's name need not be UTF-8.
+    def set_offsets(self, offsets: Mapping[str, Any]) -> None:
+        self._set("marks", {json.dumps(key): value for key, value in offsets.items()})  # A path need not be UTF-8.
 
     def parts(self) -> Iterator[tuple[int, bytes]]:
         with self._explained():

@@ -70,7 +70,7 @@ class Watch:
             options,
             engine.selection,
             filter=options.filter,
-            marks=store.marks() if store else {},
+            offsets=store.offsets() if store else {},
             follow=options.follow,
             name=options.name,
             kafka=self._kafka,
@@ -100,9 +100,9 @@ class Watch:
         self, checkpoint: Checkpoint | None, feed: Feed, delivery: Delivery, results: list[WindowResult]
     ) -> None:
         """The source may forget a delivery only once all that came of it is stored."""
-        if results or delivery.marks or delivery.batch is not None or delivery.rejected:
+        if results or delivery.offsets or delivery.batch is not None or delivery.rejected:
             if checkpoint:
-                checkpoint.commit(results, delivery.marks, self._options.retain)
+                checkpoint.commit(results, delivery.offsets, self._options.retain)
             feed.acknowledge()
         if checkpoint and checkpoint.answer_request():
             log.warning("Accepted the latest windows as the new normal, on request.")

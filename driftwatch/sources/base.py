@@ -105,7 +105,7 @@ class Delivery:
     """What a feed brought. One without a batch or rejections only says that the feed is idle."""
 
     batch: pa.RecordBatch | None = None
-    marks: Mapping[str, Any] = field(default_factory=dict)
+    offsets: Mapping[str, Any] = field(default_factory=dict)
     """Changes to the position from which to resume: JSON values by key, and None to delete a key."""
     rejected: tuple[Rejection, ...] = ()
     ends_file: bool = False

@@ -30,19 +30,19 @@ def open_feed(
     selection: Selection,
     *,
     filter: str | None,
-    marks: Mapping[str, Any],
+    offsets: Mapping[str, Any],
     follow: bool,
     name: str,
     kafka: Mapping[str, str] = MappingProxyType({}),
 ) -> Feed:
-    """A feed of what `source` holds beyond `marks`, the accumulated marks of an earlier feed's deliveries.
+    """A feed of what `source` holds beyond `offsets`, the accumulated offsets of an earlier feed's deliveries.
 
     With `follow` it waits for more at the end. `name` is the monitor's, and `kafka` holds librdkafka settings.
     """
     parsed = parse_filter(filter, reading)
     paths = paths_of(source)
     if paths is None:
-        return MemoryFeed(plain_batches(source, selection, reading, filter), marks)
+        return MemoryFeed(plain_batches(source, selection, reading, filter), offsets)
 
     view = View(selection, reading, parsed)
     wanted = view.wanted if parsed else selection
@@ -50,29 +50,29 @@ def open_feed(
     if len(paths) == 1 and paths[0].startswith("kafka://"):
         from driftwatch.sources.kafka.feed import KafkaFeed
 
-        feed = KafkaFeed(paths[0], reading, wanted, marks, follow, name, kafka)
-    elif len(paths) == 1 and _is_tailed(paths[0], reading, marks, follow):
+        feed = KafkaFeed(paths[0], reading, wanted, offsets, follow, name, kafka)
+    elif len(paths) == 1 and _is_tailed(paths[0], reading, offsets, follow):
         from driftwatch.sources.text.tail import TailFeed
 
-        feed = TailFeed(paths[0], reading, wanted, marks, follow)
+        feed = TailFeed(paths[0], reading, wanted, offsets, follow)
     else:
         kind = FolderFeed if follow and not any(map(is_pipe, paths)) else FilesFeed
-        return kind(paths, reading, selection, parsed, marks)
-    return FilteredFeed(feed, view, parsed, checked=bool(marks)) if parsed else feed
+        return kind(paths, reading, selection, parsed, offsets)
+    return FilteredFeed(feed, view, parsed, checked=bool(offsets)) if parsed else feed
 
 
-def _is_tailed(path: str, reading: ReadOptions, marks: Mapping[str, Any], follow: bool) -> bool:
-    """Whether to read `path` line by line as it grows. A feed goes on in the way that its marks were made."""
+def _is_tailed(path: str, reading: ReadOptions, offsets: Mapping[str, Any], follow: bool) -> bool:
+    """Whether to read `path` line by line as it grows. A feed goes on in the way that its offsets were made."""
     if is_pipe(path):
         return reading.format != "parquet"
-    if "://" in path or is_compressed(path) or not (follow or marks):
+    if "://" in path or is_compressed(path) or not (follow or offsets):
         return False
     if not local_path(path).is_file():
         is_text = FORMATS.get(suffix_of(path)) in ("csv", "jsonl") or suffix_of(path) in (".json", ".log")
         return follow and is_text and not local_path(path).exists() and not set(path) & set("*?[")
     (file,) = list_files(path).files
-    ledger = Ledger(marks)
-    if ledger.get(file) or (not follow and len(ledger) == len(marks)):
+    ledger = Ledger(offsets)
+    if ledger.get(file) or (not follow and len(ledger) == len(offsets)):
         return False
     if suffix_of(path) in FORMATS:
         return FORMATS[suffix_of(path)] in ("csv", "jsonl")
@@ -87,8 +87,8 @@ class MemoryFeed:
 
     KEY = "memory:rows"
 
-    def __init__(self, batches: Iterator[pa.RecordBatch], marks: Mapping[str, Any]) -> None:
-        self._batches, self._delivered = batches, marks.get(self.KEY, 0)
+    def __init__(self, batches: Iterator[pa.RecordBatch], offsets: Mapping[str, Any]) -> None:
+        self._batches, self._delivered = batches, offsets.get(self.KEY, 0)
 
     def deliveries(self) -> Iterator[Delivery]:
         position = 0

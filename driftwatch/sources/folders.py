@@ -66,7 +66,7 @@ class _Reader:
             known = self.ledger.get(file)
             ends = progress.state == "reading" and not (known and known.state == "done" and progress.rows)
             yield Delivery(
-                marks=self.ledger.record(file, replace(progress, state="done")), ends_file=ends, backlog=behind
+                offsets=self.ledger.record(file, replace(progress, state="done")), ends_file=ends, backlog=behind
             )
 
     def _delivery(self, file: File, progress: Progress, chunk: Chunk, backlog: int) -> Delivery:
@@ -106,9 +106,9 @@ class FilesFeed:
         reading: ReadOptions,
         selection: Selection,
         filter: Filter | None,
-        marks: Mapping[str, Any],
+        offsets: Mapping[str, Any],
     ) -> None:
-        self._reader = _Reader(reading, selection, filter, Ledger(marks))
+        self._reader = _Reader(reading, selection, filter, Ledger(offsets))
         with contextlib.ExitStack() as stack:
             listing = list_sources(paths, stack)
             if filter:
@@ -117,12 +117,12 @@ class FilesFeed:
 
     def deliveries(self) -> Iterator[Delivery]:
         if changes := self._reader.ledger.reconcile(self._files):
-            yield Delivery(marks=changes)
+            yield Delivery(offsets=changes)
         waiting = self._reader.unfinished(self._files)
         for index, file in enumerate(waiting, 1):
             for delivery in self._reader.read(file, len(waiting) - index):
                 # A pipe brings new rows each time, so there is no place in it to come back to.
-                yield replace(delivery, marks={}) if isinstance(file, PrivateFile) else delivery
+                yield replace(delivery, offsets={}) if isinstance(file, PrivateFile) else delivery
 
     def acknowledge(self) -> None:
         pass
@@ -140,10 +140,10 @@ class FolderFeed:
         reading: ReadOptions,
         selection: Selection,
         filter: Filter | None,
-        marks: Mapping[str, Any],
+        offsets: Mapping[str, Any],
     ) -> None:
         self._paths = paths
-        self._reader = _Reader(reading, selection, filter, Ledger(marks))
+        self._reader = _Reader(reading, selection, filter, Ledger(offsets))
         self._filter_checked = filter is None or len(self._reader.ledger) > 0
         self._seen: dict[File, float] = {}
         """When each waiting file was first listed with its present size and time."""
@@ -180,7 +180,7 @@ class FolderFeed:
     def _sweep(self, files: Sequence[File]) -> Generator[Delivery, None, int]:
         """Read the files that are ready, and return the number of those that are not."""
         if changes := self._reader.ledger.reconcile(files):
-            yield Delivery(marks=changes)
+            yield Delivery(offsets=changes)
         unfinished = self._reader.unfinished(files)
         self._seen = {file: self._seen.get(file, time.monotonic()) for file in unfinished}
         self._failed.intersection_update(unfinished)
@@ -228,8 +228,8 @@ class FolderFeed:
                 progress = ledger.resume(file)
         except DataError:
             progress = Progress(file.size, file.modified)
-        marks = ledger.record(file, replace(progress, state="bad"))
-        return Delivery(None, marks, (Rejection("unreadable_file", 1, str(error)),), begun, backlog)
+        offsets = ledger.record(file, replace(progress, state="bad"))
+        return Delivery(None, offsets, (Rejection("unreadable_file", 1, str(error)),), begun, backlog)
 
 
 def _seconds_to_settle(file: File) -> float:

@@ -30,10 +30,10 @@ class Progress:
 
 
 class Ledger:
-    """The marks of a feed of files. Each method that changes them returns the change, for a `Delivery`."""
+    """The offsets of a feed of files. Each method that changes them returns the change, for a `Delivery`."""
 
-    def __init__(self, marks: Mapping[str, Any]) -> None:
-        self._entries = {key: Progress(**mark) for key, mark in marks.items() if key.startswith((_LOCAL, _S3)) and mark}
+    def __init__(self, offsets: Mapping[str, Any]) -> None:
+        self._entries = {key: Progress(**at) for key, at in offsets.items() if key.startswith((_LOCAL, _S3)) and at}
 
     def __len__(self) -> int:
         return len(self._entries)

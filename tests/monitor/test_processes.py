@@ -76,7 +76,7 @@ def test_kill_9_on_kafka_loses_and_repeats_nothing(tmp_path, reference, stream, 
     results = stored(state)
     assert (results[-1].window.end, results[-1].alarm) == (6050, True)
     with contextlib.closing(Store(state)) as store:  # A stored format, of which no fixture can be resumed.
-        assert store.marks() == {f"kafka:{topic}:{number}": len(range(number, 6050, 3)) for number in range(3)} | {
+        assert store.offsets() == {f"kafka:{topic}:{number}": len(range(number, 6050, 3)) for number in range(3)} | {
             f"kafka:{topic}:3": 0
         }
     assert dicts(results) == dicts(run(reference, url, name="unbroken"))

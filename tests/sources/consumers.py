@@ -38,14 +38,21 @@ def parquet_bytes(columns, **options):
 
 
 class Consumer:
-    """Keeps what a monitor would keep across restarts: the rows of column x, the rejections and the marks."""
+    """Keeps what a monitor would keep across restarts: the rows of column x, the rejections and the offsets."""
 
     def __init__(self, source, follow=False, filter=None, reading=READING, **keywords):
         self._open = lambda: open_feed(
-            source, reading, Selection(), filter=filter, marks=self.marks, follow=self.follow, name="test", **keywords
+            source,
+            reading,
+            Selection(),
+            filter=filter,
+            offsets=self.offsets,
+            follow=self.follow,
+            name="test",
+            **keywords,
         )
         self.follow = follow
-        self.marks, self.rows, self.rejected, self.file_ends, self.last = {}, [], [], [], None
+        self.offsets, self.rows, self.rejected, self.file_ends, self.last = {}, [], [], [], None
 
     @contextlib.contextmanager
     def running(self):
@@ -63,8 +70,8 @@ class Consumer:
         self.rows += [] if delivery.batch is None else delivery.batch["x"].to_pylist()
         self.rejected += delivery.rejected
         self.file_ends += [len(self.rows)] * delivery.ends_file
-        marks = self.marks | json.loads(json.dumps(dict(delivery.marks)))
-        self.marks = {key: mark for key, mark in marks.items() if mark is not None}
+        offsets = self.offsets | json.loads(json.dumps(dict(delivery.offsets)))
+        self.offsets = {key: offset for key, offset in offsets.items() if offset is not None}
         self._feed.acknowledge()
         return True
 

@@ -74,7 +74,7 @@ def test_files_that_are_touched_extended_renamed_replaced_and_deleted(tmp_path):
     assert consumer.drain().rows == [1, 2, 3, 4]
     (tmp_path / "a.csv").write_text("x\n5\n6\n")
     (tmp_path / "old.csv").unlink()
-    assert (consumer.drain().rows, len(consumer.marks)) == ([1, 2, 3, 4, 5, 6], 1)
+    assert (consumer.drain().rows, len(consumer.offsets)) == ([1, 2, 3, 4, 5, 6], 1)
 
 
 def test_without_follow_every_fault_is_an_error(tmp_path):
@@ -184,7 +184,7 @@ def test_binary_formats_on_standard_input(monkeypatch, format):
     content = sink.getvalue() if format == "arrow" else parquet_bytes(table)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(content))))
     consumer = Consumer("-", reading=ReadOptions(format=format)).drain()
-    assert (consumer.rows, consumer.marks) == ([1, 2], {})
+    assert (consumer.rows, consumer.offsets) == ([1, 2], {})
 
 
 def test_data_in_memory_resumes_by_count():

@@ -110,7 +110,7 @@ def test_starting_at_the_end_is_remembered_and_a_new_partition_starts_at_its_beg
     consumer = Consumer(events.url, kafka={"auto.offset.reset": "latest"}).drain()
     events.send([2])
     events.send([3], partition=3)
-    del consumer.marks[f"kafka:{events.name}:3"]
+    del consumer.offsets[f"kafka:{events.name}:3"]
     assert consumer.drain().rows == [2, 3]
 
 

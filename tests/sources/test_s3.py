@@ -146,4 +146,4 @@ def test_a_follower_waits_out_an_outage(tmp_path, monkeypatch):
             upload(client, "inbox/3.parquet", parquet_bytes({"x": [3]}))
             consumer.until(lambda: 3 in consumer.rows)
     assert (consumer.rows, len(consumer.rejected)) == ([1, 3], 1)
-    assert SECRET not in str(consumer.marks)
+    assert SECRET not in str(consumer.offsets)

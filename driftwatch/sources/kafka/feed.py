@@ -28,14 +28,14 @@ _DELIVERY_BYTES = 8 * 2**20
 
 
 class KafkaFeed:
-    """Its marks are the next offset of each partition."""
+    """It stores the next offset of each partition."""
 
     def __init__(
         self,
         url: str,
         reading: ReadOptions,
         selection: Selection,
-        marks: Mapping[str, Any],
+        offsets: Mapping[str, Any],
         follow: bool,
         name: str,
         settings: Mapping[str, str],
@@ -43,13 +43,13 @@ class KafkaFeed:
         self._settings = Settings.parse(url, name, settings)
         self._reading, self._selection, self._follow = reading, selection, follow
         self._prefix = f"kafka:{self._settings.topic}:"
-        self._topic = Topic(self._settings, self._offsets(marks), follow)
+        self._topic = Topic(self._settings, self._by_partition(offsets), follow)
         self._uncommitted: dict[int, int] = {}
         self._stream = self._read()
 
     def deliveries(self) -> Iterator[Delivery]:
         for delivery in paced(self._stream) if self._follow else self._stream:
-            self._uncommitted |= self._offsets(delivery.marks)
+            self._uncommitted |= self._by_partition(delivery.offsets)
             yield delivery
 
     def acknowledge(self) -> None:
@@ -60,10 +60,10 @@ class KafkaFeed:
     def close(self) -> None:
         self._topic.close()
 
-    def _offsets(self, marks: Mapping[str, Any]) -> dict[int, int]:
-        return {int(key.removeprefix(self._prefix)): at for key, at in marks.items() if key.startswith(self._prefix)}
+    def _by_partition(self, offsets: Mapping[str, Any]) -> dict[int, int]:
+        return {int(key.removeprefix(self._prefix)): at for key, at in offsets.items() if key.startswith(self._prefix)}
 
-    def _marks(self, offsets: Mapping[int, int]) -> dict[str, int]:
+    def _by_key(self, offsets: Mapping[int, int]) -> dict[str, int]:
         return {f"{self._prefix}{number}": offset for number, offset in offsets.items()}
 
     def _read(self) -> Generator[Delivery, None, None]:
@@ -81,13 +81,13 @@ class KafkaFeed:
 
     def _read_until_outage(self) -> Iterator[Delivery]:
         topic, partitions = self._topic, self._topic.partitions.values()
-        yield Delivery(marks=self._marks(topic.refresh()))
+        yield Delivery(offsets=self._by_key(topic.refresh()))
         refreshed = heard = time.monotonic()
         for partition in partitions:
             partition.awaited_since = None
         while self._follow or any(partition.buffer or not partition.caught_up for partition in partitions):
             if self._follow and (topic.trouble or time.monotonic() - refreshed > REFRESH_SECONDS):
-                yield Delivery(marks=self._marks(topic.refresh()), backlog=self._backlog())
+                yield Delivery(offsets=self._by_key(topic.refresh()), backlog=self._backlog())
                 refreshed = time.monotonic()
             buffered = all(partition.buffer or partition.caught_up for partition in partitions)
             busy = buffered and any(partition.buffer for partition in partitions)
@@ -126,8 +126,8 @@ class KafkaFeed:
                 rejected += bad
         batches = [batch for batch in batches if batch.num_rows]
         joined = concat_batch(batches) if len(batches) > 1 else next(iter(batches), None)
-        marks = self._marks({message.partition: message.offset + 1 for message in messages})
-        return Delivery(joined, marks, tuple(rejected), backlog=self._backlog())
+        offsets = self._by_key({message.partition: message.offset + 1 for message in messages})
+        return Delivery(joined, offsets, tuple(rejected), backlog=self._backlog())
 
     def _where(self, message: Message) -> str:
         return f"{self._settings.url} partition {message.partition} offset {message.offset}"

@@ -70,7 +70,7 @@ class Topic:
         return bool(events)
 
     def commit(self, offsets: Mapping[int, int]) -> None:
-        """Tell the group, for the sake of tools that watch lag. The marks are what counts, so a failure is harmless."""
+        """Tell the group, for the sake of tools that watch lag. The stored offsets count, so a failure is harmless."""
         with contextlib.suppress(self._kafka.KafkaException):
             self._consumer.commit(offsets=[self._at(*item) for item in offsets.items()], asynchronous=True)
 
@@ -149,10 +149,10 @@ class Topic:
             self._lost.remove(number)
 
     def _watermarks(self, number: int) -> tuple[int, int]:
-        marks = self._consumer.get_watermark_offsets(self._at(number), REQUEST_SECONDS)
-        if marks is None:
+        ends = self._consumer.get_watermark_offsets(self._at(number), REQUEST_SECONDS)
+        if ends is None:
             raise UnreachableError(f"{self._settings.url} cannot be read: partition {number} does not answer")
-        return marks[0], marks[1]
+        return ends[0], ends[1]
 
     def _at(self, number: int, *offset: int) -> Any:
         return self._kafka.TopicPartition(self._settings.topic, number, *offset)

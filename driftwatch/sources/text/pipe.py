@@ -57,7 +57,7 @@ class _Pipe:
 def read_pipe(
     stream: BinaryIO, name: str, reading: ReadOptions, selection: Selection, following: bool
 ) -> Iterator[Delivery]:
-    """Deliver until the writer closes its end. A pipe cannot be read twice, so there are no marks."""
+    """Deliver until the writer closes its end. A pipe cannot be read twice, so there are no offsets."""
     pipe, head = _Pipe(stream), b""
     while not (tells_format(head := head + pipe.arrived()) or head.startswith(STREAM_MAGIC) or pipe.ended):
         yield Delivery()

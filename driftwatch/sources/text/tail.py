@@ -23,20 +23,20 @@ _GRACE_POLLS = 3  # A writer goes on with a renamed file until it is told to reo
 
 
 class TailFeed:
-    """The rows of a CSV or JSON Lines file, from where `marks` says; or, for "-", those of standard input.
+    """The rows of a CSV or JSON Lines file, from where `offsets` says; or, for "-", those of standard input.
 
-    The marks are the reader's state, ``place`` (which file, and how far), ``ended`` (whether that was its end) and,
+    The offsets are the reader's state, ``place`` (which file, and how far), ``ended`` (whether that was its end) and,
     for a file that can only be read from its start, ``chunks``. A delivery carries those that have changed.
     """
 
     def __init__(
-        self, path_or_dash: str, reading: ReadOptions, selection: Selection, marks: Mapping[str, Any], follow: bool
+        self, path_or_dash: str, reading: ReadOptions, selection: Selection, offsets: Mapping[str, Any], follow: bool
     ) -> None:
         self._name, self._path = path_or_dash, local_path(path_or_dash)
         self._reading, self._selection, self._follow = reading, selection, follow
-        self._marks = dict(marks)
-        self._place = Place(**marks["place"]) if marks.get("place") else None
-        self._reader = self._new_reader(marks["format"], marks) if marks.get("format") else None
+        self._offsets = dict(offsets)
+        self._place = Place(**offsets["place"]) if offsets.get("place") else None
+        self._reader = self._new_reader(offsets["format"], offsets) if offsets.get("format") else None
         self._file: BinaryIO | None = None
         self._unfinished: bytes | None = None
         """What lay past `_place` at the last look, if there has been one."""
@@ -59,7 +59,7 @@ class TailFeed:
                 time.sleep(POLL_SECONDS)
 
     def acknowledge(self) -> None:
-        """Nothing to do: the marks are the whole position."""
+        """Nothing to do: the offsets are the whole position."""
 
     def close(self) -> None:
         self._closed = True
@@ -86,7 +86,7 @@ class TailFeed:
                 yield Delivery(outage=None if self._path.exists() else f"{self._name} is gone.")
                 time.sleep(POLL_SECONDS)
             else:
-                yield Delivery(marks=self._changes(ended=True), ends_file=True)
+                yield Delivery(offsets=self._changes(ended=True), ends_file=True)
                 if replaced and not self._closed:
                     self._begin(successor(self._path, file))
                 return not replaced
@@ -101,7 +101,7 @@ class TailFeed:
         last = Block(0)
         if self._reader and self._unfinished:
             last = self._reader.take(self._unfinished, final=True)
-        elif self._place and self._unfinished is None and not self._marks.get("ended"):
+        elif self._place and self._unfinished is None and not self._offsets.get("ended"):
             detail = f"{self._name} was replaced while it was not being read; any unread rows of the old file are lost."
             last = Block(0, rejected=(Rejection("unreadable_file", 1, detail),))
         had_file = self._place is not None
@@ -122,7 +122,7 @@ class TailFeed:
         """Deliver the next block. False if there is none just now."""
         assert self._place
         offset = self._place.offset
-        if not offset or self._marks.get("chunks"):
+        if not offset or self._offsets.get("chunks"):
             head = read_at(file, 0, HEAD_BYTES)
             if not (final or tells_format(head)):
                 return False
@@ -153,15 +153,15 @@ class TailFeed:
 
     def _advance_from_start(self, file: BinaryIO, format: TextFormat, begun: bool) -> Generator[Delivery, None, bool]:
         """Deliver a compressed file or a JSON array. It resumes by counting chunks, which are the same every time."""
-        if begun and self._marks.get("ended"):
+        if begun and self._offsets.get("ended"):
             return False
-        done = self._marks["chunks"] if begun else 0
+        done = self._offsets["chunks"] if begun else 0
         self._place = Place.of(file, os.fstat(file.fileno()).st_size)
         file.seek(0)
         for chunk in islice(read_text(file, self._name, format, self._reading, self._selection), done, None):
             done += 1
             yield Delivery(chunk.batch or None, self._changes(ended=False, chunks=done), chunk.rejected)
-        yield Delivery(marks=self._changes(ended=True))
+        yield Delivery(offsets=self._changes(ended=True))
         return True
 
     def _is_replaced(self, file: BinaryIO) -> bool:
@@ -182,11 +182,11 @@ class TailFeed:
     def _new_reader(self, format: TextFormat, state: Mapping[str, Any]) -> TextReader:
         return TextReader(self._name, format, self._reading, self._selection, following=self._follow, state=state)
 
-    def _changes(self, **marks: Any) -> dict[str, Any]:
+    def _changes(self, **offsets: Any) -> dict[str, Any]:
         assert self._place
-        marks |= {"place": asdict(self._place), **(self._reader.state() if self._reader else {})}
-        changes = {key: value for key, value in marks.items() if self._marks.get(key) != value}
-        self._marks |= changes
+        offsets |= {"place": asdict(self._place), **(self._reader.state() if self._reader else {})}
+        changes = {key: value for key, value in offsets.items() if self._offsets.get(key) != value}
+        self._offsets |= changes
         return changes
 
     def _close_file(self) -> None:

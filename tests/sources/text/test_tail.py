@@ -24,24 +24,26 @@ def no_waiting(monkeypatch):
 
 
 class Consumer:
-    """Keeps marks as a state folder does."""
+    """Keeps offsets as a state folder does."""
 
     def __init__(self, path, follow=True, selection=EVERYTHING):
         self.arguments, self.follow = (str(path), ReadOptions(), selection), follow
-        self.marks, self.rejected, self.outage, self.feed = {}, [], None, None
+        self.offsets, self.rejected, self.outage, self.feed = {}, [], None, None
         self.restart()
 
     def restart(self):
         if self.feed:
             self.feed.close()
-        self.feed = TailFeed(*self.arguments, json.loads(json.dumps(self.marks)), self.follow)
+        self.feed = TailFeed(*self.arguments, json.loads(json.dumps(self.offsets)), self.follow)
         self.deliveries = self.feed.deliveries()
 
     def take(self, count=40):
         """The values of `v` in the next deliveries, of which the last are idle ones."""
         values = []
         for _, delivery in zip(range(count), self.deliveries, strict=False):
-            self.marks = {key: value for key, value in {**self.marks, **delivery.marks}.items() if value is not None}
+            self.offsets = {
+                key: value for key, value in {**self.offsets, **delivery.offsets}.items() if value is not None
+            }
             self.rejected += delivery.rejected
             self.outage = delivery.outage
             values += delivery.batch.column("v").to_pylist() if delivery.batch else []
