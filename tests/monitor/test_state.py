@@ -13,6 +13,7 @@ from driftwatch.engine import side
 from driftwatch.errors import DataError, OptionError, StorageError
 from driftwatch.monitor import checkpoint, spill
 from driftwatch.monitor import watch as watch_module
+from driftwatch.monitor.tracker import Tracker
 from driftwatch.sources.base import Delivery
 from tests.monitor.streams import dicts, openings, pieces, run, stamped, stored, watch
 from tests.support import eventually, gaussian, sales, write
@@ -67,9 +68,9 @@ def test_a_restart_at_every_step_equals_an_unbroken_run(tmp_path, options, monke
 
 def test_a_stop_in_the_middle_of_a_delivery_stores_none_of_it(tmp_path, reference, monkeypatch):
     stream, stop = gaussian(3000, 83, 2), threading.Event()
-    judge, judged = watch_module.Engine._judge, []
+    judge, judged = Tracker.observe, []
     with monkeypatch.context() as patch:
-        patch.setattr(watch_module.Engine, "_judge", lambda *given: (judged.append(stop.set()), judge(*given))[1])
+        patch.setattr(Tracker, "observe", lambda *given: (judged.append(stop.set()), judge(*given))[1])
         assert run(reference, stream, stop, state=tmp_path) == stored(tmp_path) == []
     assert len(judged) == 1
     assert dicts(run(reference, stream, state=tmp_path)) == dicts(run(reference, stream))
