@@ -21,6 +21,7 @@ from driftwatch.encode.clocks import (
 from driftwatch.encode.content import TextEncoder, VectorEncoder
 from driftwatch.encode.encoder import Encoder, PresenceEncoder
 from driftwatch.encode.numeric import NumericEncoder
+from driftwatch.encode.windows import Windowing
 from driftwatch.errors import OptionError
 from driftwatch.options import FitOptions
 from driftwatch.phrases import quoted
@@ -42,9 +43,8 @@ class Learner:
         self._calendar: Calendar | None = None
         self._periods: Ints | None = None
         if options.time_column:
-            times = numbers(column(sample, options.time_column)).astype(np.float64)
-            self._calendar = Calendar(times)
-            periods = (np.nan_to_num(times) // (options.window.size * 1e6)).astype(np.int64)
+            self._calendar = Calendar(numbers(column(sample, options.time_column)).astype(np.float64))
+            periods = Windowing(options).keys(sample)
             if options.window.unit == "seconds" and len(np.unique(periods)) >= _FEWEST_PERIODS:
                 self._periods = periods
 

@@ -27,3 +27,7 @@ class Span:
     context: Context | None = None
     partial: bool = False
     """Whether the start or the end of finite data cuts it short, so that its row count means nothing."""
+
+    @classmethod
+    def of_rows(cls, start: int, end: int) -> "Span":
+        return cls(start, end, f"row {start:,}")

@@ -5,12 +5,14 @@ import numpy as np
 from driftwatch.arrays import Ints
 from driftwatch.arrow.buffers import not_null, raw_values
 from driftwatch.encode.buffers import Rows, column, take
+from driftwatch.encode.spans import Context, Span
 from driftwatch.errors import OptionError
-from driftwatch.options import FitOptions, Window
+from driftwatch.options import FitOptions
 
 NO_TIME = np.iinfo(np.int64).min
 """The time, and the window, of a row whose time is missing or is no time."""
 MICROSECONDS = 1_000_000
+_DAY = 86_400
 
 
 def require_time_column(options: FitOptions) -> None:
@@ -26,22 +28,31 @@ def event_times(rows: Rows, time_column: str) -> Ints:
     return np.where(not_null(times), raw_values(times, np.int64), NO_TIME)
 
 
-def window_keys(options: FitOptions, rows: Rows, offset: int, file: int) -> Ints:
-    """The number of each row's window, for rows that start `offset` rows into the data, in its `file`-th file."""
-    window = options.window
-    if window.unit == "rows":
-        return np.arange(offset, offset + rows.num_rows) // window.size
-    if window.unit == "file":
-        return np.full(rows.num_rows, file)
-    times = event_times(rows, options.time_column or "")
-    return np.where(times == NO_TIME, NO_TIME, times // (window.size * MICROSECONDS))
+class Windowing:
+    """Numbers the windows: consecutive ones have consecutive keys."""
 
+    def __init__(self, options: FitOptions) -> None:
+        self._window, self._time_column = options.window, options.time_column or ""
 
-def window_start(window: Window, key: int) -> int | str:
-    """Where a window of rows or of time starts: a row offset, or an ISO time in UTC."""
-    if window.unit == "seconds":
-        return f"{np.datetime64(key * window.size, 's')}Z"
-    return key * window.size
+    def keys(self, rows: Rows, offset: int = 0, file: int = 0) -> Ints:
+        """Each row's window, for rows that start `offset` rows into the data, in its `file`-th file."""
+        if self._window.unit == "rows":
+            return np.arange(offset, offset + rows.num_rows) // self._window.size
+        if self._window.unit == "file":
+            return np.full(rows.num_rows, file)
+        times = event_times(rows, self._time_column)
+        return np.where(times == NO_TIME, NO_TIME, times // (self._window.size * MICROSECONDS))
+
+    def span(self, key: int) -> Span:
+        """Where a window lies. Only the data can tell that of a file, so its span is blank."""
+        size = self._window.size
+        if self._window.unit != "seconds":
+            return Span.of_rows(key * size, (key + 1) * size) if self._window.unit == "rows" else Span()
+        start = np.datetime64(key * size, "s")
+        day, hour = divmod(key * size // 3600, 24)
+        month_end = bool(start.astype("M8[M]") != (start + _DAY).astype("M8[M]"))
+        context = Context(hour if size < _DAY else None, (day + 3) % 7, month_end) if size <= _DAY else Context()
+        return Span(key * size * MICROSECONDS, (key + 1) * size * MICROSECONDS, f"{start}Z", context)
 
 
 def rows_at(rows: Rows, indices: Ints) -> Rows:

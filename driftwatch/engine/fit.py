@@ -15,7 +15,7 @@ from driftwatch.detect.window_null import FEWEST_WINDOWS
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import window_capacity
 from driftwatch.encode.summary import Summary
-from driftwatch.encode.windows import NO_TIME, require_time_column, window_keys, window_start
+from driftwatch.encode.windows import NO_TIME, Windowing, require_time_column
 from driftwatch.engine.backends import open_backend
 from driftwatch.engine.scan import Scan, WindowPlan, file_paths, scan
 from driftwatch.engine.side import REFERENCE, Side, open_side
@@ -78,7 +78,7 @@ def learn_layout(side: Side, options: FitOptions) -> Layout:
 
 def plan_windows(side: Side, options: FitOptions) -> WindowPlan:
     if options.window.unit == "seconds":
-        keys = np.setdiff1d(window_keys(options, side.sample, 0, 0), [NO_TIME])
+        keys = np.setdiff1d(Windowing(options).keys(side.sample), [NO_TIME])
         if not len(keys):
             raise DataError(f"the time column {options.time_column!r} of {side.dataset.name} holds no times")
         kept = keys[windows_to_keep(len(keys))]
@@ -90,8 +90,7 @@ def plan_windows(side: Side, options: FitOptions) -> WindowPlan:
 
 def assemble(side: Side, layout: Layout, found: Scan, options: FitOptions) -> Reference:
     def label(key: int) -> str:
-        start = file_paths(side)[key] if options.window.unit == "file" else window_start(options.window, key)
-        return f"row {start:,}" if isinstance(start, int) else start
+        return file_paths(side)[key] if options.window.unit == "file" else Windowing(options).span(key).label
 
     windows = tuple(
         Summary(part.totals, part.sample.drawn.rows, label(key))

@@ -10,7 +10,7 @@ from driftwatch.arrays import Floats, Ints
 from driftwatch.encode.layout import Counts, Layout, groups
 from driftwatch.encode.sample import Sample, capacity_for, key_ceiling
 from driftwatch.encode.summary import Summary, Totals, merged
-from driftwatch.encode.windows import rows_at, window_keys
+from driftwatch.encode.windows import Windowing, rows_at
 from driftwatch.engine.pooled import PooledBlocks
 from driftwatch.engine.side import REFERENCE, Keys, Side, glance_rows, select
 from driftwatch.errors import DataError
@@ -106,7 +106,7 @@ class _ScanTask:
         return Scan(totals, witness, candidates, sample, windows, partitions)
 
     def _cut(self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats) -> dict[int, WindowPart]:
-        numbers = window_keys(self.options, chunk.batch, self.offsets[index] + before, self.files[index])
+        numbers = Windowing(self.options).keys(chunk.batch, self.offsets[index] + before, self.files[index])
         kept, parts = np.flatnonzero(np.isin(numbers, plan.keys)), {}
         for number, members in groups(numbers[kept]):
             indices = kept[members]

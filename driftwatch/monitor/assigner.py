@@ -11,7 +11,8 @@ import numpy as np
 from driftwatch.arrays import Ints
 from driftwatch.encode.buffers import Rows
 from driftwatch.encode.layout import groups
-from driftwatch.encode.windows import MICROSECONDS, NO_TIME, event_times, rows_at, window_start
+from driftwatch.encode.spans import Span
+from driftwatch.encode.windows import MICROSECONDS, NO_TIME, Windowing, event_times, rows_at
 from driftwatch.errors import OptionError
 from driftwatch.monitor.spill import Part, SpillStore
 from driftwatch.monitor.watermark import Position, Watermark
@@ -20,14 +21,15 @@ from driftwatch.sources.base import Rejection
 
 MOST_OPEN_WINDOWS = 1000
 MOST_ROWS_AHEAD = 1_000_000
-"""How many rows may wait beyond the reach of a clock that runs on without them."""
+"""How many rows may wait in windows far ahead of the watermark."""
 _SMALL_PART, _MOST_SMALL_PARTS, _SMALL_PARTS_IN_ALL = 1024, 64, 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Closed:
-    """A complete window."""
+    """A complete window. `start` and `end` are as results show them."""
 
+    span: Span
     start: int | str
     end: int | str
     parts: list[Part]
@@ -71,7 +73,7 @@ class WindowAssigner:
             return []
         start = self._closed_rows
         self._closed_rows += sum(part.rows for part in parts)
-        return [Closed(start, self._closed_rows, parts)]
+        return [Closed(Span.of_rows(start, self._closed_rows), start, self._closed_rows, parts)]
 
     @property
     def event_time(self) -> float | None:
@@ -92,7 +94,7 @@ class WindowAssigner:
     def _keep(self, key: int, rows: Rows) -> None:
         parts = self._open.setdefault(key, [])
         parts.append(self._spill.put([rows]))
-        # A part of a few rows costs far more than its values, so the open windows share an allowance of those.
+        # Merge runs of small parts: each costs far more memory than its values.
         small = len(list(itertools.takewhile(lambda part: part.rows < _SMALL_PART, reversed(parts))))
         if small >= min(_MOST_SMALL_PARTS, _SMALL_PARTS_IN_ALL // len(self._open)):
             parts[-small:] = [self._spill.put([part.table() for part in parts[-small:]])]
@@ -103,7 +105,7 @@ class TimeAssigner(WindowAssigner):
 
     def __init__(self, options: MonitorOptions, spill: SpillStore) -> None:
         super().__init__(options, spill)
-        self._span = options.window.size * MICROSECONDS
+        self._windowing, self._span = Windowing(options), options.window.size * MICROSECONDS
         self._lateness = self._span // 10 if options.lateness is None else round(options.lateness * MICROSECONDS)
         if self._lateness > (most := MOST_OPEN_WINDOWS // 2) * self._span:
             raise OptionError(f"--lateness can be at most {most} windows of {options.window}. Use a longer window")
@@ -154,7 +156,7 @@ class TimeAssigner(WindowAssigner):
         self._watermark.position, self._first_open = Position(**state["watermark"]), state["first_open"]
 
     def _place(self, rows: Rows, times: Ints) -> Iterator[Rejection]:
-        keys, timed = times // self._span, times != NO_TIME
+        keys, timed = self._windowing.keys(rows), times != NO_TIME
         late = timed & (keys < self._first_open)
         if not timed.all():
             yield Rejection("bad_time", int((~timed).sum()), f"{self._options.time_column!r} is missing or is no time")
@@ -162,7 +164,7 @@ class TimeAssigner(WindowAssigner):
             first = np.datetime64(int(times[late][0]) // MICROSECONDS, "s")
             yield Rejection("late", int(late.sum()), f"a row of {first}Z came after its window closed; see --lateness")
         accepted = np.flatnonzero(timed & ~late)
-        # At the limit the furthest windows give way, so that wild times never displace good rows.
+        # At the limit the furthest windows give way, so that outliers never displace good rows.
         furthest = max(sorted({*self._open, *np.unique(keys[accepted]).tolist()})[:MOST_OPEN_WINDOWS], default=NO_TIME)
         evicted = sum(self._close(key).rows for key in list(self._open) if key > furthest)
         kept = accepted[keys[accepted] <= furthest]
@@ -192,7 +194,7 @@ class TimeAssigner(WindowAssigner):
         """Close the windows before `limit`, ahead of the watermark.
 
         Only the times up to a closed window that is within its reach become late. Otherwise a replay that pauses, or a
-        stream that ends on a wild time, would find all its next rows late.
+        stream that ends on an outlier, would find all its next rows late.
         """
         keys = sorted(key for key in self._open if key < limit)
         reach = (self._watermark.time + self._watermark.reach) // self._span
@@ -200,5 +202,5 @@ class TimeAssigner(WindowAssigner):
         return [self._close(key) for key in keys]
 
     def _close(self, key: int) -> Closed:
-        window = self._options.window
-        return Closed(window_start(window, key), window_start(window, key + 1), self._open.pop(key))
+        span = self._windowing.span(key)
+        return Closed(span, span.label, self._windowing.span(key + 1).label, self._open.pop(key))

@@ -1,4 +1,4 @@
-"""How far event time has come, judged so that wild timestamps cannot move it."""
+"""How far event time has come, judged so that outliers cannot move it."""
 
 from dataclasses import dataclass, field
 
@@ -21,7 +21,7 @@ class Position:
     recent: list[int] = field(default_factory=list)
     """The times of the last group's worth of rows."""
     horizon: int = NO_TIME
-    """Twice each advance further on, at the most. A stream that is sparse or comes in lumps takes long steps."""
+    """How far an ordinary step can go: twice the recent steps ahead, since a sparse stream takes long ones."""
     leap: int = NO_TIME
     """Where a leap that is in doubt has landed."""
     skipped: list[int] = field(default_factory=lambda: [NO_TIME, NO_TIME])

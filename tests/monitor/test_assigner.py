@@ -79,8 +79,8 @@ def test_neither_batches_nor_restarts_change_windows_or_rejections(seed, monkeyp
     minutes = np.concatenate([[NOW + YEAR] * 20, hours(3), hours(3, first=900), hours(4, first=3), hours(3, first=50)])
     minutes[2400:2440] += 80
     minutes -= rng.exponential(3, len(minutes))
-    wild = rng.choice(len(minutes), 90, replace=False)
-    minutes[wild] = np.where(rng.random(90) < 0.2, np.nan, NOW + YEAR * rng.uniform(-9, 20, 90))
+    outliers = rng.choice(len(minutes), 90, replace=False)
+    minutes[outliers] = np.where(rng.random(90) < 0.2, np.nan, NOW + YEAR * rng.uniform(-9, 20, 90))
     whole = Stream().add(minutes).flush()
     assert set(whole.rejected) == {"late", "bad_time", "too_far_ahead"}
     assert sum(size for _, size in whole.sizes) + whole.rejected.total() == len(minutes)
@@ -102,7 +102,7 @@ def test_a_window_waits_for_stragglers_as_long_as_it_is_told(lateness, first_siz
 
 
 @pytest.mark.parametrize("ahead", [90, 5 * 60, 30 * 1440, 20 * YEAR])
-def test_one_wild_time_closes_nothing_even_as_the_last_row_before_a_pause(ahead):
+def test_one_outlier_closes_nothing_even_as_the_last_row_before_a_pause(ahead):
     stream = Stream().add([*hours(1)[:160], NOW + ahead]).wait(1)
     assert stream.sizes == []
     assert stream.add(hours(1)[160:]).flush().sizes == [(0, 300), (ahead // 60, 1)]
@@ -110,7 +110,7 @@ def test_one_wild_time_closes_nothing_even_as_the_last_row_before_a_pause(ahead)
 
 @pytest.mark.parametrize("count", [12, 200, 5000])
 @pytest.mark.parametrize("kind", ["next week", "stuck in the future", "scattered", "stuck in the past"])
-def test_a_burst_of_wild_times_costs_no_good_rows(count, kind):
+def test_a_burst_of_outliers_costs_no_good_rows(count, kind):
     burst = {
         "next week": np.linspace(7 * 1440, 7 * 1440 + 20, count),
         "stuck in the future": np.full(count, 20 * YEAR),
@@ -211,12 +211,12 @@ def test_silence_closes_the_windows_on_both_sides_of_a_gap():
 
 
 @pytest.mark.parametrize("first", [[], hours(1)[:150]])
-def test_ending_on_a_wild_time_does_not_make_the_next_rows_late(first):
+def test_ending_on_an_outlier_does_not_make_the_next_rows_late(first):
     stream = Stream().add([*first, NOW + 20 * YEAR]).flush()
     assert stream.add(hours(2, first=1)).flush().sizes[-2:] == full(1, 2)
 
 
-def test_wild_times_fill_the_open_windows_but_neither_memory_nor_the_place_of_good_rows():
+def test_outliers_fill_the_open_windows_but_neither_memory_nor_the_place_of_good_rows():
     stream, minutes = Stream(), hours(12, rows=30_000)
     minutes[50::200] = NOW + YEAR + 60 * np.arange(1800)
     tracemalloc.start()
@@ -261,7 +261,7 @@ def test_parts_spill_past_the_bound_and_clean_up_after_themselves(tmp_path, monk
     (tmp_path / "driftwatch-killed").mkdir()
     (tmp_path / "driftwatch-killed" / "0").touch()
     store, table = SpillStore(tmp_path), pa.table({"x": [1, 2, 3]})
-    held = [store.put([table]), spill.put([table]), spill.put([table], number=1)]
+    held = [store.put([table]), store.put([table]), store.put([table], number=1)]
 
     def files():
         return sum(path.is_file() for path in tmp_path.rglob("*"))
