@@ -35,7 +35,7 @@ def words(page):
 
 def corners(chart, role):
     """The points of a chart's paths of one role, from (0, 0) at the bottom left to (1, 1)."""
-    paths = " ".join(re.findall(rf'class="{role}[^"]*" d="([^"]*)"', chart.svg))
+    paths = " ".join(re.findall(rf'class="{role}[^"]*" d="([^"]*)"', "".join(chart.marks)))
     points = np.array(re.findall(r"-?[\d.]+", paths), float).reshape(-1, 2) / 1000
     return np.column_stack([points[:, 0], 1 - points[:, 1]])
 
@@ -269,17 +269,9 @@ def test_a_thousand_drifted_columns_with_long_names_fit_in_3_mb():
     assert page.count("<small>numeric</small>") == 1000
 
 
-def test_matplotlib_settings_change_nothing():
-    import matplotlib
-
-    plain = pictured("numeric", NORMAL, NORMAL + 1)
-    with matplotlib.rc_context({"lines.marker": "o", "path.sketch": (1, 100, 2), "figure.dpi": 300}):
-        assert pictured("numeric", NORMAL, NORMAL + 1) == plain
-
-
-def test_heavy_libraries_wait_for_the_first_picture():
-    code = "import sys, driftwatch.service.pages; print({'matplotlib', 'numba'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+def test_numba_waits_for_the_first_picture():
+    code = "import sys, driftwatch.service.pages; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_hiding_values_twice_hides_no_more_than_once():

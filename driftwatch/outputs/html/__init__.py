@@ -1,6 +1,6 @@
 """Reports and status pages: HTML without scripts, which needs no network.
 
-matplotlib and the compiled code are imported with the first picture, so a monitor that nobody looks at never pays.
+The compiled code is imported with the first picture, so a monitor that nobody looks at never pays.
 """
 
 from driftwatch.outputs.html.documents import (

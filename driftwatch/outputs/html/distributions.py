@@ -20,7 +20,7 @@ from driftwatch.encode.buffers import (
     value_counts,
     vectors,
 )
-from driftwatch.outputs.html.canvas import Canvas, Chart, Tick
+from driftwatch.outputs.html.canvas import Chart, Tick, area, line, steps
 from driftwatch.outputs.html.scales import Scale, numerals
 from driftwatch.phrases import number, percent
 from driftwatch.results import ColumnResult, Kind, Samples
@@ -166,23 +166,23 @@ def _overlay(measure: str, before: Floats, now: Floats, scale: Scale, hide_value
     places = [scale.place(values) for values in (before, now)]
     old, new = (np.histogram(at, scale.edges)[0] / max(len(at), 1) for at in places)
     top = max(old.max(), new.max())
-    histograms = Canvas()
-    histograms.steps("before", scale.edges, old / top)
-    histograms.steps("now", scale.edges, new / top)
+    histograms = [steps("before", scale.edges, old / top), steps("now", scale.edges, new / top)]
 
-    grid, curve = np.linspace(0, 1, 101), Canvas()
+    grid, heights = np.linspace(0, 1, 101), np.full(101, 0.5)
     if len(before) and len(now):
         bandwidth = max(_BANDWIDTH, 0.6 / scale.bins)
         gains = witness(np.clip(places[1], -1, 2), np.clip(places[0], -1, 2), grid, bandwidth=bandwidth)
         # A small witness is not stretched to fill its strip, or sampling noise would look like drift.
-        heights = 0.5 + 0.5 * gains / max(np.abs(gains).max(), 3 * (1 / len(before) + 1 / len(now)) ** 0.5)
-        curve.area("gained", grid, np.maximum(heights, 0.5), 0.5)
-        curve.area("lost", grid, np.minimum(heights, 0.5), 0.5)
-    curve.line("zero", [0, 1], [0.5, 0.5])
+        heights += 0.5 * gains / max(np.abs(gains).max(), 3 * (1 / len(before) + 1 / len(now)) ** 0.5)
+    curve = [
+        area("gained", grid, np.maximum(heights, 0.5), 0.5),
+        area("lost", grid, np.minimum(heights, 0.5), 0.5),
+        line("zero", [0, 1], [0.5, 0.5]),
+    ]
     return Overlay(
         measure,
-        histograms.chart(y=[Tick(0.96, percent(top))]),
-        curve.chart([] if hide_values else scale.ticks(), [Tick(0.75, "gained"), Tick(0.25, "lost")]),
+        Chart(histograms, y=[Tick(0.96, percent(top))]),
+        Chart(curve, [] if hide_values else scale.ticks(), [Tick(0.75, "gained"), Tick(0.25, "lost")]),
         scale.softness is not None,
     )
 

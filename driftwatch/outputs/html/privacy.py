@@ -1,4 +1,4 @@
-"""A result without the data's values. Of its sentences, only the redacted wordings of `Phrase`s are kept."""
+"""A result without the data's values. Of its sentences, only the redacted wording of each `Phrase` is kept."""
 
 import re
 from dataclasses import replace

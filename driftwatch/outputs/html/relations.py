@@ -7,7 +7,7 @@ import numpy as np
 
 from driftwatch.arrays import Floats
 from driftwatch.encode.buffers import column, strings, value_counts
-from driftwatch.outputs.html.canvas import Canvas, Chart, Tick
+from driftwatch.outputs.html.canvas import Chart, Tick, shades
 from driftwatch.outputs.html.distributions import leading, names, sizes
 from driftwatch.outputs.html.scales import Scale
 from driftwatch.results import ColumnResult, PairResult, Samples
@@ -44,9 +44,7 @@ def relation(pair: PairResult, columns: list[ColumnResult], samples: Samples, hi
     charts = []
     for role, counts in ("cool", old), ("warm", new):
         levels = np.ceil(_SHADES * np.sqrt(counts / max(old.max(), new.max(), 1))).astype(np.int64)
-        canvas = Canvas()
-        canvas.shades(role, x.edges, y.edges, levels)
-        charts.append(canvas.chart(x.ticks, y.ticks))
+        charts.append(Chart(shades(role, x.edges, y.edges, levels), x.ticks, y.ticks))
     return Relation(pair, x.title, y.title, *charts)
 
 

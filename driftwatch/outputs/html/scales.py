@@ -65,9 +65,8 @@ class Scale:
 
     def ticks(self, most: int = 5) -> list[Tick]:
         if self.softness is None:
-            from matplotlib.ticker import MaxNLocator
-
-            values = np.array(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(self.low, self.high))
+            step = _round(1.4 * (self.high - self.low) / most) or self.high - self.low
+            values = np.unique(step * (np.ceil(self.low / step) + np.arange(2 * most)))
         else:
             low, high = self._warp(np.array([self.low, self.high]))
             offsets = self.softness * np.sinh(np.linspace(low, high, most + 2)[1:-1])

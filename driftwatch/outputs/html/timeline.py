@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwatch.arrays import Floats
-from driftwatch.outputs.html.canvas import Canvas, Chart, Tick
+from driftwatch.outputs.html.canvas import Chart, Tick, boxes, cells, line, shades, steps
 from driftwatch.outputs.html.history import DRIFT_SHADE, Episode, Span
 
 _FEWEST_ROWS, _MOST_ROWS = 6, 16
@@ -73,19 +73,19 @@ def _scores(spans: Sequence[Span], edges: Floats, ticks: list[Tick]) -> Chart:
     def height(power: Floats) -> Floats:
         return (power - _LOWEST) / (top - _LOWEST)
 
-    judged = np.array([span.score is not None for span in spans])
-    canvas, decades = Canvas(), np.arange(_LOWEST + 1, top)
-    canvas.cells("incident", edges, _FULL, np.array([[span.alarm for span in spans]]))
-    for level in height(decades[1:]):
-        canvas.line("rule", _FULL, [level, level])
-    canvas.steps("score", edges, height(powers) * (judged & (scores <= 1)))
-    if (scores > 1).any():
-        canvas.steps("score over", edges, np.where(scores > 1, height(powers), np.nan))
-    canvas.cells("incident-top", edges, np.array([0.975, 1]), np.array([[span.alarm for span in spans]]))
-    canvas.cells("unjudged", edges, np.array([-0.04, 0]), np.array([[span.unjudged for span in spans]]))
-    canvas.line("threshold", _FULL, height(np.zeros(2)))
+    judged, decades = np.array([span.score is not None for span in spans]), np.arange(_LOWEST + 1, top)
+    alarms, over = np.array([[span.alarm for span in spans]]), scores > 1
+    marks = [
+        cells("incident", edges, _FULL, alarms),
+        *(line("rule", _FULL, [level, level]) for level in height(decades[1:])),
+        steps("score", edges, height(powers) * (judged & (scores <= 1))),
+        boxes("score over", edges[:-1][over], edges[1:][over], np.zeros(over.sum()), height(powers)[over]),
+        cells("incident-top", edges, np.array([0.975, 1]), alarms),
+        cells("unjudged", edges, np.array([-0.04, 0]), np.array([[span.unjudged for span in spans]])),
+        line("threshold", _FULL, height(np.zeros(2))),
+    ]
     labels = [f"{10**power:,.0f}" if power else "threshold 1" for power in decades]
-    return canvas.chart(ticks, list(map(Tick, height(decades).tolist(), labels)))
+    return Chart(marks, ticks, list(map(Tick, height(decades).tolist(), labels)))
 
 
 def _ranked(spans: Sequence[Span]) -> list[str]:
@@ -97,9 +97,7 @@ def _ranked(spans: Sequence[Span]) -> list[str]:
 
 
 def _heat(spans: Sequence[Span], edges: Floats, ticks: list[Tick], names: list[str]) -> Chart:
-    canvas, rows = Canvas(), np.linspace(1, 0, len(names) + 1)
-    if names:
-        canvas.shades("heat", edges, rows, np.array([[span.shades.get(name, 0) for span in spans] for name in names]))
-    for level in rows[1:-1]:
-        canvas.line("gap", _FULL, [level, level])
-    return canvas.chart(ticks, list(map(Tick, ((rows[:-1] + rows[1:]) / 2).tolist(), names)))
+    rows = np.linspace(1, 0, len(names) + 1)
+    levels = np.array([[span.shades.get(name, 0) for span in spans] for name in names])
+    marks = [*shades("heat", edges, rows, levels), *(line("gap", _FULL, [level, level]) for level in rows[1:-1])]
+    return Chart(marks, ticks, list(map(Tick, ((rows[:-1] + rows[1:]) / 2).tolist(), names)))

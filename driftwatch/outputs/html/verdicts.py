@@ -101,7 +101,7 @@ def _earlier(status: MonitorStatus, exhibit: Exhibit | None) -> str:
 
 def _patience(last: WindowResult | None) -> float:
     if last and isinstance(last.window.start, str) and isinstance(last.window.end, str):
-        with contextlib.suppress(ValueError):  # A window of wild times can end after the year 9999.
+        with contextlib.suppress(ValueError):  # A window of outlying times can end after the year 9999.
             length = datetime.fromisoformat(last.window.end) - datetime.fromisoformat(last.window.start)
             return max(2 * length.total_seconds(), _LONGEST_SILENCE)
     return _LONGEST_SILENCE
