@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from driftwatch import stats as stats
+    from driftwatch.api import compare as compare
+    from driftwatch.api import explain as explain
+    from driftwatch.api import fit as fit
+    from driftwatch.api import inspect as inspect
     from driftwatch.detect.reference import Reference as Reference
     from driftwatch.detect.reference import load as load
-    from driftwatch.engine.compare import compare as compare
-    from driftwatch.engine.explain import explain as explain
-    from driftwatch.engine.fit import fit as fit
-    from driftwatch.engine.fit import inspect as inspect
     from driftwatch.errors import DriftwatchError as DriftwatchError
     from driftwatch.monitor.monitor import Monitor as Monitor
     from driftwatch.outputs.prometheus import MetricsCollector as MetricsCollector
@@ -31,10 +31,10 @@ _HOMES = {
     "Reference": "detect.reference",
     "Result": "results",
     "WindowResult": "results",
-    "compare": "engine.compare",
-    "explain": "engine.explain",
-    "fit": "engine.fit",
-    "inspect": "engine.fit",
+    "compare": "api",
+    "explain": "api",
+    "fit": "api",
+    "inspect": "api",
     "load": "detect.reference",
 }
 

@@ -1,5 +1,7 @@
+import inspect
 import json
 import pickle
+import typing
 from datetime import timedelta
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 import driftwatch as dw
 from driftwatch.errors import OptionError
-from driftwatch.options import Address, FitOptions, ListenOptions, MonitorOptions, WatchOptions, Window
+from driftwatch.options import Address, CompareOptions, FitOptions, ListenOptions, MonitorOptions, WatchOptions, Window
 
 
 @pytest.mark.parametrize(
@@ -65,6 +67,29 @@ def test_other_mistakes_are_explained():
         FitOptions.parse({"columns": ["a", 7]})
     with pytest.raises(OptionError, match=r"^there is no option 'hide_values' here$"):
         FitOptions.parse({"hide_values": True})
+
+
+@pytest.mark.parametrize(
+    ("function", "model"),
+    [
+        (dw.compare, CompareOptions),
+        (dw.explain, CompareOptions),
+        (dw.fit, FitOptions),
+        (dw.inspect, FitOptions),
+        (dw.Monitor.__init__, MonitorOptions),
+    ],
+)
+def test_editors_and_help_show_every_option(function, model):
+    [for_editors] = typing.get_args(function.__annotations__["options"])
+    assert set(for_editors.__annotations__) == set(model.model_fields), "see driftwatch/options/keywords.py"
+    parameters = inspect.signature(function).parameters
+    assert set(model.model_fields) <= {name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
+    assert "\nalpha\n    The chance that clean data is called drift, over all tests. Default: 0.01." in function.__doc__
+
+
+def test_a_misspelt_keyword_gets_a_suggestion():
+    with pytest.raises(dw.DriftwatchError, match="did you mean 'min_effect'"):
+        dw.compare({"x": [1]}, {"x": [1]}, min_efect=0)
 
 
 def kinds(data, **options):

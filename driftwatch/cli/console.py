@@ -6,12 +6,15 @@ import logging
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from driftwatch.engine.progress import Advance, reporter
 from driftwatch.outputs.text import printable
+
+if TYPE_CHECKING:
+    from driftwatch.outputs.terminal import Terminal
 
 _PATIENCE = 0.5
 """Seconds of work before a progress bar appears."""
@@ -20,6 +23,12 @@ _PATIENCE = 0.5
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(f"warning: {printable(record.getMessage())}", err=True)
+
+
+def terminal() -> "Terminal":
+    from driftwatch.outputs.terminal import Terminal
+
+    return Terminal()
 
 
 def print_json(record: Mapping[str, Any]) -> None:

@@ -1,16 +1,22 @@
 """Command-line options, made from the option groups so that each is declared once."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
 from pydantic.fields import FieldInfo
 
-from driftwatch.options import OptionGroup
+from driftwatch.cli.guards import check_reference
+from driftwatch.options.base import OptionGroup, describe
 from driftwatch.phrases import flag
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Group = TypeVar("Group", bound=OptionGroup)
+
+PATH = click.Path(path_type=Path)
+reference_argument = click.argument("reference", callback=lambda context, parameter, value: check_reference(value))
+json_option = click.option("--json", "as_json", is_flag=True, help="Print each result as one line of JSON.")
 
 
 class GroupedOption(click.Option):
@@ -32,6 +38,10 @@ class GroupedCommand(click.Command):
                 formatter.write_dl(records)
 
 
+def command(function: Callable[..., None]) -> click.Command:
+    return click.command(cls=GroupedCommand)(function)
+
+
 def options_of(model: type[OptionGroup]) -> Callable[[Function], Function]:
     """Add an option for each of the model's fields. Values arrive as text, or None, for the model to validate."""
 
@@ -39,12 +49,11 @@ def options_of(model: type[OptionGroup]) -> Callable[[Function], Function]:
         for name, field in reversed(model.model_fields.items()):
             group = next(base for base in reversed(model.__mro__) if name in vars(base).get("__annotations__", ()))
             is_switch = field.annotation is bool
-            default = "" if field.default in (None, ()) or is_switch else f" Default: {field.default}."
             function = click.option(
                 flag(name),
                 cls=GroupedOption,
                 heading=group.__doc__,
-                help=f"{field.description}{default}",
+                help=describe(field),
                 default=None,
                 **({"is_flag": True} if is_switch else {"metavar": _metavar(field)}),
             )(function)

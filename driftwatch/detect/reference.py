@@ -94,7 +94,25 @@ def windows_to_keep(count: int) -> Ints:
 
 
 def load(path: str | os.PathLike[str]) -> Reference:
-    """Read a reference that `Reference.save` or ``driftwatch fit`` wrote. This never runs code from the file."""
+    """Read a reference that `Reference.save` or ``driftwatch fit`` wrote. This never runs code from the file.
+
+    Parameters
+    ----------
+    path
+        The file. A missing or damaged one raises a `DriftwatchError`.
+
+    Returns
+    -------
+    Reference
+
+    Examples
+    --------
+    >>> import driftwatch, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     driftwatch.fit({"price": np.arange(5000) % 97}).save(f"{folder}/prices.driftwatch")
+    ...     load(f"{folder}/prices.driftwatch").rows
+    5000
+    """
     try:
         reference = Reference(**read_archive(Path(path)))
         FitOptions.parse(reference.settings)

@@ -36,30 +36,6 @@ class Comparison:
     measurement: Measurement | None = None
 
 
-def compare(reference: Any, current: Any, **options: Any) -> Result:
-    """Test whether `current` has drifted from `reference`, reading every row in bounded memory.
-
-    Parameters
-    ----------
-    reference, current
-        A path, folder, glob or ``s3://`` address; an Arrow table, batch or reader; a pandas, Polars or Dask frame; a
-        NumPy or Dask array; or an iterator of in-memory batches. `reference` may also be a `Reference` or its file.
-    **options
-        Those of ``driftwatch compare --help``, with underscores: ``min_effect=0``, ``columns=["a", "b"]``.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> rng = np.random.default_rng(0)
-    >>> before = {"price": rng.lognormal(3, 1, 5000), "age": rng.normal(40, 10, 5000)}
-    >>> after = {"price": rng.lognormal(3.3, 1, 5000), "age": rng.normal(40, 10, 5000)}
-    >>> result = compare(before, after)
-    >>> result.status, result.cause
-    ('drift', ['price'])
-    """
-    return run_comparison(reference, current, CompareOptions.parse(options)).result
-
-
 def run_comparison(reference: Any, current: Any, options: CompareOptions) -> Comparison:
     if (fitted := as_fitted(reference)) is not None:
         fitted, options = adapt(fitted, options)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,8 +9,7 @@ from driftwatch.arrays import Ints, Singles
 from driftwatch.checks.bank import Bank
 from driftwatch.checks.joint import Joint
 from driftwatch.detect.detector import Detector
-from driftwatch.engine.compare import run_comparison
-from driftwatch.options import CompareOptions
+from driftwatch.engine.compare import Comparison
 from driftwatch.results import ColumnSet, Explanation
 from driftwatch.stats.feature_selection import rank_groups
 
@@ -20,21 +18,7 @@ _SET_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 32)
 _MOST_INTERACTIONS = 3
 
 
-def explain(reference: Any, current: Any, **options: Any) -> Explanation:
-    """Find the smallest set of columns that tells `current` from `reference`, and any further sets beside it.
-
-    A column that differs by itself is a set of one. The others are ranked by backward elimination with HSIC (Song et
-    al., JMLR 13, 2012), which finds columns that differ only together. Each set is confirmed on rows that played no
-    part in choosing it. The arguments are those of `compare`.
-
-    Examples
-    --------
-    >>> before, after = np.random.default_rng(0).normal(size=(2, 4000, 5))
-    >>> after[:, 3] = np.abs(after[:, 3]) * np.sign(after[:, 0] * after[:, 1])
-    >>> sorted(explain(before, after).columns)
-    ['x0', 'x1', 'x3']
-    """
-    comparison = run_comparison(reference, current, CompareOptions.parse(options))
+def explain_comparison(comparison: Comparison) -> Explanation:
     result = comparison.result
     if comparison.measurement is None:
         return Explanation(result.status, [], [], result.rows, result.notes)

@@ -8,8 +8,6 @@ import numpy as np
 
 from driftwatch.checks.base import MIN_ROWS
 from driftwatch.detect.archive import is_archive
-from driftwatch.detect.detector import Detector
-from driftwatch.detect.inspection import inspect_detector
 from driftwatch.detect.reference import Reference, load, windows_to_keep
 from driftwatch.detect.window_null import FEWEST_WINDOWS
 from driftwatch.encode.layout import Layout
@@ -22,30 +20,11 @@ from driftwatch.engine.side import REFERENCE, Side, open_side
 from driftwatch.errors import DataError, OptionError
 from driftwatch.options import ColumnOptions, FitOptions, LearningOptions, VerdictOptions
 from driftwatch.phrases import flag, harmless
-from driftwatch.results import Inspection
 from driftwatch.sources.headings import Finder
 
 Options = TypeVar("Options", bound=FitOptions)
 
 _BAKED_IN = ("numeric", "categorical", "text", "identifiers", "by", "max_segments", "reference_filter")
-
-
-def fit(data: Any, **options: Any) -> Reference:
-    """Learn a reference once, to stand for `data` in `compare` and `Monitor`.
-
-    It reads `data` twice, in bounded batches. The column, window and verdict options stay with the reference.
-
-    Examples
-    --------
-    >>> fit({"price": np.random.default_rng(0).lognormal(size=5000)}, window=500)
-    <Reference of 5,000 rows, 1 tested column, 10 windows>
-    """
-    return prepare(data, FitOptions.parse(options))[0]
-
-
-def inspect(reference: Any, **options: Any) -> Inspection:
-    """Say what a monitor on `reference` would test, under which null, and how small a change it would flag."""
-    return inspect_detector(Detector(*prepare(reference, FitOptions.parse(options))))
 
 
 def prepare(data: Any, options: Options) -> tuple[Reference, Options]:

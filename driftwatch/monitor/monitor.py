@@ -2,11 +2,12 @@
 
 import logging
 import threading
-from typing import Any
+from typing import Any, Unpack
 
 from driftwatch.engine.fit import prepare
 from driftwatch.monitor.engine import Engine
 from driftwatch.options import MonitorOptions
+from driftwatch.options.keywords import MonitorKeywords, keywords
 from driftwatch.phrases import counted, listed
 from driftwatch.results import MonitorStatus, WindowResult
 from driftwatch.sources.datasets import plain_batches
@@ -18,13 +19,6 @@ class Monitor:
     """Judges a stream window by window against a reference, and opens an alarm when a change is real.
 
     Several threads may call it. They take turns.
-
-    Parameters
-    ----------
-    reference
-        A `Reference`, its file, or any data that `fit` takes.
-    **options
-        Those of ``driftwatch monitor --help`` that do not concern running a process, with underscores.
 
     Examples
     --------
@@ -41,7 +35,15 @@ class Monitor:
     ready = True
     """A monitor can be scraped as soon as it exists."""
 
-    def __init__(self, reference: Any, **options: Any) -> None:
+    @keywords(MonitorOptions)
+    def __init__(self, reference: Any, **options: Unpack[MonitorKeywords]) -> None:
+        """Learn the reference, and wait for rows.
+
+        Parameters
+        ----------
+        reference
+            A `Reference`, its file, or any data that `fit` takes.
+        """
         self._engine = Engine(*prepare(reference, MonitorOptions.parse(options)))
         self._status = self._engine.status()
         self._turn = threading.RLock()
@@ -58,9 +60,17 @@ class Monitor:
         return self._status
 
     def update(self, batch: Any) -> list[WindowResult]:
-        """Take rows, in any form that `compare` takes, and return the results of the windows that they closed.
+        """Take rows, and judge the windows that they complete.
 
-        With ``window="file"``, each call is a window.
+        Parameters
+        ----------
+        batch
+            Rows, in any form that `compare` takes. With ``window="file"``, each call is a window.
+
+        Returns
+        -------
+        list of WindowResult
+            One for each window that closed, in order. The class's example shows a call.
         """
         engine = self._engine
         results: list[WindowResult] = []
@@ -72,7 +82,13 @@ class Monitor:
             return self._publish([*results, *engine.end_file()])
 
     def flush(self) -> list[WindowResult]:
-        """Close the windows that are still open, and return their results."""
+        """Close the windows that are still open, as at the end of the data.
+
+        Returns
+        -------
+        list of WindowResult
+            One for each of them, in order.
+        """
         with self._turn:
             results = self._publish(list(self._engine.flush()))
         if not self._status.windows:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from driftwatch.errors import OptionError
 
@@ -12,6 +13,12 @@ from driftwatch.errors import OptionError
 def option(default: Any, description: str, metavar: str | None = None, **limits: Any) -> Any:
     """Declare an option. `metavar` stands for its value in ``--help``; `limits` are pydantic's, such as ``ge``."""
     return Field(default, description=description, json_schema_extra={"metavar": metavar}, **limits)
+
+
+def describe(field: FieldInfo) -> str:
+    """An option's meaning and default, for ``--help`` and for docstrings."""
+    has_default = bool(field.default) or field.annotation is int
+    return f"{field.description} Default: {field.default}." if has_default else str(field.description)
 
 
 class OptionGroup(BaseModel):

@@ -1,4 +1,7 @@
-"""Every option of fit, compare and monitor, in the groups that ``--help`` shows. A docstring is a group's heading."""
+"""Every option of fit, compare and monitor, in the groups that ``--help`` shows. A docstring is a group's heading.
+
+A new option is a line in its group and, if Python takes it too, a line in keywords.py.
+"""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -115,7 +118,7 @@ class CompareOptions(CurrentOptions, FitOptions):
     """The options of `compare`."""
 
 
-class MonitorOptions(AlarmOptions, CompareOptions):
+class MonitorOptions(AlarmOptions, CurrentOptions, FitOptions):
     """The options of a `Monitor`."""
 
 

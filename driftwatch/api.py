@@ -1,0 +1,115 @@
+"""The public functions. Each validates its keywords and hands the work to a lower layer."""
+
+from typing import Any, Unpack
+
+from driftwatch.detect.detector import Detector
+from driftwatch.detect.inspection import inspect_detector
+from driftwatch.detect.reference import Reference
+from driftwatch.engine.compare import run_comparison
+from driftwatch.engine.explain import explain_comparison
+from driftwatch.engine.fit import prepare
+from driftwatch.options import CompareOptions, FitOptions
+from driftwatch.options.keywords import CompareKeywords, FitKeywords, keywords
+from driftwatch.results import Explanation, Inspection, Result
+
+
+@keywords(CompareOptions)
+def compare(reference: Any, current: Any, **options: Unpack[CompareKeywords]) -> Result:
+    """Test whether `current` has drifted from `reference`, reading every row in bounded memory.
+
+    Parameters
+    ----------
+    reference, current
+        A path, folder, glob or address; an Arrow table, batch or reader; a pandas, Polars or Dask frame; a NumPy or
+        Dask array; or an iterator of in-memory batches. `reference` may also be a `Reference` or its file.
+
+    Returns
+    -------
+    Result
+        Its `status` is "ok", "drift" or "too_few_rows", and its `cause` names the columns at fault.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> before = {"price": rng.lognormal(3, 1, 5000), "age": rng.normal(40, 10, 5000)}
+    >>> after = {"price": rng.lognormal(3.3, 1, 5000), "age": rng.normal(40, 10, 5000)}
+    >>> result = compare(before, after)
+    >>> result.status, result.cause
+    ('drift', ['price'])
+    """
+    return run_comparison(reference, current, CompareOptions.parse(options)).result
+
+
+@keywords(CompareOptions)
+def explain(reference: Any, current: Any, **options: Unpack[CompareKeywords]) -> Explanation:
+    """Find the smallest set of columns that tells `current` from `reference`, and any further sets beside it.
+
+    A column that differs by itself is a set of one. The others are ranked by backward elimination with HSIC (Song et
+    al., JMLR 13, 2012), which finds columns that differ only together. Each set is confirmed on rows that played no
+    part in choosing it.
+
+    Parameters
+    ----------
+    reference, current
+        As for `compare`.
+
+    Returns
+    -------
+    Explanation
+        `columns` is the smallest set, and `sets` holds all that were found.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> before, after = np.random.default_rng(0).normal(size=(2, 4000, 5))
+    >>> after[:, 3] = np.abs(after[:, 3]) * np.sign(after[:, 0] * after[:, 1])
+    >>> sorted(explain(before, after).columns)
+    ['x0', 'x1', 'x3']
+    """
+    return explain_comparison(run_comparison(reference, current, CompareOptions.parse(options)))
+
+
+@keywords(FitOptions)
+def fit(data: Any, **options: Unpack[FitKeywords]) -> Reference:
+    """Learn a reference once, to stand for `data` in `compare` and `Monitor`.
+
+    Parameters
+    ----------
+    data
+        What counts as normal, in any form that `compare` takes. It is read twice, in bounded batches.
+
+    Returns
+    -------
+    Reference
+        It keeps the column, window and verdict options that were given, and can be saved.
+
+    Examples
+    --------
+    >>> fit({"price": [i % 97 / 4 for i in range(5000)]}, window=500)
+    <Reference of 5,000 rows, 1 tested column, 10 windows>
+    """
+    return prepare(data, FitOptions.parse(options))[0]
+
+
+@keywords(FitOptions)
+def inspect(reference: Any, **options: Unpack[FitKeywords]) -> Inspection:
+    """Say what a monitor on `reference` would test, under which null, and how small a change it would flag.
+
+    Parameters
+    ----------
+    reference
+        A `Reference`, its file, or any data that `fit` takes.
+
+    Returns
+    -------
+    Inspection
+        Each of its `columns` has a kind and the smallest change that would be flagged.
+
+    Examples
+    --------
+    >>> found = inspect({"price": [i % 97 / 4 for i in range(5000)], "paid": [True, False] * 2500})
+    >>> [(column.name, column.kind) for column in found.columns]
+    [('paid', 'categorical'), ('price', 'numeric')]
+    """
+    return inspect_detector(Detector(*prepare(reference, FitOptions.parse(options))))

@@ -1,0 +1,26 @@
+"""The demo."""
+
+from typing import Any
+
+import click
+
+from driftwatch.cli.console import reporting
+from driftwatch.cli.parameters import command, json_option, options_of, take
+from driftwatch.options import ListenOptions, ReportOptions
+
+
+@command
+@click.option("--serve", is_flag=True, help="Serve the metrics and the status page, and keep them up afterwards.")
+@click.option(
+    "--pace", type=click.FloatRange(0, 86_400), default=0, metavar="SECONDS", help="Wait this long after each day."
+)
+@click.option("--loop", is_flag=True, help="Start again at the end, for ever.")
+@json_option
+@options_of(ListenOptions)
+@options_of(ReportOptions)
+def demo(serve: bool, pace: float, loop: bool, as_json: bool, **options: Any) -> None:
+    """Replay real New York flights, with a planted fault."""
+    from driftwatch.cli.demo import run_demo
+
+    with reporting():
+        run_demo(serve, pace, loop, as_json, take(ListenOptions, options), take(ReportOptions, options))

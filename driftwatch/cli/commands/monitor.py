@@ -1,0 +1,52 @@
+"""Running monitors."""
+
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from driftwatch.cli.console import reporting
+from driftwatch.cli.guards import check_outputs, exit_on_signals
+from driftwatch.cli.parameters import PATH, command, json_option, options_of, reference_argument, take
+from driftwatch.options import ListenOptions, ReportOptions, WatchOptions
+
+if TYPE_CHECKING:
+    from driftwatch.results import WindowResult
+
+
+@command
+@reference_argument
+@click.argument("source")
+@json_option
+@options_of(ListenOptions)
+@options_of(ReportOptions)
+@options_of(WatchOptions)
+def monitor(reference: str, source: str, as_json: bool, **options: Any) -> None:
+    """Give one verdict a window, and raise alarms.
+
+    It stops at the end of SOURCE, unless it is told to --follow.
+    """
+    listen, report, parsed = take(ListenOptions, options), take(ReportOptions, options), take(WatchOptions, options)
+    check_outputs([report.report], [reference, source])
+    with exit_on_signals(), reporting():
+        from driftwatch.cli.watching import present
+        from driftwatch.monitor.watch import Watch
+
+        watch = Watch(reference, source, parsed)
+
+        def run(stop: threading.Event) -> Iterator["WindowResult"]:
+            with exit_on_signals(unless=lambda: watch.ready):
+                yield from watch.run(stop)
+
+        present(watch, run, as_json, listen, report)
+
+
+@command
+@click.argument("config", type=PATH)
+def serve(config: Path) -> None:
+    """Run several monitors from one YAML file, on one port."""
+    from driftwatch.service import supervisor
+
+    supervisor.serve(config)
