@@ -1,19 +1,13 @@
-"""What a command settles before its work begins: that its paths make sense, and that a signal can end it."""
+"""What a command settles before its work begins: that its paths make sense."""
 
 import contextlib
 import os
-import signal
-import sys
 import tempfile
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from types import FrameType
 
 from driftwatch.errors import DataError, StorageError
 from driftwatch.files import local_path
-
-_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def check_reference(reference: str) -> str:
@@ -46,29 +40,3 @@ def _is_same_file(path: Path, data: str) -> bool:
     with contextlib.suppress(OSError):
         return path.samefile(local_path(data))
     return False
-
-
-@contextlib.contextmanager
-def exit_on_signals(unless: Callable[[], bool] = lambda: False) -> Iterator[None]:
-    """Let SIGTERM and SIGINT exit with 0 from wherever the block is; or, if `unless`, do what they did before.
-
-    A monitor looks for a request to stop only between windows. Until it has started, it has nothing to lose.
-    """
-    if threading.current_thread() is not threading.main_thread():  # Only the main thread may handle signals.
-        yield
-        return
-    previous = {number: signal.getsignal(number) for number in _SIGNALS}
-
-    def handle(number: int, frame: FrameType | None) -> None:
-        if not (unless() and callable(handler := previous[signal.Signals(number)])):
-            sys.exit(0)
-        handler(number, frame)
-
-    for number in _SIGNALS:
-        signal.signal(number, handle)
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            if signal.getsignal(number) is handle:
-                signal.signal(number, handler)

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import click
 
-from driftwatch.cli.console import print_json
 from driftwatch.errors import StorageError
 from driftwatch.files import local_path
+from driftwatch.monitor.health import Observable
 from driftwatch.options import ListenOptions, ReportOptions
 from driftwatch.outputs.html import History, monitor_page, write_page
-from driftwatch.outputs.prometheus import Observable
-from driftwatch.outputs.terminal import Terminal
+from driftwatch.outputs.sinks import SINKS
 from driftwatch.outputs.text import printable
 from driftwatch.results import WindowResult
 from driftwatch.service.http import listening
@@ -30,18 +29,18 @@ def present(
     linger: bool = False,
 ) -> None:
     """Print each window that `run` yields until it ends or a signal comes. With `linger`, keep serving afterwards."""
-    terminal, shown = Terminal(), Shown(monitor, History(), report.hide_values)
-    is_shown = bool(report.report or listen.listen)
-    with stop_on_signals() as stop, contextlib.ExitStack() as stack:
+    shown = Shown(monitor, History(), report.hide_values)
+    sinks = [SINKS["json" if as_json else "terminal"]()]
+    with stop_on_signals(exit_if=lambda: not monitor.ready) as stop, contextlib.ExitStack() as stack:
         if listen.listen:
-            stack.enter_context(listening(listen.listen, [monitor], StatusPages([shown])))
-        if is_shown:
+            stack.enter_context(listening(listen.listen, [monitor], StatusPages([shown]).routes))
+        if report.report or listen.listen:
             shown.history.resume(monitor)
+            sinks.insert(0, shown.history.add)
         with _reported(shown, report.report):
             for result in run(stop):
-                if is_shown:
-                    shown.history.add(result)
-                print_json(result.to_dict()) if as_json else terminal.window(result)
+                for sink in sinks:
+                    sink(result)
         while linger and not stop.wait(0.5):
             pass
 

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol, get_args
+from types import SimpleNamespace
+from typing import NamedTuple, get_args
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from driftwatch.errors import OptionError
 from driftwatch.files import replacing
+from driftwatch.monitor.health import Observable
 from driftwatch.outputs.text import label
 from driftwatch.results import MonitorStatus, Result, Status
 from driftwatch.sources.base import RejectionReason
@@ -50,17 +52,6 @@ _FAMILIES = {
     "segment_drift": "1 if the segment drifted in the last verdict.",
     "omitted_series": "Columns or segments of the last verdict that the caps left out.",
 }
-
-
-class Observable(Protocol):
-    """A monitor that another thread may look at without waiting."""
-
-    @property
-    def status(self) -> MonitorStatus: ...
-
-    @property
-    def ready(self) -> bool:
-        """Whether the counters and the incident in `status` have been restored."""
 
 
 class _Sample(NamedTuple):
@@ -113,16 +104,9 @@ def write_textfile(result: Result, name: str, path: Path) -> None:
     ]
     families = _empty_families()
     _fill(families, {"comparison": name}, samples)
+    filled = [family for family in families.values() if family.samples]
     with replacing(path) as file:
-        file.write(generate_latest(_Fixed([family for family in families.values() if family.samples])))
-
-
-class _Fixed(Collector):
-    def __init__(self, families: list[Metric]) -> None:
-        self._families = families
-
-    def collect(self) -> Iterable[Metric]:
-        return self._families
+        file.write(generate_latest(SimpleNamespace(collect=lambda: filled)))
 
 
 def _empty_families() -> dict[str, Metric]:

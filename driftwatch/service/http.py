@@ -1,126 +1,98 @@
-"""The HTTP port: /metrics, /healthz and pages for people."""
+"""The HTTP port: /metrics, /healthz and whatever routes it is given, served by uvicorn from a thread."""
 
+import asyncio
 import contextlib
-import logging
 import socket
-import socketserver
-import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+import time
+from collections.abc import Iterator, Sequence
 
+import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from driftwatch.errors import DriftwatchError
+from driftwatch.monitor.health import Observable, problems
 from driftwatch.options import Address
-from driftwatch.outputs.prometheus import MetricsCollector, Observable
+from driftwatch.outputs.prometheus import MetricsCollector
 from driftwatch.outputs.text import printable
 
-Page = Callable[[str], str | None]
-
-log = logging.getLogger("driftwatch")
+LONGEST_SILENCE = 60.0
+"""Seconds after which a connection that sends nothing is closed."""
 
 
 @contextlib.contextmanager
-def listening(address: Address, monitors: Iterable[Observable], page: Page | None = None) -> Iterator[Address]:
-    """Serve `monitors` from a thread while the block runs, and give the address bound (port 0 picks a free one).
-
-    `page` gets the URL-decoded path of any other request, and returns HTML or None for "not found".
-    """
-    site = _Site(list(monitors), page)
-    try:
-        server = _Server(address, site)
-    except (OSError, UnicodeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DriftwatchError(f"cannot listen on {address}: {reason}. Choose another host or port.") from None
-    with server:
-        threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
+def listening(address: Address, monitors: Sequence[Observable], routes: Sequence[BaseRoute] = ()) -> Iterator[Address]:
+    """Serve `monitors` and `routes` while the block runs, and give the address bound (port 0 picks a free one)."""
+    config = uvicorn.Config(
+        Starlette(routes=[*_probes(monitors), *routes]),
+        http=_Connection,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        headers=[("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")],
+        timeout_graceful_shutdown=1,
+    )
+    server = uvicorn.Server(config)
+    with _bound(address) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+        thread.start()
         try:
-            yield Address(address.host, server.socket.getsockname()[1])
+            yield Address(address.host, listener.getsockname()[1])
         finally:
-            server.shutdown()
+            server.should_exit = True
+            thread.join()
 
 
-class _Reply(NamedTuple):
-    status: HTTPStatus
-    body: str
-    media_type: str = "text/plain"
+def _bound(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        return socket.create_server((address.host, address.port), family=family)
+    except (OSError, TypeError) as error:  # TypeError: a host name that cannot be encoded.
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise DriftwatchError(f"cannot listen on {address}: {reason}. Choose another host or port.") from None
 
 
-class _Site:
-    def __init__(self, monitors: list[Observable], page: Page | None) -> None:
-        self._monitors = monitors
-        self._page = page
-        self._registry = CollectorRegistry()
-        self._registry.register(MetricsCollector(*monitors))
-        ProcessCollector(registry=self._registry)
+def _probes(monitors: Sequence[Observable]) -> list[Route]:
+    """They only read snapshots, so they run on the event loop, where no slow page can take their thread."""
+    registry = CollectorRegistry()
+    registry.register(MetricsCollector(*monitors))
+    ProcessCollector(registry=registry)
 
-    def reply(self, path: str) -> _Reply:
-        if path == "/metrics":
-            return _Reply(HTTPStatus.OK, generate_latest(self._registry).decode(), "text/plain; version=0.0.4")
-        if path == "/healthz":
-            return self._health()
-        if self._page and (html := self._page(path)) is not None:
-            return _Reply(HTTPStatus.OK, html, "text/html")
-        return _Reply(HTTPStatus.NOT_FOUND, "Not found. Try /metrics or /healthz.\n")
+    async def metrics(_: Request) -> Response:
+        return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")
 
-    def _health(self) -> _Reply:
-        healthy, lines = True, []
-        for monitor in self._monitors:
-            status = monitor.status
-            healthy &= status.failure is None and status.outage is None
-            if status.failure is not None:
-                state = f"failed: {status.failure}"
-            elif status.outage is not None:
-                state = f"source is down: {status.outage}"
-            else:
-                state = "ok" if monitor.ready else "starting"
+    async def healthz(_: Request) -> Response:
+        lines, down = [], False
+        for monitor in monitors:
+            ready, status = monitor.ready, monitor.status
+            found = problems(status, ready, time.time())
+            released = {"failed": f"failed: {status.failure}", "source_down": f"source is down: {status.outage}"}
+            state = released.get(found[0].name, found[0].name) if found else "ok"
             lines.append(printable(f"{status.name}: {state}") + "\n")
-        return _Reply(HTTPStatus.OK if healthy else HTTPStatus.SERVICE_UNAVAILABLE, "".join(lines))
+            down |= any(problem.down for problem in found)
+        return PlainTextResponse("".join(lines), 503 if down else 200)
+
+    return [Route("/metrics", metrics), Route("/healthz", healthz)]
 
 
-class _Server(socketserver.ThreadingTCPServer):
-    """Not http.server's own, which waits for a reverse DNS look-up when it binds."""
+class _Connection(H11Protocol):
+    """uvicorn times a connection out only between requests, not while one is on its way."""
 
-    allow_reuse_address = sys.platform != "win32"  # There it would let two processes share the port.
-    daemon_threads = True
-    request_queue_size = 64
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timeout = self.loop.call_later(LONGEST_SILENCE, transport.abort)
 
-    def __init__(self, address: Address, site: _Site) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        self.site = site
-        super().__init__((address.host, address.port), _Handler)
+    def data_received(self, data: bytes) -> None:
+        self._timeout.cancel()
+        self._timeout = self.loop.call_later(LONGEST_SILENCE, self.transport.abort)
+        super().data_received(data)
 
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    timeout = 30  # A silent client must not hold a thread for ever.
-
-    def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # A client that hangs up is no fault of ours.
-            super().handle()
-
-    def do_GET(self) -> None:
-        path = unquote(self.path.partition("?")[0])
-        try:
-            reply = self.server.site.reply(path)
-        except Exception:
-            log.exception("cannot answer %s", printable(path))
-            reply = _Reply(HTTPStatus.INTERNAL_SERVER_ERROR, "Internal error. The log has the details.\n")
-        body = reply.body.encode(errors="backslashreplace")
-        self.send_response(reply.status)
-        self.send_header("Content-Type", f"{reply.media_type}; charset=utf-8")
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Cache-Control", "no-store")
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Log no requests: scrapes would drown everything else."""
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timeout.cancel()
+        super().connection_lost(exc)

@@ -6,8 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+from starlette.routing import Route
+
+from driftwatch.monitor.health import Observable
 from driftwatch.outputs.html import History, MonitorView, monitor_page, overview_page
-from driftwatch.outputs.prometheus import Observable
 from driftwatch.outputs.text import label
 
 
@@ -27,12 +32,18 @@ class Shown:
 
 
 class StatusPages:
-    """A `Page` for `listening`. It reads only finished snapshots, so no monitor and no scrape ever waits for it."""
+    """Its `routes` read only finished snapshots, so no monitor and no scrape ever waits for it."""
 
     def __init__(self, monitors: Sequence[Shown]) -> None:
         # Every page is at the top level and links are relative, so a proxy may put them under any prefix.
         self._monitors = {f"monitor-{label(shown.monitor.status.name)}": shown for shown in monitors}
         self._drawing = threading.Lock()  # However many people look, they take one thread's time at most.
+        self.routes = [Route("/{page:path}", self._respond)]
+
+    def _respond(self, request: Request) -> HTMLResponse:
+        if (page := self("/" + request.path_params["page"])) is None:
+            raise HTTPException(404)
+        return HTMLResponse(page)
 
     def __call__(self, path: str) -> str | None:
         several, shown = len(self._monitors) > 1, self._monitors.get(path.removeprefix("/"))

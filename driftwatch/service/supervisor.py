@@ -12,9 +12,9 @@ from typing import Protocol
 
 from driftwatch.engine.progress import Advance, reporter
 from driftwatch.errors import DriftwatchError
+from driftwatch.monitor.health import Observable
 from driftwatch.outputs.html import History
-from driftwatch.outputs.prometheus import Observable
-from driftwatch.records import to_json_value
+from driftwatch.outputs.sinks import SINKS
 from driftwatch.results import MonitorStatus, WindowResult
 from driftwatch.service.config import MonitorConfig, load_config
 from driftwatch.service.http import listening
@@ -45,7 +45,7 @@ def serve(config: Path) -> None:
     with stop_on_signals() as stop, json_logs(redact):
         monitors = [_supervise(monitor, redact) for monitor in service.monitors]
         shown = [Shown(m, m.history, c.hide_values) for m, c in zip(monitors, service.monitors, strict=True)]
-        with listening(service.listen, monitors, StatusPages(shown)) as address:
+        with listening(service.listen, monitors, StatusPages(shown).routes) as address:
             log.info("listening", extra={"fields": {"address": str(address)}})
             threads = [threading.Thread(target=monitor.run, args=(stop,), daemon=True) for monitor in monitors]
             for thread in threads:
@@ -72,7 +72,7 @@ class _Attempt:
     watch: Runnable
     failure: str | None = None
     """The last failure, of this run or an earlier one, until the monitor has shown that it works again."""
-    forgiven_at: float = float("inf")
+    healthy_at: float = float("inf")
     restored: Runnable | None = None
     """The last run that had loaded its state. Its counters and alarm stand until this run has loaded them too."""
 
@@ -90,6 +90,7 @@ class Supervised:
         self._redact = redact
         self._attempt = _Attempt(start())
         self.history = History()
+        self._sinks = [self.history.add, SINKS["log"]()]
 
     @property
     def ready(self) -> bool:
@@ -101,8 +102,8 @@ class Supervised:
         attempt = self._attempt
         ready = attempt.watch.ready
         status = (attempt.watch if ready else attempt.restored or attempt.watch).status
-        forgiven = ready and time.monotonic() >= attempt.forgiven_at
-        failure = status.failure or (None if forgiven else attempt.failure)
+        recovered = ready and time.monotonic() >= attempt.healthy_at
+        failure = status.failure or (None if recovered else attempt.failure)
         outage = status.outage
         return replace(status, failure=failure and self._redact(failure), outage=outage and self._redact(outage))
 
@@ -138,8 +139,8 @@ class Supervised:
             with _abandoned_if(lambda: stop.is_set() and not watch.ready):
                 for result in watch.run(stop):
                     self._attempt = _Attempt(watch)
-                    self.history.add(result)
-                    _log_window(result)
+                    for sink in self._sinks:
+                        sink(result)
         except Exception as error:
             expected = isinstance(error, DriftwatchError)
             failure = str(error) if expected else f"{type(error).__name__}: {error}"
@@ -151,7 +152,7 @@ class Supervised:
 
 
 class _Abandoned(BaseException):
-    """Like KeyboardInterrupt, it is no failure, and must pass the handlers of failures."""
+    """Not an `Exception`, so that no handler takes it for a failure."""
 
 
 @contextlib.contextmanager
@@ -172,19 +173,3 @@ def _abandoned_if(is_unwanted: Callable[[], bool]) -> Iterator[None]:
             yield
     finally:
         reporter.reset(token)
-
-
-def _log_window(result: WindowResult) -> None:
-    summaries = {column.name: column.summary for column in result.columns}
-    summaries |= {column.name: column.summary for column in result.skipped}
-    fields = {
-        "window": result.window,
-        "status": result.status,
-        "score": result.score,
-        "rows": result.rows.current,
-        "alarm": result.alarm,
-        "cause": result.cause,
-        "changes": {name: summaries[name] for name in result.cause if name in summaries},
-    }
-    level = logging.WARNING if result.alarm else logging.INFO
-    log.log(level, "window closed", extra={"fields": to_json_value(fields)})

@@ -3,6 +3,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from starlette.responses import HTMLResponse
+from starlette.routing import Route
 
 from driftwatch.errors import DriftwatchError
 from driftwatch.options import Address
@@ -37,13 +39,13 @@ def test_health_names_each_monitor(status, code, line):
 
 
 def test_pages_get_decoded_paths_and_a_broken_one_breaks_nothing_else(caplog):
-    def page(path):
-        return {"/Köln a": "<p>Köln", "/absent": None}[path]
+    def page(request):
+        return HTMLResponse({"Köln a": "<p>Köln"}[request.path_params["name"]])
 
-    with listening(ANY_PORT, [monitor()], page) as address:
+    with listening(ANY_PORT, [monitor()], [Route("/{name}", page)]) as address:
         assert get(address.port, "/K%C3%B6ln%20a?q") == (200, "<p>Köln")
-        assert [get(address.port, path)[0] for path in ("/absent", "/bug", "/metrics")] == [404, 500, 200]
-    assert "cannot answer /bug" in caplog.text
+        assert [get(address.port, path)[0] for path in ("/a/b", "/bug", "/metrics")] == [404, 500, 200]
+    assert "KeyError: 'bug'" in caplog.text
 
 
 def test_a_slow_page_does_not_hold_up_a_scrape():
@@ -52,9 +54,9 @@ def test_a_slow_page_does_not_hold_up_a_scrape():
     def page(_):
         entered.set()
         release.wait()
-        return "done"
+        return HTMLResponse("done")
 
-    with listening(ANY_PORT, [monitor()], page) as address, ThreadPoolExecutor() as pool:
+    with listening(ANY_PORT, [monitor()], [Route("/", page)]) as address, ThreadPoolExecutor() as pool:
         slow = pool.submit(get, address.port, "/")
         try:
             assert entered.wait(60)

@@ -48,8 +48,8 @@ THIN = [window(status="too_few_rows", score=None, cause=[], columns=[], alarm=Fa
         ([], {"ready": False}, "doubt", "Starting No verdict yet: the reference is being read."),
         ([], {}, "doubt", "No data No verdict yet: no rows have arrived."),
         ([], {"rows": 40}, "doubt", "No data No verdict yet: no window has closed after 40 rows."),
-        (CALM, {"failure": "the disk is full"}, "bad", "Failed The monitor has stopped. The disk is full."),
-        (CALM, {"outage": "no broker"}, "bad", "Source down The source cannot be read. No broker."),
+        (CALM, {"failure": "the disk is full"}, "bad", "Failed The monitor has stopped: the disk is full"),
+        (CALM, {"outage": "no broker"}, "bad", "Source down The source cannot be read: no broker"),
         (CALM, {"last_row_time": 86_400}, "doubt", "Silent No data has arrived since 1970-01-02 00:00:00 UTC."),
         ([closed(0, blind=["fee"])], {}, "doubt", "Blind Even a gross change would pass unseen in 'fee'."),
         (THIN, {}, "doubt", "No verdict The last window had too few rows to be judged."),
@@ -124,7 +124,10 @@ def test_a_slow_page_holds_up_neither_a_scrape_nor_the_monitor(monkeypatch):
         return f"{view.past.windows} window"
 
     monkeypatch.setattr(pages, "monitor_page", slow_page)
-    with listening(Address("127.0.0.1", 0), [one.monitor], StatusPages([one])) as at, ThreadPoolExecutor() as pool:
+    with (
+        listening(Address("127.0.0.1", 0), [one.monitor], StatusPages([one]).routes) as at,
+        ThreadPoolExecutor() as pool,
+    ):
         page = pool.submit(get, at.port, "/")
         assert drawing.wait(60)
         one.history.add(closed(1))

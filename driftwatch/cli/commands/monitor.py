@@ -1,19 +1,18 @@
 """Running monitors."""
 
-import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from driftwatch.cli.console import reporting
-from driftwatch.cli.guards import check_outputs, exit_on_signals
+from driftwatch.cli.guards import check_outputs
 from driftwatch.cli.parameters import PATH, command, json_option, options_of, reference_argument, take
 from driftwatch.options import ListenOptions, ReportOptions, WatchOptions
+from driftwatch.service.signals import stop_on_signals
 
 if TYPE_CHECKING:
-    from driftwatch.results import WindowResult
+    pass
 
 
 @command
@@ -30,17 +29,12 @@ def monitor(reference: str, source: str, as_json: bool, **options: Any) -> None:
     """
     listen, report, parsed = take(ListenOptions, options), take(ReportOptions, options), take(WatchOptions, options)
     check_outputs([report.report], [reference, source])
-    with exit_on_signals(), reporting():
+    with stop_on_signals(exit_if=lambda: True), reporting():
         from driftwatch.cli.watching import present
         from driftwatch.monitor.watch import Watch
 
         watch = Watch(reference, source, parsed)
-
-        def run(stop: threading.Event) -> Iterator["WindowResult"]:
-            with exit_on_signals(unless=lambda: watch.ready):
-                yield from watch.run(stop)
-
-        present(watch, run, as_json, listen, report)
+        present(watch, watch.run, as_json, listen, report)
 
 
 @command

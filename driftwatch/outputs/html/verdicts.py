@@ -1,11 +1,10 @@
 """What a page says first. Only a monitor that is working, sees everything and finds nothing may look calm."""
 
-import contextlib
-import re
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
+from driftwatch.monitor.health import problems
 from driftwatch.outputs.html.history import Exhibit
 from driftwatch.outputs.html.timeline import moment
 from driftwatch.outputs.sentences import headline, reason
@@ -15,8 +14,7 @@ from driftwatch.results import Incident, MonitorStatus, Result, WindowResult
 Tone = Literal["bad", "doubt", "calm"]
 TONES: tuple[Tone, ...] = ("bad", "doubt", "calm")
 
-_LONGEST_SILENCE = 3600
-"""Seconds without data, unless two windows take longer."""
+_WORDS = {"stalled": "Silent", "too_few_rows": "No verdict", "source_down": "Source down"}
 
 
 @dataclass(frozen=True)
@@ -38,30 +36,22 @@ def result_verdict(result: Result) -> Verdict:
 
 def monitor_verdicts(status: MonitorStatus, ready: bool, exhibit: Exhibit | None, now: float | None) -> list[Verdict]:
     """Everything that is true of a monitor, the gravest first. `now` is given for one that is still running."""
-    found, last = [], status.last
-    if status.failure:
-        found.append(Verdict("bad", "Failed", f"The monitor has stopped. {_sentence(status.failure)}"))
+    last = status.last
+    found = [
+        Verdict("bad" if problem.down else "doubt", _WORDS.get(problem.name, problem.name.title()), problem.sentence)
+        for problem in problems(status, ready, now)
+    ]
     if status.incident:
-        since = moment(status.incident.since)
-        found.append(Verdict("bad", "Alarm", f"Drift since {since} in {_blamed(status.incident, exhibit)}"))
-    if status.outage:
-        found.append(Verdict("bad", "Source down", f"The source cannot be read. {_sentence(status.outage)}"))
-    if now and status.last_row_time and now - status.last_row_time > _patience(last):
-        found.append(Verdict("doubt", "Silent", f"No data has arrived since {clock(status.last_row_time)}."))
-    if status.overdue:
-        found.append(Verdict("doubt", "Overdue", "Rows arrive, but no window closes: their times are stuck or wrong."))
+        sentence = f"Drift since {moment(status.incident.since)} in {_blamed(status.incident, exhibit)}"
+        found.insert(bool(status.failure), Verdict("bad", "Alarm", sentence))
     if last is None:
-        return found if status.failure else [*found, _waiting(status, ready)]
-    if last.status == "too_few_rows":
-        found.append(Verdict("doubt", "No verdict", "The last window had too few rows to be judged."))
+        return found if status.failure or not ready else [*found, _waiting(status)]
     if status.accepted:
         found.append(Verdict("doubt", "Accepted", "The latest windows are the new normal. None has closed since."))
     elif last.status == "drift" and not status.incident:
         found.append(Verdict("doubt", "Drift", f"No incident is open, but the last window drifted in {reason(last)}"))
     elif status.incident and last.cause and last.cause[0] not in status.incident.cause:
         found.append(Verdict("bad", "New", f"The last window also drifted in {reason(last)}"))
-    if last.blind:
-        found.append(Verdict("doubt", "Blind", f"Even a gross change would pass unseen in {listed(last.blind)}."))
     return found or [Verdict("calm", "OK", f"No drift now{_earlier(status, exhibit)}")]
 
 
@@ -80,9 +70,7 @@ def _blamed(incident: Incident, exhibit: Exhibit | None) -> str:
     return f"{listed(incident.cause)}."
 
 
-def _waiting(status: MonitorStatus, ready: bool) -> Verdict:
-    if not ready:
-        return Verdict("doubt", "Starting", "No verdict yet: the reference is being read.")
+def _waiting(status: MonitorStatus) -> Verdict:
     rejected = sum(status.rejected.values())
     arrived = f"no window has closed after {status.rows:,} rows" if status.rows else "no rows have arrived"
     aside = f", and {rejected:,} were set aside" if rejected else ""
@@ -97,15 +85,3 @@ def _earlier(status: MonitorStatus, exhibit: Exhibit | None) -> str:
         return f", after {count}."
     which = "It" if status.alarms == 1 else "The worst"
     return f", after {count}. {which} was in {_blamed(exhibit.episode.incident, exhibit)}"
-
-
-def _patience(last: WindowResult | None) -> float:
-    if last and isinstance(last.window.start, str) and isinstance(last.window.end, str):
-        with contextlib.suppress(ValueError):  # A window of outlying times can end after the year 9999.
-            length = datetime.fromisoformat(last.window.end) - datetime.fromisoformat(last.window.start)
-            return max(2 * length.total_seconds(), _LONGEST_SILENCE)
-    return _LONGEST_SILENCE
-
-
-def _sentence(text: str) -> str:
-    return re.sub(r"^[a-z]+(?= )", lambda word: word[0].capitalize(), text).removesuffix(".") + "."

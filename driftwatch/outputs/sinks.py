@@ -1,0 +1,45 @@
+"""The Sink plug point: where finished results go. A new sink is one callable, and one line in `SINKS`."""
+
+import json
+import logging
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from driftwatch.outputs.terminal import Terminal
+from driftwatch.records import to_json_value
+from driftwatch.results import WindowResult
+
+Finished = TypeVar("Finished", contravariant=True)
+
+
+class Sink(Protocol[Finished]):
+    """Takes each result or event once it is stored, in order, from one thread. It raises if it cannot."""
+
+    def __call__(self, item: Finished, /) -> None: ...
+
+
+def _print_json(result: WindowResult) -> None:
+    print(json.dumps(result.to_dict(), allow_nan=False), flush=True)
+
+
+def _log(result: WindowResult) -> None:
+    summaries = {column.name: column.summary for column in result.columns}
+    summaries |= {column.name: column.summary for column in result.skipped}
+    fields = {
+        "window": result.window,
+        "status": result.status,
+        "score": result.score,
+        "rows": result.rows.current,
+        "alarm": result.alarm,
+        "cause": result.cause,
+        "changes": {name: summaries[name] for name in result.cause if name in summaries},
+    }
+    level = logging.WARNING if result.alarm else logging.INFO
+    logging.getLogger("driftwatch").log(level, "window closed", extra={"fields": to_json_value(fields)})
+
+
+SINKS: dict[str, Callable[[], Sink[WindowResult]]] = {
+    "terminal": lambda: Terminal().window,
+    "json": lambda: _print_json,
+    "log": lambda: _log,
+}
