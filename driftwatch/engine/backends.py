@@ -1,16 +1,22 @@
-"""Running one task over every split and merging the results in order, on local threads or on a Dask cluster."""
+"""The Backend plug point: run one task on every split, and merge the results in order."""
 
 import contextlib
 import functools
 import math
+import multiprocessing
 import os
+import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from driftwatch.engine.cluster import ClusterBackend, active_client, connect
+from driftwatch.engine.dask_backend import connect, locally, on_cluster
+from driftwatch.engine.progress import Advance
+from driftwatch.errors import OptionError
 from driftwatch.options import ScanOptions
 from driftwatch.sources.base import Split
 
@@ -19,42 +25,43 @@ T = TypeVar("T")
 
 class Backend(Protocol):
     def fold(
-        self,
-        splits: Sequence[Split],
-        task: Callable[[int, Split], T],
-        merge: Callable[[T, T], T],
-        advance: Callable[[int], None],
+        self, splits: Sequence[Split], task: Callable[[int, Split], T], merge: Callable[[T, T], T], advance: Advance
     ) -> T:
         """Merge ``task(index, split)`` over one or more splits, calling ``advance(n)`` as n more of them finish.
 
-        ``merge(earlier, later)`` must be associative. It may change `earlier` and return it, but need not.
+        ``merge(earlier, later)`` must be associative and leave its arguments as they are: it may be run twice.
         """
 
 
-@contextlib.contextmanager
-def open_backend(options: ScanOptions) -> Iterator[Backend]:
-    """The cluster that `options` names, or else that of an active Dask client, or else local threads."""
-    if options.scheduler:
-        with connect(options.scheduler) as client:
-            yield ClusterBackend(client)
-    elif (client := active_client()) is not None:
-        yield ClusterBackend(client)
-    else:
-        yield ThreadBackend(options.workers or _cores())
+BACKENDS: dict[str, Callable[[int], AbstractContextManager[Backend]]] = {
+    "synchronous": lambda workers: locally(ThreadPoolExecutor(1), 1),
+    "threads": lambda workers: locally(ThreadPoolExecutor(workers), workers),
+    "processes": lambda workers: locally(_process_pool(workers), workers),
+}
+"""By the name that ``--scheduler`` takes: how to open each backend with a number of workers."""
+
+
+def open_backend(options: ScanOptions) -> AbstractContextManager[Backend]:
+    """The backend or cluster that `options` names, or else the cluster of an active Dask client, or else threads."""
+    name, workers = options.scheduler, options.workers or _cores()
+    if not name:
+        client = _active_client()
+        return nullcontext(ThreadBackend(workers) if client is None else on_cluster(client))
+    if name in BACKENDS:
+        return BACKENDS[name](workers)
+    if ":" not in name:
+        raise OptionError(f"--scheduler takes {', '.join(BACKENDS)} or a cluster's HOST:PORT, not {name!r}")
+    return connect(name)
 
 
 class ThreadBackend:
-    """Merges strictly from left to right, so that even rounding is the same for any number of workers."""
+    """The default. It merges from left to right, so that even rounding is the same for any number of workers."""
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
 
     def fold(
-        self,
-        splits: Sequence[Split],
-        task: Callable[[int, Split], T],
-        merge: Callable[[T, T], T],
-        advance: Callable[[int], None],
+        self, splits: Sequence[Split], task: Callable[[int, Split], T], merge: Callable[[T, T], T], advance: Advance
     ) -> T:
         def results() -> Generator[T, None, None]:
             inline = self.workers == 1 or len(splits) == 1
@@ -77,6 +84,23 @@ class ThreadBackend:
                 yield running.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _process_pool(workers: int) -> ProcessPoolExecutor:
+    """A fork would copy the locks of Arrow's threads, so workers are spawned. They leave Ctrl-C to their parent."""
+    context = multiprocessing.get_context("spawn")
+    return ProcessPoolExecutor(workers, context, functools.partial(signal.signal, signal.SIGINT, signal.SIG_IGN))
+
+
+def _active_client() -> Any:
+    """The default Dask client, unless this code is itself a task: waiting there for other tasks could deadlock."""
+    if distributed := sys.modules.get("distributed"):
+        with contextlib.suppress(ValueError):
+            distributed.get_worker()
+            return None
+        with contextlib.suppress(ValueError):
+            return distributed.default_client()
+    return None
 
 
 def _cores() -> int:

@@ -59,7 +59,7 @@ def __dir__() -> list[str]:
     return list(__all__)
 
 
-if not TYPE_CHECKING:  # A checker that saw this function would accept any misspelt name.
+if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any misspelt name.
 
     def __getattr__(name: str) -> object:
         for module, names in _MODULES.items():

@@ -10,13 +10,13 @@ from driftwatch.arrays import Array, Floats
 from driftwatch.errors import DataError, OptionError
 
 Seed = int | np.random.Generator | None
-"""What fixes the randomness. None draws fresh entropy."""
+"""A seed or a generator. None draws fresh entropy."""
 
-_LARGEST = 1e100  # Squared distances, and sums of them, stay finite.
+_LARGEST = 1e100  # Below this, squared distances and their sums stay finite.
 
 
 def as_matrix(name: str, data: ArrayLike) -> Array:
-    """`data` as floats of shape (rows, columns), without a pass over those that are so already."""
+    """`data` as floats of shape (rows, columns), without copying an array that already is."""
     try:
         rows = np.asarray(data)
         if rows.dtype.kind in "cmM":
@@ -28,7 +28,7 @@ def as_matrix(name: str, data: ArrayLike) -> Array:
         rows = rows[:, None]
     if rows.ndim != 2 or rows.shape[1] == 0:
         raise DataError(f"{name} has shape {rows.shape}; expected (rows,) or (rows, columns) with a column or more")
-    if type(data) is not np.ndarray and np.ma.is_masked(data):  # The first test spares the import of numpy.ma.
+    if type(data) is not np.ndarray and np.ma.is_masked(data):  # The first condition avoids importing numpy.ma.
         raise DataError(f"{name} has masked values; drop or fill them first")
     return rows
 

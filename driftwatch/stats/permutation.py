@@ -76,7 +76,7 @@ def aggregate_p_value(statistics: Floats) -> float:
 
     Each labelling is scored by its best rank under any kernel, and that score is permutation-tested.
     """
-    # How many labellings reach each one, under the kernel that favours it most.
+    # Each labelling's best rank under any kernel, where 1 is the largest statistic.
     reach = np.min([len(row) - np.searchsorted(np.sort(row), row) for row in statistics], axis=0)
     # Each kernel ranks some labelling first. Without a tie-break the least p-value would grow with their number.
     sizes = np.sqrt(np.mean(statistics**2, axis=1, keepdims=True))

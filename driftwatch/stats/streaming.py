@@ -18,7 +18,7 @@ from driftwatch.stats.moments import NullConstants, skewed_log_tail
 _POOL_ROWS = 256
 """The null's constants come from about this many rows, spread over the stream."""
 _TRUSTED_BLOCKS = 1000
-"""At this many blocks their own spread counts as much as the pool does."""
+"""At this many blocks, their own variance weighs as much as the one estimated from the pooled rows."""
 
 
 @dataclass(frozen=True)
@@ -107,12 +107,14 @@ class _StreamingMMD:
         observed = self._moments.variance if count > 1 else variance
         # Few blocks give a poor variance, and a small pool can miss the rare close pairs of a narrow kernel.
         variance += (observed - variance) * count / (count + _TRUSTED_BLOCKS)
-        z = self._moments.mean / math.sqrt(max(variance / count, 1e-11))  # The floor is single precision's noise.
+        z = self._moments.mean / math.sqrt(
+            max(variance / count, 1e-11)
+        )  # The lower bound is the rounding error of float32.
         p_value = math.exp(skewed_log_tail(z, skew))
         return StreamingResult(self._moments.mean, math.sqrt(observed / count), z, p_value, count)
 
     def _grow_pool(self, x: Array, y: Array, blocks: int) -> None:
-        """Keep the first rows of every so-many-th block, and thin them out as the stream grows."""
+        """Keep the first rows of every k-th block, and raise k as the stream grows."""
         size = self._blocks.size
         rows = min(size, _POOL_ROWS // 4)
         while len(self._pool) + blocks // self._pool_stride > 1.5 * _POOL_ROWS / (2 * rows):

@@ -5,14 +5,15 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pytest
 from distributed import Client
 
-from driftwatch.engine.backends import ThreadBackend, open_backend
-from driftwatch.engine.cluster import ClusterBackend
+import driftwatch as dw
+from driftwatch.engine.backends import BACKENDS, ThreadBackend, open_backend
 from driftwatch.errors import DataError, DriftwatchError
 from driftwatch.options import ReadOptions, ScanOptions
 from driftwatch.sources.base import Selection
@@ -55,17 +56,50 @@ def cluster():
         yield address
 
 
-@pytest.fixture(params=["inline", "threads", "cluster"])
+@pytest.fixture(params=["inline", "default", *BACKENDS, "cluster"])
 def options(request):
     if request.param == "cluster":
         return {"scheduler": request.getfixturevalue("cluster")}
+    if request.param in BACKENDS:
+        return {"scheduler": request.param, "workers": 2}
     return {"workers": 1 if request.param == "inline" else 3}
 
 
-@pytest.mark.parametrize("count", [1, 8, 75])
-def test_results_merge_in_order(options, count):
-    splits = [f"split {index}" for index in range(count)]
-    assert fold(options, splits, lambda index, split: [(index, split)], operator.iadd) == list(enumerate(splits))
+def test_results_merge_in_order(options):
+    with open_backend(ScanOptions(**options)) as backend:
+        for count in 1, 8, 75:
+            splits, steps = [f"split {index}" for index in range(count)], []
+            merged = backend.fold(splits, lambda index, split: [(index, split)], operator.add, steps.append)
+            assert (merged, sum(steps)) == (list(enumerate(splits)), count)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheduler", ["threads", "processes"])
+def test_dask_gives_the_answer_of_plain_threads(scheduler):
+    import dask.array as da
+
+    before, after = np.random.default_rng(0).normal(size=(2, 12_000, 3))
+    current = da.from_array(after, chunks=(1000, 3)).map_blocks(lambda block: block + np.array([0, 0.3, 0]))
+    plain, found = dw.compare(before, current), dw.compare(before, current, scheduler=scheduler, workers=2)
+    assert (found.cause, found.rows, found.examples) == (["x1"], plain.rows, plain.examples)
+    assert found.score == pytest.approx(plain.score)
+
+
+def test_dask_holds_few_results_at_a_time():
+    alive, counts = weakref.WeakSet(), []
+
+    def result(*_):
+        alive.add(made := threading.Event())
+        counts.append(len(alive))
+        return made
+
+    fold({"scheduler": "synchronous"}, range(2000), result, result)
+    assert max(counts) < 50
+
+
+def test_a_misspelt_scheduler_is_not_taken_for_a_host():
+    with pytest.raises(DriftwatchError, match="takes synchronous, threads, processes or"):
+        fold({"scheduler": "thread"}, [0], total)
 
 
 def test_an_error_arrives_as_it_was_raised(options):
@@ -100,8 +134,6 @@ def test_data_in_memory_is_read_on_the_workers_of_an_active_client(cluster, kind
         )()
         with open_dataset(data, ReadOptions(), "x0 != 5") as dataset:
             sums, processes = zip(*fold({}, dataset.splits, total), strict=True)
-        with open_backend(ScanOptions()) as backend:
-            assert isinstance(backend, ClusterBackend)
     assert (len(sums), sum(sums)) == (3, values.sum() - 5)
     assert os.getpid() not in processes
     with open_backend(ScanOptions()) as backend:
@@ -122,7 +154,7 @@ def test_a_killed_worker_costs_only_time(cluster, tmp_path):
 
 
 def test_an_unreachable_scheduler(monkeypatch):
-    monkeypatch.setattr("driftwatch.engine.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("driftwatch.engine.dask_backend.CONNECT_SECONDS", 0.2)
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(DriftwatchError, match=f"no Dask scheduler answers at {address}"):
         fold({"scheduler": address}, [0], total)

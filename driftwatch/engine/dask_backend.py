@@ -1,0 +1,158 @@
+"""The Dask backend: one task graph, run by Dask's local scheduler or on a cluster. Dask is imported only when used."""
+
+import contextlib
+import functools
+import logging
+import pickle
+import queue
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from driftwatch.engine.progress import Advance
+from driftwatch.errors import DriftwatchError, OptionError
+from driftwatch.sources.base import Split
+from driftwatch.sources.memory import partition_of, with_partition
+
+T = TypeVar("T")
+Key = tuple[str, int]
+Graph = dict[Any, Any]
+
+CONNECT_SECONDS = 10
+WORKER_SECONDS = 120
+"""How long a cluster may be without workers before that is an error."""
+_FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class DaskBackend:
+    """Merges in a tree, which Dask walks depth first, so that only a few partial results are held at a time."""
+
+    compute: Callable[[Graph, list[Key], Key, Advance], Any]
+    """Gives the value of a graph's root, and reports each of its leaves when that is done."""
+
+    def fold(
+        self, splits: Sequence[Split], task: Callable[[int, Split], T], merge: Callable[[T, T], T], advance: Advance
+    ) -> T:
+        from dask import delayed
+        from dask.task_spec import Task, TaskRef
+
+        name, partitions = uuid.uuid4().hex, [partition_of(split) for split in splits]
+        graph: Graph = dict(delayed([part for part in partitions if part is not None]).dask)
+        graph[f"task-{name}"] = task
+        level = leaves = [(f"scan-{name}", index) for index in range(len(splits))]
+        for key, split, partition in zip(leaves, splits, partitions, strict=True):
+            scan = functools.partial(_scan, key[1], split if partition is None else with_partition(split, None))
+            graph[key] = Task(key, scan, TaskRef(f"task-{name}"), None if partition is None else TaskRef(partition.key))
+        while len(level) > 1:
+            groups = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
+            level = [(f"merge-{name}", len(graph) + index) for index in range(len(groups))]
+            graph.update((key, (functools.reduce, merge, group)) for key, group in zip(level, groups, strict=True))
+        result: T = self.compute(graph, leaves, level[0], advance)
+        return result
+
+
+def _scan(index: int, split: Split, task: Callable[[int, Split], T], partition: Any) -> T:
+    return task(index, split if partition is None else with_partition(split, partition))
+
+
+@contextlib.contextmanager
+def locally(pool: Executor, workers: int) -> Iterator[DaskBackend]:
+    """Dask's own scheduler on `pool`, which serves all passes and is shut down after them."""
+    import cloudpickle
+    from dask.local import get_async
+
+    pickling = {"dumps": cloudpickle.dumps, "loads": pickle.loads} if isinstance(pool, ProcessPoolExecutor) else {}
+
+    def compute(graph: Graph, leaves: list[Key], root: Key, advance: Advance) -> Any:
+        counted = set(leaves)
+        after_each_task = (None, None, None, lambda key, *_: advance(int(key in counted)), None)
+        try:
+            return get_async(pool.submit, workers, graph, root, callbacks=[after_each_task], **pickling)
+        except BrokenExecutor:
+            raise DriftwatchError(
+                "a worker process died: it ran out of memory, or the script lacks if __name__ == '__main__'"
+            ) from None
+
+    with pool:
+        yield DaskBackend(compute)
+
+
+def on_cluster(client: Any) -> DaskBackend:
+    """Nothing is scattered, so the cluster's scheduler can compute again whatever a dead worker held."""
+    from distributed import KilledWorker
+
+    def compute(graph: Graph, leaves: list[Key], root: Key, advance: Advance) -> Any:
+        futures = []
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                futures = client.get(graph, list(dict.fromkeys([root, *leaves])), sync=False)
+            for future in _as_completed(client, futures[-len(leaves) :]):
+                if future.key != root:
+                    future.release()  # A future that is held keeps its result in a worker's memory.
+                advance(1)
+            return futures[0].result()
+        except KilledWorker as error:
+            raise DriftwatchError(f"Dask workers keep dying, perhaps for want of memory: {error}") from None
+        except Exception as error:
+            if isinstance(error, CancelledError) or client.status != "running":
+                raise DriftwatchError(f"the Dask cluster gave up the work, or went away: {error}") from None
+            raise
+        finally:
+            for future in futures:  # After an error, this cancels the rest.
+                future.release()
+
+    try:
+        client.run(_import)
+    except ImportError as error:
+        raise DriftwatchError(f"the Dask workers need the same packages as this machine: {error}") from None
+    return DaskBackend(compute)
+
+
+def _import() -> None:
+    """To unpickle this function, a worker must import the package."""
+
+
+def _as_completed(client: Any, futures: list[Any]) -> Iterator[Any]:
+    """Like `distributed.as_completed`, but it gives up on a cluster that has no workers."""
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for future in futures:
+        future.add_done_callback(finished.put)
+    pending = len(futures)
+    while pending:
+        try:
+            future = finished.get(timeout=WORKER_SECONDS)
+        except queue.Empty:
+            if not client.nthreads():
+                raise DriftwatchError(f"the Dask cluster has had no workers for {WORKER_SECONDS} s") from None
+            continue
+        if future.status in ("error", "cancelled"):
+            future.result()
+        pending -= 1
+        yield future
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[DaskBackend]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise OptionError(f"a cluster at {address} needs: pip install 'driftwatch-mmd[cluster]'") from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise DriftwatchError(f"no Dask scheduler answers at {address}: {error}") from None
+    try:
+        yield on_cluster(client)
+    finally:
+        # A client that has lost its scheduler logs a traceback when it is closed, on top of our own message.
+        logger = logging.getLogger("distributed.client")
+        disabled, logger.disabled = logger.disabled, True
+        try:
+            client.close()
+        finally:
+            logger.disabled = disabled
