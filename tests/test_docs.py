@@ -14,7 +14,25 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "benchmarks" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run -->\n+)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+def examples(page, *languages):
+    blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
+    return [(language, text) for exempt, language, text in blocks if language in languages and not exempt]
+
+
+def command_lines(page):
+    scripts = "".join(text for _, text in examples(page, "sh")).replace("\\\n", "")
+    return re.findall(r"^ *driftwatch (\w+)(.*)", scripts, re.MULTILINE)
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text(encoding="utf-8")))
+
+
+def pages_with(find):
+    pages = [page for page in PAGES if find(page)]
+    assert pages
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def run_session(text):
@@ -28,32 +46,29 @@ def run_session(text):
         assert doctest.OutputChecker().check_output(expected, done.stdout, flags), f"{line}\n{done.stdout}"
 
 
-def check_options(text):
-    for name, rest in re.findall(r"^ *driftwatch (\w+)(.*)", text.replace("\\\n", ""), re.MULTILINE):
+@pages_with(command_lines)
+def test_shell_examples_use_options_that_exist(page):
+    for name, rest in command_lines(page):
         known = {flag for parameter in commands.commands[name].params for flag in parameter.opts}
         assert set(re.findall(r"(?<= )--[a-z-]+", rest.split("|")[0])) <= known | {"--help"}
 
 
-@every_page
-def test_examples(page, tmp_path, monkeypatch):
+@pytest.mark.slow
+@pages_with(lambda page: examples(page, "python", "console"))
+def test_examples_run_and_show_what_they_claim(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for exempt, language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if exempt:
-            continue
+    names, blocks = {}, examples(page, "python", "console")
+    assert any(language == "console" or "assert " in text for language, text in blocks), "no example states a result"
+    for language, text in blocks:
         if language == "python":
             exec(compile(text, str(page), "exec"), names)
-        elif language == "console":
+        else:
             run_session(text)
-        elif language == "sh":
-            check_options(text)
 
 
-@every_page
+@pages_with(links)
 def test_links(page):
-    for target, anchor in re.findall(
-        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text(encoding="utf-8"))
-    ):
+    for target, anchor in links(page):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:

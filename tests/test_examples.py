@@ -5,6 +5,8 @@ from driftwatch.stats import Kernel
 from examples import kernel_adaptive_metropolis as metropolis
 from examples import kernel_bayes_rule as bayes
 
+pytestmark = pytest.mark.slow
+
 
 def test_bayes_rule_prints_posterior_means_near_the_exact_ones(capsys):
     bayes.main()

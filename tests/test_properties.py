@@ -16,7 +16,7 @@ from pyarrow import feather
 import driftwatch as dw
 from tests.support import sales
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 
 def examples(count):

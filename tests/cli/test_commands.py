@@ -157,6 +157,7 @@ def test_no_failure_looks_like_drift(monkeypatch, error, code, message):
     assert "\x1b" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_reader_that_has_gone_does_not_look_like_drift_or_cost_the_report(tmp_path):
     arguments = command("compare", "before.parquet", "same.parquet", "--report", tmp_path / "report.html")
     with running(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
@@ -172,6 +173,7 @@ def test_control_characters_in_errors_and_warnings_stay_text(capsys):
     assert capsys.readouterr().err == "warning: in a\\x1b[2J\\nb\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
     screen = io.StringIO()
@@ -186,6 +188,7 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
     assert bool(screen.getvalue()) == is_terminal
 
 
+@pytest.mark.slow
 def test_help_imports_nothing_heavy():
     script = """
 import sys
@@ -199,6 +202,7 @@ print(sorted({"numba", "dask", "numpy", "pyarrow", "scipy", "rich", "pandas"} & 
     assert printed.endswith("[]\n")
 
 
+@pytest.mark.slow
 def test_the_demo_names_its_planted_fault(monkeypatch, tmp_path):
     monkeypatch.setattr(demo, "_REPLAYED_DAYS", 12)
     monkeypatch.setattr(demo, "_FAULT", range(3, 7))

@@ -10,6 +10,8 @@ from tests.deploy.servers import ROOT, alert_rules, alertmanager, shipped, webho
 from tests.service.fakes import get
 from tests.support import program
 
+pytestmark = pytest.mark.slow
+
 CASES = sorted((ROOT / "deploy" / "prometheus" / "tests").iterdir())
 
 

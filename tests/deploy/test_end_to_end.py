@@ -11,6 +11,8 @@ from tests.deploy.servers import alertmanager, prometheus, query, shipped, webho
 from tests.service.fakes import get
 from tests.support import command, eventually, free_port, running, sales, write
 
+pytestmark = pytest.mark.slow
+
 CONFIG = """
 listen: {port}
 monitors:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from driftwatch.outputs.prometheus import MetricsCollector
@@ -35,6 +36,7 @@ def test_rules_and_dashboards_use_only_metrics_that_exist():
     assert used <= known
 
 
+@pytest.mark.slow
 def test_compose_publishes_on_loopback_and_its_services_find_each_other():
     services = yaml.safe_load(output(program("docker-compose"), "config"))["services"]
     assert {port["host_ip"] for service in services.values() for port in service["ports"]} == {"127.0.0.1"}
@@ -60,6 +62,7 @@ def test_compose_publishes_on_loopback_and_its_services_find_each_other():
         assert rule["notification_settings"]["receiver"] == contact["name"]
 
 
+@pytest.mark.slow
 def test_kubernetes_runs_a_valid_configuration_with_its_state_on_the_volume(tmp_path, monkeypatch):
     built = output(program("kustomize"), "build", "deploy/kubernetes/prometheus-operator")
     objects = {document["kind"]: document for document in yaml.safe_load_all(built)}

@@ -71,6 +71,7 @@ def test_a_file_cut_anywhere_is_refused(saved, tmp_path):
             dw.load(tmp_path / "cut.dw")
 
 
+@pytest.mark.slow
 def test_a_garbled_file_is_refused_or_unharmed(saved, tmp_path):
     content, rng = saved.read_bytes(), np.random.default_rng(0)
     directory = content.index(b"PK\x01\x02")
@@ -151,6 +152,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 def test_an_oversized_file_is_refused_under_a_memory_cap(tmp_path):
     """Both files hold 3 GiB of zeros. The second one denies it."""

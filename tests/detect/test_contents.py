@@ -45,6 +45,7 @@ COLUMNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("null", ["sampling", "windows"])
 @pytest.mark.parametrize("name", COLUMNS)
 def test_the_level_holds(name, null):

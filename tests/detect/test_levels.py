@@ -15,6 +15,8 @@ from driftwatch.encode.layout import Layout
 from driftwatch.options import FitOptions
 from tests.support import gaussian, sales
 
+pytestmark = pytest.mark.slow
+
 
 def awkward(rng, rows):
     """Rare flags, heavy ties, long tails, many categories, gaps that go together, and columns in lockstep."""

@@ -22,6 +22,7 @@ def test_held_out_scores_match_the_definition():
     assert Variation.learn(points[None], weights[None], np.inf).tail.scores[0] == pytest.approx(sorted(expected)[::-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dimensions", [1, 9, 64])
 @pytest.mark.parametrize("freedom", [np.inf, 8])
 def test_the_extrapolated_tail_keeps_its_level(dimensions, freedom):
@@ -88,6 +89,7 @@ def test_auto_takes_the_window_null_only_where_it_must():
         dw.inspect(correlated, window=5000, null="windows")
 
 
+@pytest.mark.slow
 def test_a_weekly_cycle_with_windows_of_uneven_size():
     def day(index, shift=0.0):
         rng, weekend = np.random.default_rng(index), index % 7 >= 5

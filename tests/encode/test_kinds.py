@@ -112,6 +112,7 @@ def test_words_cannot_be_declared_numbers():
         guess("x", ["Oslo"] * 100, numeric=["x"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exponent", [0, 1.1])
 def test_50_000_categories_keep_the_level_in_bounded_memory(exponent):
     rng, shares = np.random.default_rng(0), np.arange(1.0, 50_001) ** -exponent

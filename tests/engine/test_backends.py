@@ -20,6 +20,8 @@ from driftwatch.sources.base import Selection
 from driftwatch.sources.datasets import open_dataset
 from tests.support import free_port, running
 
+pytestmark = pytest.mark.slow
+
 QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 

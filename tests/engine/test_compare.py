@@ -104,6 +104,7 @@ def test_every_kernel_and_method_reaches_every_row(kernel, method, rows):
     assert joint.rows > 0.99 * rows
 
 
+@pytest.mark.slow
 def test_pooled_blocks_keep_their_level_on_sorted_rows_and_cover_the_truth():
     options = {"bandwidth": 1.0, "block_size": 16}
     z, covered = [], []

@@ -43,6 +43,7 @@ def test_bytes_and_shorts_agree_on_continuous_numbers_and_categories(packings, m
     assert (coarse.mmd2, coarse.z) == pytest.approx((fine.mmd2, fine.z), rel=0.02)
 
 
+@pytest.mark.slow
 def test_bytes_leave_the_null_standard_normal(packings):
     scores = []
     for seed in range(40):

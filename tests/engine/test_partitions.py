@@ -6,6 +6,8 @@ import driftwatch as dw
 from driftwatch.engine import scan
 from tests.support import sales, write
 
+pytestmark = pytest.mark.slow
+
 
 def laid_out(frame, folder, parts):
     for index, rows in enumerate(np.array_split(np.arange(len(frame)), parts)):

@@ -10,6 +10,8 @@ from driftwatch.cli.demo import flight_days
 from tests.monitor.streams import openings, replay
 from tests.support import gaussian, sales
 
+pytestmark = pytest.mark.slow
+
 ROWS = 400
 
 
@@ -39,17 +41,24 @@ both_nulls = pytest.mark.parametrize("null", ["sampling", "windows"])
 
 @both_nulls
 def test_clean_data_keeps_to_the_alarm_budget(null):
-    monitor = dw.Monitor(reference(null), alarm_budget=100)
-    results = feed(monitor, null, [0] * 1000, 62)
-    assert len(openings(results)) == monitor.status.alarms <= 15  # Ten are allowed for, give or take three.
+    """With `alpha` and `min_effect` out of the way and a small budget, the budget alone holds the alarms back."""
+    monitor = dw.Monitor(reference(null), alarm_budget=10, alpha=0.2, min_effect=0)
+    results = feed(monitor, null, [0] * 600, 62)
+    assert len(openings(results)) == monitor.status.alarms >= 3
+    # An alarm can open only in a quiet spell, so one that never closed must not pass for a low rate.
+    quiet = sum(not result.alarm for result in results)
+    assert quiet > 400
+    assert quiet / monitor.status.alarms >= 10
 
 
 @both_nulls
 def test_a_strong_change_opens_one_incident_at_once_and_recovery_closes_it(null):
-    results = feed(dw.Monitor(reference(null)), null, [0] * 6 + [3] * 20 + [0] * 8, 63)
-    assert [result.alarm for result in results] == [False] * 6 + [True] * 22 + [False] * 6
-    assert {(result.incident.since, result.incident.cause[0]) for result in results[6:28]} == {(6 * ROWS, "x1")}
-    assert results[27].status == "ok"
+    results = feed(dw.Monitor(reference(null)), null, [0] * 6 + [3] * 20 + [0] * 20, 63)
+    # It closes with the third calm window in a row. A clean window can look restless by chance, and delay that.
+    closed = [result.alarm for result in results].index(False, 6)
+    assert openings(results) == [6]
+    assert 28 <= closed <= 34
+    assert {(result.incident.since, result.incident.cause[0]) for result in results[6:closed]} == {(6 * ROWS, "x1")}
 
 
 @pytest.mark.parametrize("shift", [0.1, 0.15, 0.22])

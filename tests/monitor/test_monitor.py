@@ -44,6 +44,7 @@ def test_batches_change_no_result_of_time_windows():
         assert dicts(replay(dw.Monitor(reference), batches)) == dicts(whole)
 
 
+@pytest.mark.slow
 def test_a_window_too_large_for_memory_is_spilled_and_every_row_is_judged(monkeypatch):
     reference = dw.fit(gaussian(70_000, 44, 2), window=150_000)
     stream = gaussian(300_000, 45, 2)

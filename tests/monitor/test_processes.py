@@ -17,6 +17,8 @@ from tests.monitor.streams import dicts, pieces, run, stored
 from tests.sources.test_kafka import broker  # noqa: F401
 from tests.support import command, gaussian, running, write
 
+pytestmark = pytest.mark.slow
+
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 

@@ -18,6 +18,8 @@ from driftwatch.sources.base import Delivery
 from tests.monitor.streams import dicts, openings, pieces, run, stamped, stored, watch
 from tests.support import eventually, gaussian, sales, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def reference():

@@ -50,6 +50,7 @@ def test_linear_statistics(kernel, dtype):
     assert Blocks(2, linear=True).statistics(x, y, Kernel(kernel, 4.0), 2) == pytest.approx(np.array(expected))
 
 
+@pytest.mark.slow
 def test_a_host_without_wide_vectors_gets_the_same_answers(tmp_path):
     """Four lanes, as on Arm. The cache is elsewhere, so that the other tests keep theirs."""
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}

@@ -253,6 +253,7 @@ def test_a_title_hides_the_values_in_its_paths():
     assert "k=…/x against k=…" in result_page(window(), True, ["k=one against another/x", "k=secret"])
 
 
+@pytest.mark.slow
 def test_a_thousand_drifted_columns_with_long_names_fit_in_3_mb():
     names = [f"{i}" + '"' * 500 for i in range(1000)]
     rows = [pa.table(dict.fromkeys(names[:24], NORMAL + shift)) for shift in (0, 1)]
@@ -269,6 +270,7 @@ def test_a_thousand_drifted_columns_with_long_names_fit_in_3_mb():
     assert page.count("<small>numeric</small>") == 1000
 
 
+@pytest.mark.slow
 def test_numba_waits_for_the_first_picture():
     code = "import sys, driftwatch.service.pages; print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

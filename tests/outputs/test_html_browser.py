@@ -12,6 +12,8 @@ from driftwatch.service.pages import Shown, StatusPages
 from tests.service.fakes import monitor
 from tests.support import program, sales
 
+pytestmark = pytest.mark.slow
+
 NAME = '"><img src=x onerror=alert(1)> $\\frac{$ {{7*7}}'
 VALUE = "</svg><script>alert(2)</script>大阪"
 SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll("main *")]

@@ -66,6 +66,7 @@ def test_one_bad_window_in_ten_thousand_is_marked_where_it_happened():
     assert corners(line.scores, "threshold")[:, 1] == pytest.approx(levels["threshold 1"], abs=0.001)
 
 
+@pytest.mark.slow
 def test_an_endless_noisy_run_keeps_little_and_makes_a_small_page():
     history, alive = History(), weakref.WeakSet()
 

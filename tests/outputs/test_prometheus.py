@@ -92,6 +92,7 @@ def test_calm_columns_under_the_cap_do_not_change_with_their_effects():
     assert kept(range(300)) == kept(reversed(range(300)))
 
 
+@pytest.mark.slow
 def test_awkward_names_stay_distinct_and_promtool_has_no_complaint(tmp_path):
     names = ["a\nb", r"a\nb", 'say "hi"', "\udcff", "大阪", ""]
     last = window(columns=[column(name) for name in names], blind=names)

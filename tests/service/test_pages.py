@@ -145,6 +145,7 @@ def shop(tmp_path):
     return ["monitor", tmp_path / "reference.parquet", tmp_path / "inbox", "--window", 500]
 
 
+@pytest.mark.slow
 def test_a_signal_ends_with_a_report_and_a_restart_keeps_the_history(shop, tmp_path):
     port, report = free_port(), tmp_path / "report.html"
     argv = command(*shop, "--state", tmp_path / "state", "--report", report)
@@ -165,6 +166,7 @@ def test_a_signal_ends_with_a_report_and_a_restart_keeps_the_history(shop, tmp_p
     assert "moon" not in text
 
 
+@pytest.mark.slow
 def test_an_unwritable_report_is_refused_before_any_work(shop, tmp_path):
     argv = command(*shop, "--state", tmp_path / "state", "--report", tmp_path / "absent" / "report.html")
     done = subprocess.run(argv, capture_output=True, text=True, timeout=120)
@@ -173,6 +175,7 @@ def test_an_unwritable_report_is_refused_before_any_work(shop, tmp_path):
     assert not (tmp_path / "state").exists()
 
 
+@pytest.mark.slow
 def test_a_failed_run_replaces_the_last_report(tmp_path):
     (report := tmp_path / "report.html").write_text("All is well.")
     argv = command("monitor", tmp_path / "absent.parquet", tmp_path, "--report", report)
@@ -182,6 +185,7 @@ def test_a_failed_run_replaces_the_last_report(tmp_path):
     assert "absent.parquet" in text
 
 
+@pytest.mark.slow
 def test_serve_shows_each_monitor(shop, tmp_path):
     port = free_port()
     (tmp_path / "serve.yml").write_text(

@@ -4,8 +4,12 @@ import json
 import socket
 import subprocess
 
+import pytest
+
 from tests.service.fakes import get, series
 from tests.support import command, eventually, free_port, running, sales, write
+
+pytestmark = pytest.mark.slow
 
 CONFIG = """
 listen: {port}

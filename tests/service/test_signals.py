@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import signal, sys
 from driftwatch.service.signals import stop_on_signals

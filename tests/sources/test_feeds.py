@@ -35,6 +35,7 @@ def put(path, content):
     hidden.rename(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filter", [None, "x != 70000"])
 def test_a_restart_after_every_delivery_loses_and_repeats_nothing(tmp_path, filter):
     save(tmp_path / "2.parquet", {"x": np.arange(400_000)}, row_group_size=130_000)

@@ -48,6 +48,7 @@ def test_each_format_by_name_by_content_and_on_standard_input(tmp_path, monkeypa
     assert [c.batch.to_pydict() for split in pickle.loads(pickled) for c in split.read(Selection())] == [COLUMNS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.parquet", "a.feather", "a.arrows"])
 def test_a_garbled_file_gives_rows_or_an_error_that_names_it(tmp_path, name):
     rng, path, problems = np.random.default_rng(0), tmp_path / name, []
@@ -173,6 +174,7 @@ def test_int96_times_and_a_pandas_index(tmp_path):
     assert read(tmp_path / "b.parquet") == {"x": [1, 2, 3]}
 
 
+@pytest.mark.slow
 def test_memory_is_flat_within_a_huge_row_group(tmp_path):
     values = np.random.default_rng(0).random(4_000_000)
     path = save(tmp_path / "a.parquet", {"x": values}, row_group_size=len(values), compression="none")
@@ -183,6 +185,7 @@ def test_memory_is_flat_within_a_huge_row_group(tmp_path):
     assert peak - before < values.nbytes / 4
 
 
+@pytest.mark.slow
 def test_reading_parquet_imports_no_heavy_library(tmp_path):
     columns = {"s": ["a"] * 99, "n": pa.array(range(99), pa.int8()), "v": [[1.0]] * 99, "t": [dt.date(2024, 1, 1)] * 99}
     save(tmp_path / "k=1" / "a.parquet", columns)

@@ -18,6 +18,8 @@ from driftwatch.sources.kafka.settings import Settings
 from tests.sources.consumers import Consumer
 from tests.support import eventually, free_port, running
 
+pytestmark = pytest.mark.slow
+
 BROKER = """
 import sys, confluent_kafka
 producer = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})

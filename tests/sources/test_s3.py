@@ -19,6 +19,8 @@ from driftwatch.sources.datasets import open_dataset
 from tests.sources.consumers import READING, Consumer, parquet_bytes, read
 from tests.support import eventually, free_port, program, running
 
+pytestmark = pytest.mark.slow
+
 KEY, SECRET = "testkey", "testsecret"
 
 

@@ -4,6 +4,8 @@ import pytest
 from driftwatch import stats
 from driftwatch.stats.feature_selection import rank_groups
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("rows", "columns"), [(200, 8), (1000, 200)])
 def test_backward_elimination_finds_a_pure_interaction(rows, columns):

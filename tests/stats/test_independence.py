@@ -35,6 +35,7 @@ def test_the_permutation_and_block_nulls_agree_with_enumeration():
     assert block.p_value == pytest.approx(scipy.stats.pearson3(skew, scale=every.std()).sf(every[0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("null", NULLS)
 def test_hsic_keeps_its_level_and_sees_an_uncorrelated_dependence(null):
     rng = np.random.default_rng(1)

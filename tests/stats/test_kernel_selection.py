@@ -8,6 +8,8 @@ from driftwatch.stats.kernel_selection import best_combination, block_terms
 from tests.stats import definitions
 from tests.stats.definitions import blobs, rejection_rate
 
+pytestmark = pytest.mark.slow
+
 
 def test_block_terms_match_their_definition():
     x, y = np.random.default_rng(0).normal(size=(2, 17, 2))

@@ -8,6 +8,8 @@ import pytest
 from driftwatch import stats
 from tests.stats import other_libraries
 
+pytestmark = pytest.mark.slow
+
 
 def test_values_agree_with_dcor_and_hyppo():
     x, noise = np.random.default_rng(0).normal(size=(2, 40, 3))

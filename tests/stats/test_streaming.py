@@ -29,6 +29,7 @@ def test_chunks_and_merges_change_nothing(make):
         assert other.z == pytest.approx(whole.z, rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "rows"),
     [
@@ -44,6 +45,7 @@ def test_the_null_keeps_its_level_with_few_blocks(make, rows):
     assert 0.003 < np.mean(p < 0.01) < 0.018
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_true_mmd():
     rng, truth = np.random.default_rng(2), 3**-0.5 + 9**-0.5 - 2 * 6**-0.5  # N(0, 1) against N(0, 4), σ = 1.
     results = [result_of(dw.BlockMMD(1.0, 16), rng.normal(size=1600), rng.normal(0, 2, 1600)) for _ in range(300)]

@@ -35,6 +35,7 @@ def test_every_public_name_resolves_and_no_module_hides_one():
     assert not hasattr(stats, "mmd3")
 
 
+@pytest.mark.slow
 def test_importing_the_library_loads_nothing_heavy():
     heavy = "{'numba', 'scipy.stats', 'scipy.optimize', 'scipy.spatial', 'scipy.linalg'}"
     program = f"import sys; from driftwatch.stats import *; print({heavy} & set(sys.modules))"

@@ -14,6 +14,7 @@ from tests.stats.definitions import rejection_rate
 GAUSSIAN = definitions.kernel("gaussian", 1.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("null", ["permutation", "pearson", "gamma", "spectrum"])
 @pytest.mark.parametrize(("m", "n", "columns"), [(30, 30, 1), (20, 45, 200)])
 def test_the_level_is_kept(null, m, n, columns):
@@ -63,6 +64,7 @@ def test_the_unit_does_not_matter_to_the_distance_kernel(null, unit):
     assert stats.mmd_test(unit * x, unit * y, null, kernel="distance").p_value == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_wild_bootstrap_keeps_its_level_where_shuffling_loses_it():
     series = np.random.default_rng(5).normal(size=(150, 120, 2))
     for step in range(1, len(series)):
@@ -121,6 +123,7 @@ def test_one_gram_matrix_gives_the_plain_permutation_test():
     assert (mmd2, p_value) == pytest.approx((plain.statistic, plain.p_value))
 
 
+@pytest.mark.slow
 def test_the_aggregate_keeps_its_level_and_its_resolution():
     rng = np.random.default_rng(10)
     results = (stats.aggregated_mmd_test(x, y, resamples=59, seed=rng) for x, y in rng.normal(size=(500, 2, 15)))
@@ -138,6 +141,7 @@ def test_hotelling_matches_its_definition():
     assert stats.hotelling_test(x[:, 0], y[:, 0]).p_value == pytest.approx(scipy.stats.ttest_ind(x, y).pvalue[0])
 
 
+@pytest.mark.slow
 def test_hotelling_keeps_its_level():
     pairs = np.random.default_rng(12).normal(size=(1000, 2, 10, 6))
     assert rejection_rate(stats.hotelling_test(x, y) for x, y in pairs) == pytest.approx(0.05, abs=0.02)

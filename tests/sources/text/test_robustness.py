@@ -17,6 +17,8 @@ from driftwatch.sources.base import Selection
 from driftwatch.sources.text.jsonl import parse_records
 from tests.sources.text.reading import chunks, table
 
+pytestmark = pytest.mark.slow
+
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
 CSV = 'Title\n\nat;shop;price;ok\n31.01.2024 10:00;"Köln; ""Süd""\nx";1.234,5;yes\n01.02.2024 11:00;NA;(2,5 €);no\n' * 2

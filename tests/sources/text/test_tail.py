@@ -93,6 +93,7 @@ def test_the_dialect_and_line_numbers_carry_on(tmp_path, meanwhile, encoding):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
 def test_a_restart_after_every_delivery_yields_each_row_once(tmp_path, small_blocks, name):
     text = ("k,v\n" + "".join(f'"a\nb",{value}\n' for value in range(200))).encode()
