@@ -7,23 +7,7 @@ import pyarrow as pa
 
 from driftwatch.arrays import Flags, Floats, Ints, Singles
 from driftwatch.arrow.buffers import batch_of, from_numpy, not_null, raw_values
-from driftwatch.arrow.casts import as_numbers, as_text, contiguous
-
-__all__ = [
-    "Rows",
-    "column",
-    "is_list",
-    "list_bounds",
-    "not_null",
-    "numbers",
-    "present",
-    "storage",
-    "storages",
-    "strings",
-    "take",
-    "value_counts",
-    "vectors",
-]
+from driftwatch.arrow.casts import VECTOR, as_numbers, as_text, contiguous
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table
 """Plain rows. A table has one chunk a column."""
@@ -67,20 +51,14 @@ def strings(array: pa.Array) -> pa.Array:
     return array if array.type == pa.string() else as_text(array)
 
 
-def is_list(array: pa.Array) -> bool:
-    return bool(pa.types.is_list(array.type) or pa.types.is_fixed_size_list(array.type))
-
-
 def list_bounds(array: pa.Array) -> Ints:
     """Where each list starts in ``array.values``, and where the last one ends."""
-    if pa.types.is_fixed_size_list(array.type):
-        return np.arange(array.offset, array.offset + len(array) + 1) * int(array.type.list_size)
     return raw_values(array, np.int32, extra=1).astype(np.int64)
 
 
 def vectors(array: pa.Array, length: int) -> tuple[Flags, Singles]:
     """Which rows are lists of `length` finite numbers, and those lists as a matrix."""
-    if not is_list(array):
+    if array.type != VECTOR:
         return np.zeros(len(array), np.bool_), np.zeros((0, length), np.float32)
     bounds, flat = list_bounds(array), numbers(array.values).astype(np.float32, copy=False)
     whole = not_null(array) & (np.diff(bounds) == length)

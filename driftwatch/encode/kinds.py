@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from driftwatch.arrays import Array, Ints
 from driftwatch.arrow.buffers import matches, not_null, string_buffers
+from driftwatch.arrow.dates import looks_like_date
 from driftwatch.encode.buffers import column, list_bounds, numbers, present, storage, strings
 from driftwatch.encode.categorical import CategoricalEncoder, value_hashes
 from driftwatch.encode.clocks import (
@@ -26,7 +27,6 @@ from driftwatch.errors import OptionError
 from driftwatch.options import FitOptions
 from driftwatch.phrases import quoted
 from driftwatch.sources.headings import Finder
-from driftwatch.sources.text.dates import looks_like_date
 
 _FEWEST_PERIODS, _FEW_VALUES, _INSPECTED_ROWS = 6, 20, 2048
 _NUMERAL = r"^ *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *$"

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from driftwatch.arrow.buffers import batch_of
 from driftwatch.arrow.casts import CODED, TIME, as_text, plain_array
+from driftwatch.arrow.times import as_times
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Selection, name_key
@@ -25,8 +26,8 @@ def make_plain(batch: pa.RecordBatch, selection: Selection, reading: ReadOptions
         picked = batch.select(plan.indices)
         return picked.rename_columns(plan.names) if plan.names else picked
     columns = [batch.column(leaf.route[0]) if leaf.is_plain else leaf_array(batch, leaf) for leaf in plan.leaves]
-    if plan.time is not None:
-        columns[plan.time] = to_times(columns[plan.time], plan.names[plan.time], reading)
+    if plan.time is not None and columns[plan.time].type != TIME:
+        columns[plan.time] = as_times(columns[plan.time], plan.names[plan.time], reading)
     return batch_of(columns, plan.names, batch.num_rows)
 
 
@@ -39,15 +40,6 @@ def leaf_array(batch: pa.RecordBatch, leaf: Leaf) -> pa.Array:
         return plain_array(array)
     except pa.ArrowException as error:
         raise DataError(f"column {leaf.heading!r}, of type {leaf.type}, cannot be read: {error}") from None
-
-
-def to_times(array: pa.Array, name: str, reading: ReadOptions) -> pa.Array:
-    """A plain array as timestamps."""
-    if array.type == TIME:
-        return array
-    from driftwatch.sources.text.times import as_times  # The text readers import this module.
-
-    return as_times(array, name, reading)
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags, Floats
-from driftwatch.encode.buffers import (
-    column,
-    is_list,
-    list_bounds,
-    not_null,
-    numbers,
-    present,
-    strings,
-    value_counts,
-    vectors,
-)
+from driftwatch.arrow.buffers import not_null
+from driftwatch.arrow.casts import VECTOR
+from driftwatch.encode.buffers import column, list_bounds, numbers, present, strings, value_counts, vectors
 from driftwatch.outputs.html.canvas import Chart, Tick, area, line, steps
 from driftwatch.outputs.html.scales import Scale, numerals
 from driftwatch.phrases import number, percent
@@ -202,7 +194,7 @@ def _words(before: pa.Array, now: pa.Array) -> list[Share]:
 
 
 def _dimensions(array: pa.Array) -> int:
-    lengths = np.diff(list_bounds(array))[not_null(array)] if is_list(array) else np.zeros(0, np.int64)
+    lengths = np.diff(list_bounds(array))[not_null(array)] if array.type == VECTOR else np.zeros(0, np.int64)
     return max(int(np.median(lengths)), 1) if len(lengths) else 1
 
 

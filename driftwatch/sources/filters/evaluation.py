@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 from driftwatch.arrays import Ints
 from driftwatch.arrow.buffers import constant, from_numpy, raw_values, scalar
 from driftwatch.arrow.casts import CODED, TIME, VECTOR, as_numbers, as_text, is_number, without_nan
+from driftwatch.arrow.times import as_times
 from driftwatch.errors import OptionError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.filters.syntax import Comparison, Condition, Junction, Missing, Value, parse
 from driftwatch.sources.headings import index_of
 from driftwatch.sources.names import HiveKeys
-from driftwatch.sources.plain import to_times
 
 _FUNCTIONS = {"=": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 
@@ -96,7 +96,8 @@ class Filter:
         """A column and a literal in one type."""
         kind = array.type
         if kind != VECTOR and value.time is not None:
-            return to_times(array, column, self._reading), scalar(value.time).cast(TIME)
+            times = array if array.type == TIME else as_times(array, column, self._reading)
+            return times, scalar(value.time).cast(TIME)
         if kind in (TIME, VECTOR):
             held = "times: write a date such as '2024-01-31'" if kind == TIME else "vectors"
             raise OptionError(f"the filter compares {column!r} with {value.text!r}, but that column holds {held}")

@@ -1,4 +1,4 @@
-"""From bytes in any encoding to UTF-8 lines that end in a line feed, one for each line of the original."""
+"""From bytes to UTF-8 lines that end in a line feed, one for each line of the original."""
 
 import codecs
 import re
@@ -6,47 +6,50 @@ import re
 import numpy as np
 
 from driftwatch.arrays import Ints
-from driftwatch.errors import DataError
 
 UNDECODABLE = b"\0"
-"""Stands for bytes that are not text. The parsers reject a line that holds it."""
+"""Replaces bytes that do not fit the encoding. The parsers reject a line that holds it."""
+REPLACE = "driftwatch.undecodable"
+codecs.register_error(REPLACE, lambda error: ("\0", error.end))
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
 _UNITS = {"utf-16-le": "<u2", "utf-16-be": ">u2", "utf-32-le": "<u4", "utf-32-be": ">u4"}
-# Western text has no long runs of accented letters, and no daggers or low quotes within its words.
-_NOT_WINDOWS_1252 = re.compile(rb"[\x81\x8d\x8f\x90\x9d]|[\xa1-\xff]{4}|[A-Za-z][\x82-\x84\x86-\x89\x8b\x8e\x9f][a-z]")
-
-codecs.register_error("driftwatch.undecodable", lambda error: ("\0", error.end))
+_SAMPLE_BYTES = 1024
 
 
-def detect_encoding(head: bytes, given: str | None) -> str | None:
-    """The encoding that a byte-order mark, the user or a pattern of zeros names. None means UTF-8 or Windows-1252."""
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    name = given and codecs.lookup(given).name.removesuffix("-sig")
+def detect_encoding(raw: bytes, given: str | None) -> str | None:
+    """The encoding of `raw`, or None if it is ASCII, which leaves the question open.
+
+    A byte-order mark overrules the `given` encoding, because that option holds for both sides of a comparison.
+    """
+    wide = b"\0" in raw[:200]  # Left to choose freely, the library takes some short texts for UTF-16.
+    if raw.isascii() and not wide and not given:
+        return None
+    from charset_normalizer import from_bytes
+
+    candidates = ["utf-8", "cp1252", *(["utf-16", "utf-32", *_UNITS] if wide else [])]
+    # Tables are full of digits and symbols, which the default threshold takes for garbled text.
+    matches = from_bytes(_sample(raw, wide), cp_isolation=candidates, threshold=1.0, preemptive_behaviour=False)
+    # They come best first, but "°C" in UTF-8 scores no better than the "Â°C" that Windows-1252 makes of it.
+    match = min(matches, key=lambda match: wide or match.encoding != "utf_8", default=None)
+    name = codecs.lookup(match.encoding if match and (match.bom or not given) else given or "utf-8").name
     if name in ("utf-16", "utf-32"):
-        return name + ("-be" if head.startswith(b"\0") else "-le")
-    if name:
-        return name
-    even, odd = head[:200:2], head[1:200:2]
-    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if 2 * zeros.count(0) > len(zeros) and 10 * letters.count(0) < len(letters):
-            return encoding
-    return None
+        return name + ("-be" if raw.startswith((b"\0", b"\xfe")) else "-le")
+    return name.removesuffix("-sig")
+
+
+def _sample(raw: bytes, wide: bool) -> bytes:
+    """The first text that is not ASCII, cut after a separator so that no character is split."""
+    first = 0 if wide else int((np.frombuffer(raw or b" ", np.uint8) > 127).argmax())
+    sample = raw[max(first - 64, 0) : first + _SAMPLE_BYTES]
+    whole = re.match(rb'(?s).*[\r\n\t,;" ]', sample) if len(raw) >= first + _SAMPLE_BYTES else None
+    end = whole.end() if whole else len(sample)
+    return sample[: end + -end % 4 if wide else end]
 
 
 def whole_lines(raw: bytes, encoding: str | None) -> int:
     """How many bytes of `raw` are whole lines. A last carriage return waits for its line feed."""
     if encoding in _UNITS:
-        ends = line_ends(raw, encoding)
-        return int(ends[-1]) if len(ends) else 0
+        return int(line_ends(raw, encoding).max(initial=0))
     end = raw.rfind(b"\n") + 1
     return max(end, raw.rfind(b"\r", end, -1) + 1)
 
@@ -60,49 +63,13 @@ def line_ends(raw: bytes, encoding: str | None) -> Ints:
     return (np.flatnonzero(ends) + 1) * unit.itemsize
 
 
-def decode_lines(raw: bytes, encoding: str | None, name: str, first_line: int, *, strict: bool = True) -> bytes:
-    """Recode lines. Without `strict`, text in an unknown encoding is marked as undecodable instead of refused."""
+def decode_lines(raw: bytes, encoding: str | None) -> bytes:
     text = raw
-    if encoding not in (None, "utf-8"):
-        text = raw.decode(str(encoding), "driftwatch.undecodable").encode(errors="replace")
+    if encoding not in (None, "utf-8") or not raw.isascii():
+        # Files that were joined with cat have a byte-order mark at each seam.
+        decoded = raw.decode(encoding or "utf-8", REPLACE).removeprefix("\ufeff").replace("\n\ufeff", "\n")
+        text = decoded.encode(errors="replace")
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if not text.isascii():
-        if codecs.BOM_UTF8 in text:  # Files that were joined with cat have one at each seam.
-            text = text.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-        if not _is_utf8(text):
-            text = _mark_damage(text) if encoding else _from_windows(text, name, first_line, strict)
     text = text.removesuffix(b"\x1a")  # The end-of-file mark of DOS
     return text if text.endswith(b"\n") or not text else text + b"\n"
-
-
-def _is_utf8(text: bytes) -> bool:
-    try:
-        text.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _mark_damage(text: bytes) -> bytes:
-    return text.decode("utf-8", "driftwatch.undecodable").encode()
-
-
-def _from_windows(text: bytes, name: str, first_line: int, strict: bool) -> bytes:
-    """Read as Windows-1252 the lines that are not UTF-8, unless they are a few damaged ones among many that are."""
-    lines = text.split(b"\n")
-    accented = [index for index, line in enumerate(lines) if not line.isascii()]
-    foreign = [index for index in accented if not _is_utf8(lines[index])]
-    if 2 * len(foreign) <= len(accented):
-        return _mark_damage(text)
-    odd = [index for index in foreign if _NOT_WINDOWS_1252.search(lines[index])]
-    if strict and (len(odd) > 2 or (odd and first_line + odd[0] == 1)):
-        raise DataError(
-            f"{name}, line {first_line + odd[0]}: {lines[odd[0]][:60]!r} is neither UTF-8 nor Windows-1252. "
-            "If this is a text file, name its encoding with --encoding (such as cp1251, shift_jis, cp850 or mac_roman)."
-        )
-    for index in odd:
-        lines[index] = _mark_damage(lines[index])
-    for index in set(foreign) - set(odd):
-        lines[index] = lines[index].decode("cp1252").encode()
-    return b"\n".join(lines)

@@ -1,4 +1,4 @@
-"""Blocks of CSV text as columns of strings. Arrow parses; this module sees to the records that it would choke on."""
+"""Blocks of CSV text as columns of strings. Arrow parses them, once malformed records have been taken out."""
 
 import re
 from collections import Counter
@@ -11,13 +11,13 @@ import pyarrow.csv
 from driftwatch.arrays import Flags
 from driftwatch.arrow.buffers import batch_of
 from driftwatch.arrow.casts import contiguous
+from driftwatch.arrow.spellings import MissingSpellings
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import name_key
 from driftwatch.sources.text.decoding import UNDECODABLE
 from driftwatch.sources.text.dialect import Dialect
 from driftwatch.sources.text.records import Records, field_counts, find_records
 from driftwatch.sources.text.rows import Faults, RawRows, kept_text
-from driftwatch.sources.text.spellings import MissingSpellings
 
 _MAX_PADDING = 16
 _TOTALS = re.compile(rb"(?i)[\W_]*((?:grand )?totals?|sum|summe|gesamt):?[\"']?[,;\t|]")
@@ -39,8 +39,8 @@ class CsvParser:
         self._name_keys = [key if keys[key] == 1 else None for key in map(name_key, dialect.headings)]
         self._floats_are_clean = True
 
-    def parse(self, text: bytes, fractions: Mapping[str, str], *, final: bool, hurried: bool = False) -> RawRows:
-        """Parse whole lines. If `hurried`, an open quote is given up on as soon as good records follow it.
+    def parse(self, text: bytes, fractions: Mapping[str, str], *, final: bool, following: bool = False) -> RawRows:
+        """Parse whole lines. While `following`, an open quote is malformed as soon as whole records come after it.
 
         `fractions` has the decimal mark of each column, by its key, that is known to hold them. Arrow converts those
         while they are clean, which is quicker; the other columns come out as strings.
@@ -48,7 +48,7 @@ class CsvParser:
         delimiter, quote = self.dialect.delimiter, self.dialect.quote
         text = self.dialect.standard(text)
         records = find_records(text, delimiter, quote, final=final)
-        if hurried and self._records_follow(text[records.bounds[-1] :]):
+        if following and self._records_follow(text[records.bounds[-1] :]):
             records = find_records(text, delimiter, quote, final=True)
         unfinished, text = bool(records.bounds[-1] < len(text)), text[: records.bounds[-1]]
 
@@ -63,7 +63,7 @@ class CsvParser:
             table = self._read(kept_text(text, records.bounds, keep), fractions if self._floats_are_clean else {})
         except pa.ArrowInvalid:
             before = faults.count
-            table = self._read(self._evened(text, records, keep, faults), {})
+            table = self._read(self._with_equal_widths(text, records, keep, faults), {})
             self._floats_are_clean &= faults.count > before
         return RawRows(self._named(table), records.lines[:-1][keep], faults, int(records.lines[-1]), unfinished)
 
@@ -91,7 +91,7 @@ class CsvParser:
         for index in np.flatnonzero(records.unclosed).tolist():
             yield index, "a quote is not closed"
         for index in _records_with(UNDECODABLE, text, records):
-            yield index, "it has bytes that are not text"
+            yield index, "it has bytes that are not text in the file's --encoding"
         for index in _records_equal_to(self.dialect.units, text, records):
             yield index, "it is a row of units"
         if final and keep.sum() > 2:
@@ -100,8 +100,8 @@ class CsvParser:
             if label and text.count(label[1]) == 1:
                 yield last, "it is a row of totals"
 
-    def _evened(self, text: bytes, records: Records, keep: Flags, faults: Faults) -> bytes:
-        """The text without records that have too few or too many fields. Empty fields at the end are let off."""
+    def _with_equal_widths(self, text: bytes, records: Records, keep: Flags, faults: Faults) -> bytes:
+        """The text without records that have too few or too many fields. Empty fields at the end do not count."""
         delimiter, quote = self.dialect.delimiter, self.dialect.quote
         counts = field_counts(text, records, delimiter, quote)
         named = max((index + 1 for index, heading in enumerate(self.dialect.headings) if heading), default=1)

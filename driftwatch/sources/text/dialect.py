@@ -67,8 +67,8 @@ def sniff(text: bytes, name: str, reading: ReadOptions, *, final: bool) -> tuple
         _with_quoting(sample, delimiter) for delimiter in stated or DELIMITERS if delimiter.encode() in sample
     ]
     tables = [(dialect, _rows(sample, dialect, final)) for dialect in candidates]
-    dialect, rows = max(tables, key=lambda table: _merit(table[1]), default=(None, []))
-    if dialect is None or not (stated or _merit(rows)):
+    dialect, rows = max(tables, key=lambda table: _fit(table[1]), default=(None, []))
+    if dialect is None or not (stated or _fit(rows)):
         dialect = _with_quoting(sample, stated or "\x1f")  # One column: nothing in the text separates fields.
         rows = _rows(sample, dialect, final)
 
@@ -90,7 +90,7 @@ def is_table(text: bytes) -> bool:
     """Whether lines of unknown format have several fields each, and nearly all the same number."""
     sample = _first_lines(text)
     tables = (_rows(sample, _with_quoting(sample, delimiter), False) for delimiter in DELIMITERS)
-    return any(len(rows) > 1 and _merit(rows) >= 0.7 for rows in tables)
+    return any(len(rows) > 1 and _fit(rows) >= 0.7 for rows in tables)
 
 
 def _first_lines(text: bytes) -> bytes:
@@ -128,7 +128,7 @@ def _rows(sample: bytes, dialect: Dialect, final: bool) -> list[Row]:
     return rows
 
 
-def _merit(rows: list[Row]) -> float:
+def _fit(rows: list[Row]) -> float:
     """How well a delimiter explains the rows: 0 if not at all, and up to 1."""
     rows = [row for row in rows if not row.blank]
     width = usual_width(rows)

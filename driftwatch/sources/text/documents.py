@@ -4,9 +4,11 @@ import codecs
 import json
 import re
 
+from driftwatch.arrow.ambiguity import shown
 from driftwatch.errors import DataError
 from driftwatch.sources.headings import MAX_NESTING
-from driftwatch.sources.text.problems import MAX_LINE_BYTES, shown
+from driftwatch.sources.text.decoding import REPLACE
+from driftwatch.sources.text.rows import MAX_LINE_BYTES
 from driftwatch.sources.text.unpack import Readable
 
 _PIECE_BYTES = 2**20
@@ -22,7 +24,7 @@ class ObjectLines:
 
     def __init__(self, source: Readable, name: str, encoding: str | None) -> None:
         self._source, self._name = source, name
-        self._decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+        self._decoder = codecs.getincrementaldecoder(encoding or "utf-8")(REPLACE)
         self._parser = json.JSONDecoder(strict=False)
         self._text, self._line = "", 1
         self._open_arrays = 0
@@ -38,10 +40,7 @@ class ObjectLines:
     def _advance(self) -> None:
         raw = self._source.read(max(_PIECE_BYTES, len(self._text)))
         self._ended = not raw
-        try:
-            text = self._text + self._decoder.decode(raw, self._ended)
-        except UnicodeError:
-            raise DataError(f"{self._name} is not UTF-8. Name its encoding with --encoding.") from None
+        text = self._text + self._decoder.decode(raw, self._ended)
         position = 0
         while (position := self._skip_between(text, position)) < len(text):
             if (end := self._end_of_object(text, position)) is None:

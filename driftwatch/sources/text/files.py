@@ -31,7 +31,7 @@ def text_format(name: str, head: bytes) -> TextFormat | None:
     if re.match(r'\s*(?:\[\s*)?\x1e?\{\s*(?:["}]|$)', _start(head, None)):
         return "jsonl"
     encoding = detect_encoding(head, None)
-    text = decode_lines(head[: whole_lines(head, encoding)], encoding, name, 1, strict=False)
+    text = decode_lines(head[: whole_lines(head, encoding)], encoding)
     return "csv" if not re.search(rb"[\x00\x02-\x08\x0e-\x19]", text) and is_table(text) else None
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from driftwatch.arrow.ambiguity import shown
+from driftwatch.arrow.dates import looks_like_date
+from driftwatch.arrow.numerals import looks_like_number
+from driftwatch.arrow.spellings import ALL_SPELLINGS
 from driftwatch.errors import DataError
-from driftwatch.sources.text.dates import looks_like_date
-from driftwatch.sources.text.numerals import looks_like_number
-from driftwatch.sources.text.problems import shown
-from driftwatch.sources.text.spellings import ALL_SPELLINGS
 
 _JUDGED_COLUMNS = 40
 _TITLE_ROWS = 30
@@ -94,7 +94,7 @@ def check_header(header: Row, rows: list[Row], where: str, *, delimiter_stated: 
     """Raise if the row that was found may well not be the header."""
     above, body = [row for row in rows if row.line < header.line], [row for row in rows if row.line > header.line]
     if b"\0" in header.text:
-        raise DataError(f"{where}: this is not text: {shown(header.text)}. If it is, give --encoding.")
+        raise DataError(f"{where}: {shown(header.text)} is not text in UTF-8, UTF-16 or Windows-1252. Give --encoding.")
     if header.measured and not _has_numbered_columns(header) and not any(r.measured & header.worded for r in body[:5]):
         raise DataError(
             f"{where}: {shown(header.text)} looks like data, not like the names of columns. "

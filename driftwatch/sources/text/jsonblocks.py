@@ -15,8 +15,7 @@ from driftwatch.errors import DataError
 from driftwatch.sources.base import Selection, name_key
 from driftwatch.sources.headings import MAX_NESTING
 from driftwatch.sources.text.objects import as_strings, load_object, to_columns
-from driftwatch.sources.text.problems import MAX_TEXT_COLUMNS, too_many_columns
-from driftwatch.sources.text.rows import Faults, RawRows, kept_text, line_bounds
+from driftwatch.sources.text.rows import MAX_TEXT_COLUMNS, Faults, RawRows, check_column_count, kept_text, line_bounds
 
 # Every object may bring new keys, each of which becomes a column as long as the piece. Bounding objects times bytes
 # bounds that memory before the columns can be counted; it also keeps the slow path for a bad line short.
@@ -71,13 +70,12 @@ class JsonParser:
             part = text[bounds[start] : bounds[stop]]
             pieces.append(_by_arrow(part, lines[start:stop]) or self._by_python(part, lines[start:stop], faults))
             names.update(pieces[-1].columns)
-            if len(names) > MAX_TEXT_COLUMNS:
-                raise too_many_columns(self._name)
+            check_column_count(len(names), self._name)
             if len(names) * stop > max(_MAX_CELLS, len(text)):
                 raise DataError(
                     f"{self._name} has {len(names):,} keys, few on each line. Keep identifiers out of JSON keys."
                 )
-        batch, literal = _join(self._with_true_strings(pieces))
+        batch, literal = _join(self._with_times_undone(pieces))
         return RawRows(
             batch, np.concatenate([lines[:0], *(piece.lines for piece in pieces)]), faults, len(keep), literal=literal
         )
@@ -94,8 +92,8 @@ class JsonParser:
         columns, mixed = to_columns(objects, self._name)
         return _Piece(columns, np.array(good, np.int64), mixed=mixed)
 
-    def _with_true_strings(self, pieces: list[_Piece]) -> list[_Piece]:
-        """Arrow takes strings for times if it can. Undo that in columns that are text, or are so in other pieces."""
+    def _with_times_undone(self, pieces: list[_Piece]) -> list[_Piece]:
+        """Arrow parses strings as times where it can. Undo that in columns that are text, here or in other pieces."""
         clocks = [{name for name, column in piece.columns.items() if _has_times(column.type)} for piece in pieces]
         wrong = {
             name

@@ -3,34 +3,30 @@
 import codecs
 from collections.abc import Callable, Iterator, Sequence
 
-import pyarrow as pa
-
 from driftwatch.arrow.buffers import batch_of
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Rejection, Selection
-from driftwatch.sources.text.finishing import Finished, Finisher
+from driftwatch.sources.text.columns import Typed, Typer
 from driftwatch.sources.text.jsonblocks import JsonParser
-from driftwatch.sources.text.problems import MAX_LINE_BYTES
+from driftwatch.sources.text.rows import MAX_LINE_BYTES
 
 
-def parse_records(
-    records: Sequence[bytes], origin: str, reading: ReadOptions, selection: Selection
-) -> tuple[pa.RecordBatch, tuple[Rejection, ...]]:
+def parse_records(records: Sequence[bytes], origin: str, reading: ReadOptions, selection: Selection) -> Typed:
     """Messages that are each one JSON object, as a plain batch. Whatever cannot be read is rejected, never raised."""
 
     def place(line: int) -> str:
         return f"{origin}, message {line + 1} of {len(records)}" if len(records) > 1 else origin
 
     lines = [_as_line(record) for record in records]
-    return salvage(lines, JsonParser(origin, selection), Finisher(reading, selection, {}, endless=True), place)
+    return salvage(lines, JsonParser(origin, selection), Typer(reading, selection, {}, endless=True), place)
 
 
-def salvage(lines: list[bytes], parser: JsonParser, finisher: Finisher, place: Callable[[int], str]) -> Finished:
+def salvage(lines: list[bytes], parser: JsonParser, typer: Typer, place: Callable[[int], str]) -> Typed:
     """Read the lines, less any that would be an error in a file, such as one with two keys for the same column."""
 
-    def read(some: list[bytes]) -> Finished:
-        return finisher.finish(parser.parse(b"\n".join([*some, b""]), strict=False), place, strict=False)
+    def read(some: list[bytes]) -> Typed:
+        return typer.convert(parser.parse(b"\n".join([*some, b""]), strict=False), place, None, strict=False)
 
     def culprits(start: int, stop: int) -> Iterator[tuple[int, DataError]]:
         try:
@@ -49,7 +45,7 @@ def salvage(lines: list[bytes], parser: JsonParser, finisher: Finisher, place: C
     bad = dict(culprits(0, len(lines)))
     try:
         batch, rejected = read([b"" if index in bad else line for index, line in enumerate(lines)])
-    except DataError:  # No one line is to blame.
+    except DataError:  # The error comes of several lines together.
         return batch_of([], [], 0), (everything,)
     return batch, (*rejected, Rejection("malformed", len(bad), f"{place(min(bad))}: {bad[min(bad)]}"))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrow.buffers import from_numpy, from_strings
-from driftwatch.sources.text.problems import MAX_TEXT_COLUMNS, too_many_columns
+from driftwatch.sources.text.rows import check_column_count
 
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -36,8 +36,7 @@ def to_columns(objects: list[dict[str, Any]], where: str) -> tuple[dict[str, pa.
     for row, record in enumerate(objects):
         for name, value in _leaves(record, ""):
             if name not in fields:
-                if len(fields) == MAX_TEXT_COLUMNS:
-                    raise too_many_columns(where)
+                check_column_count(len(fields) + 1, where)
                 fields[name] = [None] * len(objects)
             fields[name][row] = value
     columns, mixed = {}, set()

@@ -10,21 +10,19 @@ import pyarrow as pa
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Rejection, Selection, name_key
-from driftwatch.sources.text.columns import Habit
+from driftwatch.sources.text.columns import InferredFormat, Typer
 from driftwatch.sources.text.decoding import decode_lines, detect_encoding, line_ends, whole_lines
 from driftwatch.sources.text.delimited import CsvParser
 from driftwatch.sources.text.dialect import Dialect, sniff
-from driftwatch.sources.text.finishing import Finisher
 from driftwatch.sources.text.jsonblocks import JsonParser
 from driftwatch.sources.text.jsonl import salvage
-from driftwatch.sources.text.problems import MAX_LINE_BYTES, MAX_TEXT_COLUMNS, too_many_columns
-from driftwatch.sources.text.rows import RawRows
+from driftwatch.sources.text.rows import MAX_LINE_BYTES, RawRows, check_column_count
 
 TextFormat = Literal["csv", "jsonl"]
 
 BLOCK_BYTES = 4 * 2**20
 
-_HOPELESS_LINES = 10_000
+_MALFORMED_LINES_TO_GIVE_UP = 10_000
 _NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
@@ -75,8 +73,8 @@ class TextReader:
         state = state or {}
         self._name, self._reading, self._following = name, reading, following
         self._progress = _Progress(**state.get("progress", {}))
-        self._habits = {key: Habit(**habit) for key, habit in state.get("habits", {}).items()}
-        self._finisher = Finisher(reading, selection, self._habits, endless=following)
+        self._formats = {key: InferredFormat(**inferred) for key, inferred in state.get("habits", {}).items()}
+        self._typer = Typer(reading, selection, self._formats, endless=following)
         self._json = JsonParser(name, selection) if format == "jsonl" else None
         self._csv = CsvParser(Dialect(**state["dialect"]), reading) if state.get("dialect") else None
         self._names: set[str] = set()
@@ -87,11 +85,11 @@ class TextReader:
             "format": "jsonl" if self._json else "csv",
             "progress": asdict(self._progress),
             "dialect": self._csv and {**vars(self._csv.dialect), "headings": list(self._csv.dialect.headings)},
-            "habits": {key: dict(vars(habit)) for key, habit in self._habits.items()},
+            "habits": {key: dict(vars(inferred)) for key, inferred in self._formats.items()},
         }
 
     def start_next_file(self) -> None:
-        """Go on with the file that succeeds this one. It keeps the conventions, unless it has another header."""
+        """Go on with the file that succeeds this one. It keeps the inferred formats, unless it has another header."""
         self._progress = _Progress(earlier_rows=bool(self._progress.rows or self._progress.earlier_rows))
 
     def take(self, raw: bytes, *, final: bool) -> Block:
@@ -100,8 +98,10 @@ class TextReader:
         The caller offers what is left again, with more behind it.
         """
         progress = self._progress
-        if progress.line == 1 and not progress.in_long_line:
+        at_start = progress.line == 1 and not progress.in_long_line
+        if at_start:
             self._refuse_other_formats(raw)
+        if at_start or progress.encoding is None:
             progress.encoding = detect_encoding(raw, self._reading.encoding)
         if progress.in_long_line or len(raw) > MAX_LINE_BYTES:
             ends = line_ends(raw, progress.encoding)
@@ -111,12 +111,12 @@ class TextReader:
         if not size:
             return Block(0)
 
-        text = decode_lines(raw[:size], progress.encoding, self._name, progress.line, strict=self._strict)
+        text = decode_lines(raw[:size], progress.encoding)
         if self._json:
             return self._take_json(self._json, raw, size, text)
         if self._csv and progress.line == 1 and not self._csv.dialect.fits_start(text):
             self._csv = None
-            self._habits.clear()
+            self._formats.clear()
         if self._csv is None:
             return self._take_header(raw, size, text, final)
         stuck = len(raw) > MAX_LINE_BYTES
@@ -125,18 +125,14 @@ class TextReader:
     def check(self, *, ended: bool) -> None:
         """Raise if the file has turned out to be empty, or to consist mostly of malformed lines."""
         progress = self._progress
-        if progress.malformed > progress.rows and (ended or progress.malformed > _HOPELESS_LINES):
-            hint = "--format" if self._json else "--delimiter, --header-line or --format"
+        if progress.malformed > progress.rows and (ended or progress.malformed > _MALFORMED_LINES_TO_GIVE_UP):
+            hint = "--encoding or --format" if self._json else "--delimiter, --header-line, --encoding or --format"
             raise DataError(
                 f"{self._name} is mostly malformed ({progress.malformed:,} of {progress.malformed + progress.rows:,} "
                 f"lines). The first is {progress.first_fault}. If it is laid out in another way, give {hint}."
             )
         if ended and not progress.rows and self._csv is None:
             raise DataError(f"{self._name} is empty.")
-
-    @property
-    def _strict(self) -> bool:
-        return not (self._following and (self._progress.rows or self._progress.earlier_rows))
 
     def _refuse_other_formats(self, raw: bytes) -> None:
         for magic, what in _NOT_TEXT.items():
@@ -160,28 +156,26 @@ class TextReader:
                 raise DataError(f"{self._name} has no header in its first {MAX_LINE_BYTES >> 20} MB.")
             return Block(size if final else 0)
         dialect, skipped = found
-        if len(dialect.headings) > MAX_TEXT_COLUMNS:
-            raise too_many_columns(self._name)
+        check_column_count(len(dialect.headings), self._name)
         self._csv = CsvParser(dialect, self._reading)
         rows = self._parse_csv(self._csv, text.split(b"\n", skipped)[-1], final)
         return self._finish(raw, size, rows, skipped)
 
     def _parse_csv(self, parser: CsvParser, text: bytes, final: bool) -> RawRows:
-        fractions = {name_key(name): habit.decimal for name, habit in self._habits.items() if habit.decimal}
-        return parser.parse(text, fractions, final=final, hurried=self._following)
+        fractions = {name_key(name): inferred.decimal for name, inferred in self._formats.items() if inferred.decimal}
+        return parser.parse(text, fractions, final=final, following=self._following)
 
     def _take_json(self, parser: JsonParser, raw: bytes, size: int, text: bytes) -> Block:
         first = self._progress.line
         if self._following:
             lines = text.split(b"\n")[:-1]
-            batch, rejected = salvage(lines, parser, self._finisher, self._place_from(first))
+            batch, rejected = salvage(lines, parser, self._typer, self._place_from(first))
             self._progress.line += len(lines)
             self._progress.rows += batch.num_rows
             return Block(size, batch, rejected)
         rows = parser.parse(text, strict=True, first_line=first)
         self._names.update(rows.batch.schema.names)
-        if len(self._names) > MAX_TEXT_COLUMNS:
-            raise too_many_columns(self._name)
+        check_column_count(len(self._names), self._name)
         return self._finish(raw, size, rows)
 
     def _place_from(self, first: int) -> Callable[[int], str]:
@@ -191,7 +185,8 @@ class TextReader:
         """Type `rows`, which came of the first `size` bytes of `raw`, less `skipped` lines."""
         progress, first = self._progress, self._progress.line + skipped
         dialect = self._csv.dialect if self._csv else None
-        batch, rejected = self._finisher.finish(rows, self._place_from(first), dialect, strict=self._strict)
+        strict = not (self._following and (progress.rows or progress.earlier_rows))
+        batch, rejected = self._typer.convert(rows, self._place_from(first), dialect, strict=strict)
         used = skipped + rows.used
         if rows.unfinished:
             size = int(line_ends(raw, progress.encoding)[used - 1]) if used else 0

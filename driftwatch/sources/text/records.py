@@ -8,8 +8,7 @@ from itertools import islice
 import numpy as np
 
 from driftwatch.arrays import Codes, Flags, Ints
-from driftwatch.sources.text.problems import MAX_LINE_BYTES, MAX_TEXT_COLUMNS
-from driftwatch.sources.text.rows import line_bounds
+from driftwatch.sources.text.rows import MAX_LINE_BYTES, MAX_TEXT_COLUMNS, line_bounds
 
 
 @dataclass(frozen=True)

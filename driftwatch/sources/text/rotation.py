@@ -12,7 +12,7 @@ _SEAL_BYTES = 1024
 
 @dataclass(frozen=True)
 class Place:
-    """How far a file has been read. Inode numbers are reused and copies get new ones, so content has the last word."""
+    """How far a file has been read. Inode numbers are reused and copies get new ones, so the content decides."""
 
     inode: int
     offset: int

@@ -1,4 +1,4 @@
-"""What a parser makes of a block of lines."""
+"""What a parser makes of a block of lines, and the limits that it keeps to."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,7 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Flags, Ints
-from driftwatch.sources.text.problems import shown
+from driftwatch.arrow.ambiguity import shown
+from driftwatch.errors import DataError
+
+MAX_LINE_BYTES = 16 * 2**20
+MAX_TEXT_COLUMNS = 10_000
+"""Fewer than other formats may have: a text parser makes every column, whichever are selected."""
 
 
 @dataclass
@@ -38,6 +43,14 @@ class RawRows:
     """Whether other lines follow those, and begin a record that is not whole yet."""
     literal: Collection[str] = ()
     """The keys of the columns that the file itself marks as strings."""
+
+
+def check_column_count(count: int, where: str) -> None:
+    if count > MAX_TEXT_COLUMNS:
+        raise DataError(
+            f"{where} has more than {MAX_TEXT_COLUMNS:,} columns, which is the limit. "
+            "Store an embedding as one list, and keep identifiers out of JSON keys."
+        )
 
 
 def line_bounds(text: bytes) -> Ints:

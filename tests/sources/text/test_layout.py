@@ -57,6 +57,14 @@ def test_each_form_reads_as_the_clean_file(form):
     assert table(FORMS[form]) == VALUES
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("word", ["Köln", "£ note", "it’s", "°C", "Hämeenlinna"])
+@pytest.mark.parametrize("plain_rows", [0, 500])
+def test_the_encoding_is_decided_where_the_text_first_shows_it(small_blocks, encoding, word, plain_rows):
+    words = ["Rome"] * plain_rows + [word] * 300
+    assert table(("shop,n\n" + "".join(f"{word},1\n" for word in words)).encode(encoding))["shop"] == words
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -114,7 +122,7 @@ def test_a_doubt_names_the_option_that_settles_it(content, message, options, exp
         (b"Bonn,1", "expected 3 fields, found 2: 'Bonn,1'"),
         (b"Bonn,1,2,3", "expected 3 fields, found 4: 'Bonn,1,2,3'"),
         (b'"Bonn,1,2', "a quote is not closed: '\"Bonn,1,2'"),
-        (b"B\xffnn,1,2", "it has bytes that are not text: 'B\\x00nn,1,2'"),
+        (b"B\xffnn,1,2", "it has bytes that are not text in the file's --encoding: 'B\\x00nn,1,2'"),
     ],
 )
 @pytest.mark.parametrize("last", [b"", b'"Rome, Italy",1,2\n'])

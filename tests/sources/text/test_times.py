@@ -3,9 +3,9 @@ from datetime import date, datetime, timedelta, timezone
 import pyarrow as pa
 import pytest
 
+from driftwatch.arrow.times import as_times
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
-from driftwatch.sources.text.times import as_times
 
 MOMENT = datetime(2024, 1, 31, 15, 4, 5)
 DAY = datetime(2024, 1, 31)

@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Array, Flags, Ints
+from driftwatch.arrow.ambiguity import STRAY_SHARE, AmbiguityError, shown
 from driftwatch.arrow.buffers import from_numpy, matches, not_null, null_where, raw_values
 from driftwatch.arrow.casts import TIME, contiguous, is_number, try_cast
+from driftwatch.arrow.dates import Interpretation, calendar_micros, interpretations
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
-from driftwatch.sources.text.dates import Interpretation, calendar_micros, interpretations
-from driftwatch.sources.text.problems import STRAY_SHARE, AmbiguityError, shown
 
 _MICROS = {"s": 10**6, "ms": 10**3, "us": 1, "excel": 86_400 * 10**6}
 _EXCEL_1970 = 25_569
@@ -117,7 +117,7 @@ def _judge_order(options: dict[str, Interpretation], earlier: str | None) -> tup
     best, *others = sorted(options, key=counts.__getitem__)
     if counts[best] > strays:
         return None, misfits[best]
-    # A rival is out only if clearly more values speak against it: one wild value must not decide for the rest.
+    # A rival is out only if clearly more values speak against it: one stray value must not decide for the rest.
     rivals = [options[key] for key in others if counts[key] <= max(2 * counts[best], int(dated.sum() > 100))]
     if not rivals:
         return best, None
