@@ -1,7 +1,6 @@
 """From bytes to UTF-8 lines that end in a line feed, one for each line of the original."""
 
 import codecs
-import re
 
 import numpy as np
 
@@ -16,19 +15,20 @@ _UNITS = {"utf-16-le": "<u2", "utf-16-be": ">u2", "utf-32-le": "<u4", "utf-32-be
 _SAMPLE_BYTES = 1024
 
 
-def detect_encoding(raw: bytes, given: str | None) -> str | None:
-    """The encoding of `raw`, or None if it is ASCII, which leaves the question open.
+def detect_encoding(raw: bytes, given: str | None, *, final: bool = False) -> str | None:
+    """The encoding of `raw`, or None while it is ASCII, which leaves the question open. More follows unless `final`.
 
     A byte-order mark overrules the `given` encoding, because that option holds for both sides of a comparison.
     """
     wide = b"\0" in raw[:200]  # Left to choose freely, the library takes some short texts for UTF-16.
-    if raw.isascii() and not wide and not given:
+    sample = _sample(raw + b"\n" if final and not wide else raw, wide)
+    if sample.isascii() and not wide and not given:
         return None
     from charset_normalizer import from_bytes
 
     candidates = ["utf-8", "cp1252", *(["utf-16", "utf-32", *_UNITS] if wide else [])]
     # Tables are full of digits and symbols, which the default threshold takes for garbled text.
-    matches = from_bytes(_sample(raw, wide), cp_isolation=candidates, threshold=1.0, preemptive_behaviour=False)
+    matches = from_bytes(sample, cp_isolation=candidates, threshold=1.0, preemptive_behaviour=False)
     # They come best first, but "°C" in UTF-8 scores no better than the "Â°C" that Windows-1252 makes of it.
     match = min(matches, key=lambda match: wide or match.encoding != "utf_8", default=None)
     name = codecs.lookup(match.encoding if match and (match.bom or not given) else given or "utf-8").name
@@ -39,10 +39,9 @@ def detect_encoding(raw: bytes, given: str | None) -> str | None:
 
 def _sample(raw: bytes, wide: bool) -> bytes:
     """The first text that is not ASCII, cut after a separator so that no character is split."""
-    first = 0 if wide else int((np.frombuffer(raw or b" ", np.uint8) > 127).argmax())
+    first = 0 if wide or raw.isascii() else int((np.frombuffer(raw, np.uint8) > 127).argmax())
     sample = raw[max(first - 64, 0) : first + _SAMPLE_BYTES]
-    whole = re.match(rb'(?s).*[\r\n\t,;" ]', sample) if len(raw) >= first + _SAMPLE_BYTES else None
-    end = whole.end() if whole else len(sample)
+    end = max(map(sample.rfind, b'\r\n\t,;" ')) + 1
     return sample[: end + -end % 4 if wide else end]
 
 

@@ -102,7 +102,7 @@ class TextReader:
         if at_start:
             self._refuse_other_formats(raw)
         if at_start or progress.encoding is None:
-            progress.encoding = detect_encoding(raw, self._reading.encoding)
+            progress.encoding = detect_encoding(raw, self._reading.encoding, final=final)
         if progress.in_long_line or len(raw) > MAX_LINE_BYTES:
             ends = line_ends(raw, progress.encoding)
             if progress.in_long_line or not len(ends) or ends[0] > MAX_LINE_BYTES:
