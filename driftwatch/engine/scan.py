@@ -142,7 +142,7 @@ def scan(
     task = _ScanTask(
         layout=layout,
         options=options,
-        selection=replace(selection, last_pass=True),
+        selection=selection,
         keys=side.keys,
         offsets=list(itertools.accumulate(side.split_rows, initial=0)),
         files=list(itertools.accumulate((a != b for a, b in itertools.pairwise(paths)), initial=0)),

@@ -45,8 +45,6 @@ class Selection:
     """Columns of a text file that stay strings even if they look like numbers or dates."""
     time: str | None = None
     """The column of event time. It comes out as timestamps whatever it held; a value that is no time is null."""
-    last_pass: bool = False
-    """A hint that every row will be read, and none again."""
 
     @property
     def keys_and_time(self) -> tuple[str, ...]:
@@ -87,7 +85,7 @@ class Split(Protocol):
         """How many rows `read` will yield, if that is known without reading them."""
 
     def read(self, selection: Selection) -> Iterator[Chunk]:
-        """Yield the rows that pass the data set's filter, the same on every call, or raise a `DataError`."""
+        """Yield its rows, the same on every call, or raise a `DataError`."""
 
 
 @dataclass(frozen=True)
@@ -113,15 +111,3 @@ class Delivery:
     """Files or messages that still wait."""
     outage: str | None = None
     """Why the source cannot be read just now; the feed is retrying."""
-
-
-class Feed(Protocol):
-    """A stream of rows that can resume. It reads only when asked, so a slow consumer holds it back."""
-
-    def deliveries(self) -> Iterator[Delivery]:
-        """Yield until a finite source ends. One that follows yields at least once a second, if only to say so."""
-
-    def acknowledge(self) -> None:
-        """Learn that everything delivered so far has been stored."""
-
-    def close(self) -> None: ...

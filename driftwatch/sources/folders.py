@@ -10,13 +10,14 @@ from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Delivery, Rejection, Selection
 from driftwatch.sources.chunks import piece
-from driftwatch.sources.datasets import check_filter, list_sources
-from driftwatch.sources.files import split_files
+from driftwatch.sources.addresses import scheme_of
+from driftwatch.sources.stores import SCHEMES
+from driftwatch.sources.files import check_filter, split_files
 from driftwatch.sources.filters import Filter
 from driftwatch.sources.ledger import Ledger, Progress
 from driftwatch.sources.listing import list_files
 from driftwatch.sources.pacing import Backoff, paced, resting
-from driftwatch.sources.storage import File, PrivateFile, UnreachableError, is_s3
+from driftwatch.sources.storage import File, PrivateFile, UnreachableError
 
 POLL_SECONDS = 0.25
 S3_POLL_SECONDS = 2.0
@@ -97,38 +98,18 @@ def _after(progress: Progress, chunk: Chunk) -> Progress:
     return replace(progress, rows=progress.rows + chunk.batch.num_rows, rejected=progress.rejected + rejected)
 
 
-class FilesFeed:
+def read_files(
+    files: Sequence[File], reading: ReadOptions, selection: Selection, filter: Filter | None, offsets: Mapping[str, Any]
+) -> Iterator[Delivery]:
     """The files that are there now. Any fault is an error."""
-
-    def __init__(
-        self,
-        paths: Sequence[str],
-        reading: ReadOptions,
-        selection: Selection,
-        filter: Filter | None,
-        offsets: Mapping[str, Any],
-    ) -> None:
-        self._reader = _Reader(reading, selection, filter, Ledger(offsets))
-        with contextlib.ExitStack() as stack:
-            listing = list_sources(paths, stack)
-            if filter:
-                check_filter(filter, listing.name, listing.files, reading)
-            self._files, self._spooled = listing.files, stack.pop_all()
-
-    def deliveries(self) -> Iterator[Delivery]:
-        if changes := self._reader.ledger.reconcile(self._files):
-            yield Delivery(offsets=changes)
-        waiting = self._reader.unfinished(self._files)
-        for index, file in enumerate(waiting, 1):
-            for delivery in self._reader.read(file, len(waiting) - index):
-                # A pipe brings new rows each time, so there is no place in it to come back to.
-                yield replace(delivery, offsets={}) if isinstance(file, PrivateFile) else delivery
-
-    def acknowledge(self) -> None:
-        pass
-
-    def close(self) -> None:
-        self._spooled.close()
+    reader = _Reader(reading, selection, filter, Ledger(offsets))
+    if changes := reader.ledger.reconcile(files):
+        yield Delivery(offsets=changes)
+    waiting = reader.unfinished(files)
+    for index, file in enumerate(waiting, 1):
+        for delivery in reader.read(file, len(waiting) - index):
+            # A pipe brings new rows each time, so there is no place in it to come back to.
+            yield replace(delivery, offsets={}) if isinstance(file, PrivateFile) else delivery
 
 
 class FolderFeed:
@@ -153,15 +134,9 @@ class FolderFeed:
     def deliveries(self) -> Iterator[Delivery]:
         return paced(self._follow())
 
-    def acknowledge(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
     def _follow(self) -> Generator[Delivery, None, None]:
         backoff, retried = Backoff(), time.monotonic()
-        poll = S3_POLL_SECONDS if any(map(is_s3, self._paths)) else POLL_SECONDS
+        poll = S3_POLL_SECONDS if any(scheme_of(path) in SCHEMES for path in self._paths) else POLL_SECONDS
         while True:
             if time.monotonic() - retried > RETRY_SECONDS:
                 self._failed, retried = set(), time.monotonic()

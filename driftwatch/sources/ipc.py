@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from driftwatch.options import ReadOptions
-from driftwatch.sources.base import Selection
+from driftwatch.sources.base import Chunk, Selection
+from driftwatch.sources.chunks import numbered, rebatch
+from driftwatch.sources.storage import File
 from driftwatch.sources.headings import projection
 from driftwatch.sources.plain import make_plain
 
@@ -14,6 +16,11 @@ _FILE, STREAM_MAGIC, _FEATHER_1 = b"ARROW1\0\0", b"\xff\xff\xff\xff", b"FEA1\0"
 
 def is_arrow(head: bytes) -> bool:
     return head.startswith((_FILE, STREAM_MAGIC, _FEATHER_1))
+
+
+def read_arrow(file: File, reading: ReadOptions, selection: Selection) -> Iterator[Chunk]:
+    with file.blamed("Arrow"), file.open() as source:
+        yield from numbered(rebatch(read_ipc(source, selection, reading)))
 
 
 def read_ipc(source: pa.NativeFile, selection: Selection, reading: ReadOptions) -> Iterator[pa.RecordBatch]:

@@ -14,8 +14,11 @@ from urllib.parse import unquote
 
 from driftwatch.errors import DataError
 from driftwatch.files import local_path
-from driftwatch.sources.names import FORMATS, hive_keys, is_hidden, is_note, is_sidecar, natural_key, suffix_of
-from driftwatch.sources.storage import File, Store, UnreachableError, is_s3, parse_s3, s3
+from driftwatch.sources.names import hive_keys, is_hidden, is_note, is_sidecar, natural_key, suffix_of
+from driftwatch.sources.storage import File, UnreachableError
+from driftwatch.sources.stores import SCHEMES, Store
+from driftwatch.sources.formats import BY_SUFFIX
+from driftwatch.sources.addresses import Url, parse_url
 
 logger = logging.getLogger(__name__)
 
@@ -48,14 +51,13 @@ def list_files(source: str, following: bool = False) -> Listing:
 
     A folder may have none. An S3 prefix without objects does not exist, which is no error if one is `following` it.
     """
-    if is_s3(source):
-        return _list_s3(source, following)
-    if source.startswith("file://"):
-        return _list_local(unquote(source.removeprefix("file://")))
-    if scheme := re.match(r"(\w\w+)://", source):
-        hint = "a Kafka topic is a source for 'monitor' only" if scheme[1] == "kafka" else "use a local path or s3://"
-        raise DataError(f"{scheme[0]} cannot be read here: {hint}")
-    return _list_local(source)
+    if not (url := parse_url(source)):
+        return _list_local(source)
+    if url.scheme == "file":
+        return _list_local(unquote(source[len("file://") :]))
+    if url.scheme not in SCHEMES:
+        raise DataError(f"{url.scheme}:// is not a kind of address that can be read here")
+    return _list_s3(url, following)
 
 
 def _list_local(source: str) -> Listing:
@@ -107,17 +109,17 @@ def _walk(folder: str, parts: tuple[str, ...], pattern: tuple[str, ...], above: 
             yield from _walk(child.path, below, pattern, above | {found.st_ino})
 
 
-def _list_s3(url: str, following: bool) -> Listing:
+def _list_s3(url: Url, following: bool) -> Listing:
     from pyarrow.fs import FileSelector, FileType
 
-    store, path = parse_s3(url)
+    store, path = Store.of(url), url.path.strip("/")
     name, parts = f"s3://{path}", path.split("/")
     fixed = _fixed_parts(parts)
     root, pattern = "/".join(parts[:fixed]), tuple(parts[fixed:])
     if not root:
         raise DataError(f"{name} names no bucket")
     try:
-        client = s3(store)
+        client = store.client
         info = client.get_file_info(root)
         if info.type == FileType.NotFound and not (
             following and client.get_file_info(parts[0]).type == FileType.Directory
@@ -140,7 +142,7 @@ def _data_files(
         if len(entry.parts) > 1 and (kind := _table_format(*entry.parts[-2:])):
             raise _refusal(source, kind)
     entries = [entry for entry in entries if _matches(entry.parts, pattern) and not is_sidecar(entry.parts)]
-    formats = {FORMATS.get(suffix_of(entry.parts[-1])) for entry in entries} - {None}
+    formats = {BY_SUFFIX.get(suffix_of(entry.parts[-1])) for entry in entries} - {None}
     files = []
     for entry in entries:
         relative = "/".join(entry.parts)

@@ -1,7 +1,9 @@
-"""Splits over data that is not in files of the user's: tables, spooled iterators, Dask collections, Arrow datasets."""
+"""Data in a program as a source: tables, iterators, Dask collections, Arrow datasets."""
 
+import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ import pyarrow as pa
 from driftwatch.arrow.buffers import batch_of
 from driftwatch.errors import DataError, StorageError
 from driftwatch.options import ReadOptions
-from driftwatch.sources.base import Chunk, Selection, Split
+from driftwatch.sources.base import Chunk, Delivery, Selection, Split
 from driftwatch.sources.chunks import (
     CHUNK_BYTES,
     CHUNK_ROWS,
@@ -19,15 +21,84 @@ from driftwatch.sources.chunks import (
     SPLIT_CHUNKS,
     chunk_rows_like,
     numbered,
+    piece,
     rebatch,
 )
-from driftwatch.sources.frames import tables
-from driftwatch.sources.headings import projection
+from driftwatch.sources.frames import is_instance, tables, to_table
+from driftwatch.sources.headings import leaves, projection
 from driftwatch.sources.ipc import read_streams
 from driftwatch.sources.plain import concat_batch, make_plain
-from driftwatch.sources.views import ViewedSplit
+from driftwatch.sources.views import View, ViewedSplit, viewed
+from driftwatch.sources.source import Source, require_columns
 
 NAME = "<memory>"
+_OFFSET = "memory:rows"
+
+
+class Memory(Source):
+    """Rows from a program. A feed of them resumes by count, so it must be given the same rows again."""
+
+    applies_filter = True  # That count is of the rows that match.
+
+    @classmethod
+    def claims(cls, address: Any) -> bool:
+        return True
+
+    @property
+    def name(self) -> str:
+        return "the Dask collection" if _is_collection(self.address) else "the data"
+
+    def snapshot(self) -> Sequence[Split]:
+        data, splits = self.address, self._split()
+        if self.filter and _is_collection(data):  # Computing a partition would happen here, and not on a cluster.
+            self.filter.require(_headings(next(tables(data._meta))), self.name)
+        elif self.filter:
+            require_columns(self.filter, self.name, splits)
+        return [viewed(split, self.reading, self.filter) for split in splits]
+
+    def follow(self, selection: Selection, offsets: Mapping[str, Any], wait: bool) -> Iterator[Delivery]:
+        position = 0
+        for batch in self._batches(selection):
+            skipped = max(offsets.get(_OFFSET, 0) - position, 0)
+            position += batch.num_rows
+            if skipped < batch.num_rows:
+                yield Delivery(piece(batch, skipped, batch.num_rows), {_OFFSET: position})
+        yield Delivery(ends_file=True)
+
+    def _split(self) -> Sequence[Split]:
+        data = self.address
+        if _is_collection(data):
+            self.partitioned = True
+            return _split_collection(data, self.reading)
+        if is_instance(data, "pyarrow.dataset", "FileSystemDataset"):
+            with contextlib.suppress(ValueError):  # One with a filter will not list its files.
+                splits = [FragmentSplit(part.path, part, data.schema, self.reading) for part in data.get_fragments()]
+                self.partitioned = len(splits) > 1
+                return splits
+        if (table := to_table(data)) is not None:
+            return split_table(table, self.reading)
+        return spool(data, scratch_folder(self.resources), self.reading)
+
+    def _batches(self, selection: Selection) -> Iterator[pa.RecordBatch]:
+        """Nothing is spooled, and an iterator's items come out as they arrive."""
+        if _is_collection(self.address):
+            yield from (chunk.batch for split in self.snapshot() for chunk in split.read(selection))
+        elif self.filter is None:
+            yield from read_memory(self.address, selection, self.reading)
+        else:
+            view = View(selection, self.reading, self.filter)
+            for index, table in enumerate(tables(self.address)):
+                if index == 0 and table.num_rows:
+                    self.filter.require(_headings(table), self.name)
+                yield from (view.apply(batch)[0] for batch in read_memory(table, view.wanted, self.reading))
+
+
+def _is_collection(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
+
+
+def _headings(table: pa.Table) -> list[str]:
+    return [leaf.heading for leaf in leaves(table.schema)]
 
 
 @dataclass(frozen=True)
@@ -160,11 +231,18 @@ def spool(data: Any, folder: Path, reading: ReadOptions) -> list[SpooledSplit]:
     return splits or [SpooledSplit(pa.py_buffer(b""), 0, 0, reading)]
 
 
+def scratch_folder(resources: contextlib.ExitStack) -> Path:
+    try:
+        return Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="driftwatch-")))
+    except OSError as error:
+        raise no_room(Path(tempfile.tempdir or "a temporary folder"), error) from None
+
+
 def no_room(folder: Path, error: OSError) -> StorageError:
     return StorageError(f"cannot copy the input to {folder} ({error}): set TMPDIR to a folder with more room")
 
 
-def split_collection(collection: Any, reading: ReadOptions) -> list[PartitionSplit]:
+def _split_collection(collection: Any, reading: ReadOptions) -> list[PartitionSplit]:
     """A split for each partition of a Dask DataFrame, Series or Array."""
     if hasattr(collection, "numblocks"):
         if collection.ndim not in (1, 2):
@@ -175,14 +253,6 @@ def split_collection(collection: Any, reading: ReadOptions) -> list[PartitionSpl
     else:
         partitions = collection.to_delayed()
     return [PartitionSplit(f"partition {index}", part, reading) for index, part in enumerate(partitions)]
-
-
-def split_fragments(dataset: Any, reading: ReadOptions) -> Sequence[FragmentSplit] | None:
-    """A split for each file of an Arrow dataset, or None if it will not list them, as one with a filter will not."""
-    try:
-        return [FragmentSplit(part.path, part, dataset.schema, reading) for part in dataset.get_fragments()]
-    except ValueError:
-        return None
 
 
 def _chunk_rows(table: pa.Table) -> int:

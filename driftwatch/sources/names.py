@@ -6,15 +6,10 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 from urllib.parse import unquote
 
-Format = Literal["parquet", "arrow", "csv", "jsonl"]
+from driftwatch.sources.formats import BY_SUFFIX
+
 HiveKeys = tuple[tuple[str, str | None], ...]
 
-FORMATS: dict[str, Format] = {
-    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
-    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "arrow"),
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".psv"], "csv"),
-    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
-}
 _COMPRESSED = re.compile(r"\.(gz|gzip|bz2|zst|zstd|lz4|xz)$")
 _SIDECAR = re.compile(
     r"(?i)(.*[._-])?(manifest|metadata|schema|readme|license|notice|dataset_info)(\.(json|txt))?|thumbs\.db|.*\$folder\$"
@@ -30,9 +25,9 @@ def suffix_of(name: str) -> str:
     return os.path.splitext(_COMPRESSED.sub("", name.lower()))[1]  # noqa: PTH122 - many times faster than a Path
 
 
-def stated_format(name: str, option: Format | None) -> Format | None:
+def stated_format(name: str, option: str | None) -> str | None:
     """What ``--format`` says of a file. It holds for both sides of a comparison, so it yields to a clear name."""
-    return None if suffix_of(name) in FORMATS else option
+    return None if suffix_of(name) in BY_SUFFIX else option
 
 
 def is_compressed(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Files on a local disk or in S3, behind one interface."""
+"""Files on a local disk or in an object store, behind one interface."""
 
 import contextlib
 import functools
@@ -14,28 +14,14 @@ import pyarrow as pa
 
 from driftwatch.errors import DataError
 from driftwatch.sources.names import HiveKeys
+from driftwatch.sources.stores import Store
 
 SMALL_FILE = 4 * 2**20
-"""An object in S3 of at most this many bytes is fetched in one request."""
-_SILENCE_SECONDS = 5
-_S3_URL = re.compile(r"(?is)s3a?://((?P<key>[^/@:]*):(?P<secret>[^@]*)@)?(?P<path>.*?)(\?(?P<query>[a-z_]+=[^?]*))?")
+"""An object of at most this many bytes is fetched in one request."""
 
 
 class UnreachableError(DataError):
     """The store that holds the data does not answer, refuses, or has nothing there yet. Later it may."""
-
-
-@dataclass(frozen=True)
-class Store:
-    """How to reach a bucket. Without keys, the client finds credentials as every AWS client does."""
-
-    bucket: str
-    endpoint: str | None
-    scheme: str
-    region: str | None
-    anonymous: bool
-    access_key: str | None = field(repr=False)
-    secret_key: str | None = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -54,17 +40,12 @@ class File:
     keys: HiveKeys = ()
     """The Hive partition keys in its path."""
 
-    @property
-    def on_disk(self) -> bool:
-        """Whether `location` is a path on this machine."""
-        return self.store is None
-
     def open(self) -> pa.NativeFile:
         if self.store is None:
             return pa.OSFile(os.fsencode(self.location))
         if self.size > SMALL_FILE:
-            return s3(self.store).open_input_file(self.location)
-        return pa.BufferReader(_fetch(self))
+            return self.store.client.open_input_file(self.location)
+        return pa.BufferReader(_fetch(self.store, self))
 
     def head(self, size: int) -> bytes:
         with self.open() as stream:
@@ -99,10 +80,6 @@ class PrivateFile(File):
 
     content: bytes | None = field(default=None, repr=False, compare=False)
 
-    @property
-    def on_disk(self) -> bool:
-        return self.content is None
-
     def open(self) -> pa.NativeFile:
         return super().open() if self.content is None else pa.BufferReader(self.content)
 
@@ -111,73 +88,7 @@ class PrivateFile(File):
 
 
 @functools.lru_cache(maxsize=4)
-def _fetch(file: File) -> pa.Buffer:
+def _fetch(store: Store, file: File) -> pa.Buffer:
     """A small object. It is opened once to tell its format and again to be read."""
-    with s3(file.store).open_input_stream(file.location, compression=None) as stream:
+    with store.client.open_input_stream(file.location, compression=None) as stream:
         return stream.read_buffer()
-
-
-def is_s3(source: str) -> bool:
-    return source.lower().startswith(("s3://", "s3a://"))
-
-
-def without_secrets(source: str) -> str:
-    """A source as it may be shown.
-
-    >>> without_secrets("s3://key:secret@lake/sales?region=eu-west-1"), without_secrets("a:b@c")
-    ('s3://lake/sales', 'a:b@c')
-    """
-    match = _S3_URL.fullmatch(source)
-    return f"s3://{match['path']}" if match else source
-
-
-def parse_s3(url: str) -> tuple[Store, str]:
-    """The store that an S3 URL points to, and its ``bucket/key``. A ``?`` may be part of a glob.
-
-    >>> store, path = parse_s3("s3://lake/sales/part-?.parquet?region=eu-west-1")
-    >>> store.region, path
-    ('eu-west-1', 'lake/sales/part-?.parquet')
-    """
-    match = _S3_URL.fullmatch(url)
-    assert match, "the caller has checked the scheme"
-    settings = dict(parse_qsl(match["query"] or ""))
-    if unknown := settings.keys() - {"endpoint_override", "scheme", "region", "anonymous"}:
-        raise DataError(f"an S3 URL takes endpoint_override, scheme, region and anonymous, not {min(unknown)!r}")
-    path = match["path"].strip("/")
-    store = Store(
-        bucket=path.partition("/")[0],
-        endpoint=settings.get("endpoint_override") or os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"),
-        scheme=settings.get("scheme", "https"),
-        region=settings.get("region"),
-        anonymous=settings.get("anonymous", "").lower() in ("true", "1"),
-        access_key=match["key"] and unquote(match["key"]),
-        secret_key=match["secret"] and unquote(match["secret"]),
-    )
-    return store, path
-
-
-@functools.lru_cache(maxsize=16)
-def s3(store: Store) -> Any:
-    """The client for a store, made once in each process."""
-    from pyarrow import fs
-
-    region = store.region
-    try:
-        if region is None and store.endpoint:
-            region = os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION") or "us-east-1"
-        return fs.S3FileSystem(
-            endpoint_override=store.endpoint,
-            scheme=store.scheme,
-            region=region or fs.resolve_s3_region(store.bucket),
-            anonymous=store.anonymous,
-            access_key=store.access_key,
-            secret_key=store.secret_key,
-            # By default a silent server holds a request for minutes, and the process cannot exit meanwhile.
-            connect_timeout=_SILENCE_SECONDS,
-            request_timeout=_SILENCE_SECONDS,
-            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=3),
-        )
-    except ValueError as error:
-        raise DataError(f"the URL of s3://{store.bucket} cannot be used: {error}") from None
-    except OSError as error:
-        raise UnreachableError(f"s3://{store.bucket} cannot be reached: {error}") from None

@@ -1,7 +1,7 @@
 """What lies between a reader and its consumer: adding Hive partition keys, and applying a filter."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -9,11 +9,13 @@ import pyarrow as pa
 from driftwatch.arrays import Ints
 from driftwatch.arrow.buffers import batch_of, constant, from_numpy
 from driftwatch.options import ReadOptions
-from driftwatch.sources.base import Chunk, Selection, Split
+from driftwatch.sources.base import Chunk, Delivery, Selection, Split
 from driftwatch.sources.filters import Filter
 from driftwatch.sources.headings import Finder, index_of
 from driftwatch.sources.names import HiveKeys
 from driftwatch.sources.plain import make_plain
+
+_ROWS_TO_FIND_COLUMNS = 1000
 
 
 class View:
@@ -53,7 +55,7 @@ def _selections(
     """The selections before and after a filter on the columns `needed`, and the Hive keys that either calls for."""
     keys = selection.keys_and_time
     asked = Finder(hive).find_all((*(selection.include or ()), *keys))
-    filtered = Finder(hive).find_all(needed)
+    tested = Finder(hive).find_all(needed)
     covering = Finder((*needed, *hive))
     deferred = tuple(name for name in selection.exclude if covering.find(name))
     wanted = replace(
@@ -64,8 +66,8 @@ def _selections(
     if selection.time and index_of(selection.time, needed) is not None:
         # The filter sees the column as it is stored, so that it picks the same rows under every selection.
         wanted = replace(wanted, time=None, keys=keys)
-    final = replace(selection, exclude=(*deferred, *(hive[index] for index in filtered - asked)))
-    return wanted, final, sorted(asked | filtered)
+    final = replace(selection, exclude=(*deferred, *(hive[index] for index in tested - asked)))
+    return wanted, final, sorted(asked | tested)
 
 
 @dataclass(frozen=True)
@@ -98,3 +100,31 @@ class ViewedSplit:
 
 def viewed(split: Split, reading: ReadOptions, filter: Filter | None, keys: HiveKeys = ()) -> Split:
     return ViewedSplit(split, reading, filter, keys) if filter or keys else split
+
+
+def filtered(
+    read: Callable[[Selection], Iterable[Delivery]],
+    selection: Selection,
+    reading: ReadOptions,
+    filter: Filter | None,
+    checked: bool,
+) -> Iterator[Delivery]:
+    """A stream with `filter` applied. Unless `checked`, a column of it that the first rows all lack is an error."""
+    if filter is None:
+        yield from read(selection)
+        return
+    view, headings, rows = View(selection, reading, filter), set(), 0
+    for delivery in read(view.wanted):
+        if delivery.batch is None:
+            yield delivery
+            continue
+        if not checked:
+            headings.update(delivery.batch.schema.names)
+            rows += delivery.batch.num_rows
+            checked = not filter.unknown(headings)
+            if rows >= _ROWS_TO_FIND_COLUMNS:
+                filter.require(headings, "the stream")
+        batch, _ = view.apply(delivery.batch)
+        yield replace(delivery, batch=batch if batch.num_rows else None)
+    if rows and not checked:
+        filter.require(headings, "the stream")

@@ -68,7 +68,7 @@ def test_footers_are_freed_without_the_garbage_collector(tmp_path, table):
     gc.disable()
     try:
         before = footers()
-        rows_of(tmp_path / "t.parquet", Selection(last_pass=True))
+        rows_of(tmp_path / "t.parquet", Selection())
         assert footers() == before + 1
         read_footer.cache_clear()
         assert footers() == before

@@ -42,9 +42,9 @@ def compare(reference: str, current: str, as_json: bool, textfile: Path | None, 
             write_textfile(result, name, textfile)
         if report.report:
             from driftwatch.outputs.html import result_page, write_page
-            from driftwatch.sources.storage import without_secrets
+            from driftwatch.sources.addresses import redact
 
-            sources = [without_secrets(current), without_secrets(reference)]
+            sources = [redact(current), redact(reference)]
             write_page(report.report, result_page(result, report.hide_values, sources))
     sys.exit(_EXIT_STATUS[result.status])
 

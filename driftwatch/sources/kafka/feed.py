@@ -16,6 +16,7 @@ from driftwatch.sources.kafka.settings import Settings
 from driftwatch.sources.kafka.topic import Topic
 from driftwatch.sources.pacing import Backoff, paced
 from driftwatch.sources.plain import concat_batch
+from driftwatch.sources.source import Source
 from driftwatch.sources.storage import UnreachableError
 from driftwatch.sources.text.jsonl import parse_records
 
@@ -27,28 +28,20 @@ _WAIT_SECONDS = 0.1
 _DELIVERY_BYTES = 8 * 2**20
 
 
-class KafkaFeed:
-    """It stores the next offset of each partition."""
+class Kafka(Source):
+    """Its offsets are the next offset of each partition, and its settings are librdkafka's."""
 
-    def __init__(
-        self,
-        url: str,
-        reading: ReadOptions,
-        selection: Selection,
-        offsets: Mapping[str, Any],
-        follow: bool,
-        name: str,
-        settings: Mapping[str, str],
-    ) -> None:
-        self._settings = Settings.parse(url, name, settings)
-        self._reading, self._selection, self._follow = reading, selection, follow
+    schemes = ("kafka",)
+    settings_key = "kafka"
+
+    def follow(self, selection: Selection, offsets: Mapping[str, Any], wait: bool) -> Iterator[Delivery]:
+        self._settings = Settings.parse(self.address, self.monitor, self.settings)
+        self._selection, self._follow = selection, wait
         self._prefix = f"kafka:{self._settings.topic}:"
-        self._topic = Topic(self._settings, self._by_partition(offsets), follow)
+        self._topic = Topic(self._settings, self._by_partition(offsets), wait)
+        self.resources.callback(self._topic.close)
         self._uncommitted: dict[int, int] = {}
-        self._stream = self._read()
-
-    def deliveries(self) -> Iterator[Delivery]:
-        for delivery in paced(self._stream) if self._follow else self._stream:
+        for delivery in paced(self._read()) if wait else self._read():
             self._uncommitted |= self._by_partition(delivery.offsets)
             yield delivery
 
@@ -56,9 +49,6 @@ class KafkaFeed:
         if self._uncommitted:
             self._topic.commit(self._uncommitted)
             self._uncommitted = {}
-
-    def close(self) -> None:
-        self._topic.close()
 
     def _by_partition(self, offsets: Mapping[str, Any]) -> dict[int, int]:
         return {int(key.removeprefix(self._prefix)): at for key, at in offsets.items() if key.startswith(self._prefix)}
@@ -116,12 +106,12 @@ class KafkaFeed:
             if binary:
                 for message, value in run:
                     try:
-                        batches += list(read_ipc(pa.BufferReader(value), self._selection, self._reading))
+                        batches += list(read_ipc(pa.BufferReader(value), self._selection, self.reading))
                     except (pa.ArrowException, OSError, UnicodeError, DataError) as error:
                         rejected.append(Rejection("malformed", 1, f"{self._where(message)} is not Arrow: {error}"))
             else:
                 origin = f"the messages from {self._where(run[0][0])} on"
-                batch, bad = parse_records([value for _, value in run], origin, self._reading, self._selection)
+                batch, bad = parse_records([value for _, value in run], origin, self.reading, self._selection)
                 batches.append(batch)
                 rejected += bad
         batches = [batch for batch in batches if batch.num_rows]

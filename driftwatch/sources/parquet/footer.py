@@ -67,15 +67,6 @@ class Footer:
             decoded_bytes += (rows if chunk is None else chunk.num_values) * _VALUE_BYTES.get(physical, 8)
         return Decoding(chunk_rows(decoded_bytes / max(rows, 1)), coded)
 
-    def pieces(self, group: int, paths: Sequence[str], smallest: int) -> list[range]:
-        """Where columns lie in the file; nowhere if they plainly take less than `smallest` bytes on average."""
-        if self.metadata.row_group(group).total_byte_size < smallest * len(paths):
-            return []
-        return [
-            range(start := chunk.dictionary_page_offset or chunk.data_page_offset, start + chunk.total_compressed_size)
-            for chunk in self.chunks(group, self._leaves_under(paths)).values()
-        ]
-
     def is_smaller_decoded(self, group: int, paths: Sequence[str], decoding: Decoding) -> bool:
         """Whether a wide row group takes less memory decoded whole than Arrow needs to stream it."""
         if len(paths) < _WIDE:

@@ -23,8 +23,6 @@ from driftwatch.sources.plain import make_plain
 from driftwatch.sources.storage import File
 
 _COLUMNS_AT_ONCE = 32
-_MOST_HELD, _TURNS = 160 * 2**20, threading.Semaphore(2)
-"""A row group of up to so many bytes may be held whole, by so many threads at once."""
 
 
 @dataclass(frozen=True)
@@ -44,16 +42,15 @@ class ParquetSplit:
     def read(self, selection: Selection) -> Iterator[Chunk]:
         if not self.rows:
             return
-        with self.file.blamed("Parquet"), contextlib.ExitStack() as stack:
+        with self.file.blamed("Parquet"), self.file.open() as source:
             footer = read_footer(self.file)
             decoding = footer.decoding(self.groups[0])
-            # Without a buffer, Arrow reads each column of a row group whole. A request to S3 is worth a larger one.
+            # Without a buffer, Arrow reads each column of a row group whole. A remote request is worth a larger one.
             buffer = max(2**16, 2**26 // max(len(footer.leaves), 16)) if self.file.store else 2**14
-            source = stack.enter_context(self.file.open())
-            reader = _reader(source, footer, decoding, buffer)
+            reader = pq.ParquetFile(
+source, metadata=footer.metadata, read_dictionary=decoding.coded, pre_buffer=False, buffer_size=buffer,
+coerce_int96_timestamp_unit="us", page_checksum_verification=True,)
             needed, narrowed = projection(reader.schema_arrow, selection)
-            if selection.last_pass and self.file.on_disk:
-                reader = self._in_bulk(stack, source, footer, decoding, _paths(needed)) or reader
             texts = [index for index, leaf in enumerate(needed) if not pa.types.is_primitive(leaf.type)]
             batches = (
                 _checked(make_plain(batch, narrowed, self.reading), texts)
@@ -66,18 +63,6 @@ class ParquetSplit:
                 yield chunk
             if rows != self.rows:
                 raise EOFError(f"its footer promises {self.rows} rows where there are {rows}")
-
-    def _in_bulk(
-        self, stack: contextlib.ExitStack, source: Any, footer: Footer, decoding: Decoding, paths: Sequence[str]
-    ) -> pq.ParquetFile | None:
-        """A reader of large columns that copies them less often: it holds them whole, or bypasses the page cache."""
-        largest = max(self.groups, key=lambda group: footer.metadata.row_group(group).total_byte_size)
-        pieces = footer.pieces(largest, paths, direct.SMALLEST_PIECE)
-        uncached = stack.enter_context(direct.open_direct(self.file.location, pieces))
-        if 0 < sum(map(len, pieces)) <= _MOST_HELD and _TURNS.acquire(blocking=False):
-            stack.callback(_TURNS.release)
-            return _reader(uncached or source, footer, decoding, 0)
-        return _reader(uncached, footer, decoding, direct.READ_SIZE) if uncached else None
 
 
 def split_parquet(file: File, reading: ReadOptions, filter: Filter | None = None) -> list[ParquetSplit]:
@@ -106,16 +91,9 @@ def split_parquet(file: File, reading: ReadOptions, filter: Filter | None = None
     return splits
 
 
-def _reader(source: Any, footer: Footer, decoding: Decoding, buffer: int) -> pq.ParquetFile:
-    return pq.ParquetFile(
-        source,
-        metadata=footer.metadata,
-        read_dictionary=decoding.coded,
-        pre_buffer=False,
-        buffer_size=buffer,
-        coerce_int96_timestamp_unit="us",
-        page_checksum_verification=True,
-    )
+def read_parquet(file: File, reading: ReadOptions, selection: Selection) -> Iterator[Chunk]:
+    for split in split_parquet(file, reading):
+        yield from split.read(selection)
 
 
 def _paths(leaves: Sequence[Leaf]) -> list[str]:

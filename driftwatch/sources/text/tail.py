@@ -58,9 +58,6 @@ class TailFeed:
                 yield Delivery(outage=problem)
                 time.sleep(POLL_SECONDS)
 
-    def acknowledge(self) -> None:
-        """Nothing to do: the offsets are the whole position."""
-
     def close(self) -> None:
         self._closed = True
         self._close_file()

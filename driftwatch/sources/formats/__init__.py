@@ -1,0 +1,27 @@
+"""The table of file formats. A reader's module is imported when the first file of its format is met."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Format:
+    suffixes: tuple[str, ...]
+    reader: str
+    """``module:function``, below `driftwatch.sources`. It takes a file, read options and a selection; yields chunks."""
+    magic: bytes | None = None
+    """A pattern for the first bytes of a file. Text formats have none."""
+
+
+FORMATS = {
+    "parquet": Format((".parquet", ".parq", ".pq"), "parquet.splits:read_parquet", rb"PAR1\x15|PARE"),
+    "arrow": Format((".arrow", ".arrows", ".feather", ".ipc"), "ipc:read_arrow", rb"ARROW1\0\0|\xff{4}|FEA1\0"),
+    "csv": Format((".csv", ".tsv", ".tab", ".psv"), "formats.text:read_csv"),
+    "jsonl": Format((".jsonl", ".ndjson"), "formats.text:read_jsonl"),
+}
+BY_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
+
+
+def by_magic(head: bytes) -> str | None:
+    """The name of the binary format that starts with `head`, if any does."""
+    return next((name for name, format in FORMATS.items() if format.magic and re.match(format.magic, head)), None)

@@ -1,0 +1,75 @@
+"""The plug point for places where rows live. A new one is a subclass of `Source` and a line in `registry`."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from driftwatch.errors import DataError
+from driftwatch.options import ReadOptions
+from driftwatch.sources.addresses import redact, scheme_of
+from driftwatch.sources.base import Delivery, Selection, Split
+from driftwatch.sources.filters import Filter
+
+
+@dataclass(repr=False, eq=False)
+class Source:
+    """An address, opened. Making one is cheap: nothing is read before `snapshot` or `follow`."""
+
+    address: Any
+    reading: ReadOptions
+    filter: Filter | None = None
+    """A source may use it to skip what cannot match."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Its own options, which may be secret."""
+    monitor: str = ""
+    """The name of the monitor that follows it."""
+    resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    """Released when the reading ends."""
+
+    schemes: ClassVar[tuple[str, ...]] = ()
+    settings_key: ClassVar[str | None] = None
+    """The key of a service's configuration under which `settings` stand."""
+    applies_filter: ClassVar[bool] = False
+    """Whether it gives only rows that match `filter`. Otherwise its rows are filtered for it."""
+    partitioned = False
+    """Whether a result should list the parts of its snapshot."""
+
+    @classmethod
+    def claims(cls, address: Any) -> bool:
+        return scheme_of(address) in cls.schemes
+
+    @property
+    def name(self) -> str:
+        """What messages and reports call it. It holds no secret."""
+        return redact(str(self.address))
+
+    def snapshot(self) -> Sequence[Split]:
+        """The rows that are there now."""
+        raise DataError(f"{self.name} has no end, so it is a source for 'monitor' only")
+
+    def follow(self, selection: Selection, offsets: Mapping[str, Any], wait: bool) -> Iterable[Delivery]:
+        """The rows beyond `offsets`, which are those of earlier deliveries, merged.
+
+        With `wait` it waits for more at the end, and yields at least once a second, if only to say that it is idle.
+        """
+        raise DataError(f"{self.name} cannot be followed, so it is a source for 'compare' and 'fit' only")
+
+    def acknowledge(self) -> None:
+        """Learn that everything delivered so far has been stored."""
+
+
+def require_columns(filter: Filter, name: str, splits: Iterable[Split], headings: Iterable[str] = ()) -> None:
+    """Raise an `OptionError` if `filter` names a column that is neither in `headings` nor at the start of a split."""
+    first, found = None, set(headings)
+    for split in splits:
+        if not (unknown := filter.unknown(found)):
+            return
+        for chunk in itertools.islice(split.read(Selection(tuple(unknown))), 16):  # JSON keys may turn up late.
+            first = first or split
+            found.update(chunk.batch.schema.names)
+            if not filter.unknown(found):
+                return
+    if first is not None:
+        filter.require(found | set(next(first.read(Selection())).batch.schema.names), name)
