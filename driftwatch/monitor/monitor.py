@@ -10,7 +10,7 @@ from driftwatch.options import MonitorOptions
 from driftwatch.options.keywords import MonitorKeywords, keywords
 from driftwatch.phrases import counted, listed
 from driftwatch.results import MonitorStatus, WindowResult
-from driftwatch.sources.datasets import plain_batches
+from driftwatch.sources.feeds import plain_batches
 
 log = logging.getLogger("driftwatch")
 

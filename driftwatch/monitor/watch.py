@@ -17,8 +17,8 @@ from driftwatch.monitor.engine import Engine
 from driftwatch.monitor.store import Store
 from driftwatch.options import WatchOptions
 from driftwatch.results import MonitorStatus, WindowResult
-from driftwatch.sources.base import Delivery, Feed
-from driftwatch.sources.feeds import open_feed
+from driftwatch.sources.base import Delivery
+from driftwatch.sources.feeds import Feed, open_feed
 
 log = logging.getLogger("driftwatch")
 
@@ -30,9 +30,9 @@ class Watch:
     """Cheap to make. Another thread may read `ready` and `status` at any time."""
 
     def __init__(
-        self, reference: Any, source: Any, options: WatchOptions, kafka: Mapping[str, str] = MappingProxyType({})
+        self, reference: Any, source: Any, options: WatchOptions, settings: Mapping[str, str] = MappingProxyType({})
     ) -> None:
-        self._reference, self._source, self._options, self._kafka = reference, source, options, kafka
+        self._reference, self._source, self._options, self._settings = reference, source, options, settings
         self.status = MonitorStatus(options.name)
         self.ready = False
         """Whether the reference and the stored state are loaded, so that `status` means something."""
@@ -73,7 +73,7 @@ class Watch:
             offsets=store.offsets() if store else {},
             follow=options.follow,
             name=options.name,
-            kafka=self._kafka,
+            settings=self._settings,
         )
         stack.callback(feed.close)
         if isinstance(deliveries := feed.deliveries(), Generator):

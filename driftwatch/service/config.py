@@ -16,6 +16,7 @@ import yaml
 from driftwatch.errors import OptionError
 from driftwatch.files import local_path
 from driftwatch.options import Address, ReportOptions, WatchOptions
+from driftwatch.sources.registry import settings_keys, source_for
 
 DEFAULT_ADDRESS = Address("127.0.0.1", 9464)
 
@@ -29,7 +30,7 @@ class MonitorConfig:
     reference: str
     source: str
     options: WatchOptions
-    kafka: Mapping[str, str] = field(default_factory=dict, repr=False)
+    source_settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     hide_values: bool = False
 
 
@@ -168,7 +169,7 @@ def _settings(section: _Entry) -> dict[str, Any]:
     for key, entry in section.mapping().items():
         if key in ("reference", "source"):
             settings[key] = entry.location()
-        elif key == "kafka":
+        elif key in settings_keys():
             settings[key] = {name: setting.text() for name, setting in entry.mapping().items()}
         else:
             settings[key] = entry.option(key)
@@ -184,14 +185,13 @@ def _monitor(item: _Entry, defaults: Mapping[str, Any]) -> MonitorConfig:
     if settings.get("follow") is None:
         settings["follow"] = True
     reference, source = settings.pop("reference"), settings.pop("source")
-    kafka = {**defaults.get("kafka", {}), **settings.pop("kafka", {})}
-    if not source.startswith("kafka://"):
-        if own.get("kafka"):
-            raise item.mapping()["kafka"].error("these settings need a kafka:// source")
-        kafka = {}
+    sections = {key: {**defaults.get(key, {}), **settings.pop(key, {})} for key in settings_keys()}
+    source_settings = sections.pop(source_for(source).settings_key or "", {})
+    for key in filter(own.get, sections):
+        raise item.mapping()[key].error(f"these settings need a {key}:// source")
     hide_values = ReportOptions.take(settings).hide_values
     try:
-        return MonitorConfig(reference, source, WatchOptions.parse(settings), kafka, hide_values)
+        return MonitorConfig(reference, source, WatchOptions.parse(settings), source_settings, hide_values)
     except OptionError as error:
         raise item.error(str(error)) from None
 

@@ -61,7 +61,7 @@ def serve(config: Path) -> None:
 def _supervise(config: MonitorConfig, redact: Redact) -> "Supervised":
     from driftwatch.monitor.watch import Watch  # Late, so that a mistake in the file is reported without loading Numba.
 
-    start = partial(Watch, config.reference, config.source, config.options, config.kafka)
+    start = partial(Watch, config.reference, config.source, config.options, config.source_settings)
     return Supervised(start, resumable=config.options.state is not None and config.source != "-", redact=redact)
 
 

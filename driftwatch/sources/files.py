@@ -4,20 +4,15 @@ import pkgutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
-
-import pyarrow as pa
 
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection, Split
-from driftwatch.sources.chunks import numbered, rebatch
 from driftwatch.sources.filters import Filter
-from driftwatch.sources.ipc import is_arrow, read_ipc
 from driftwatch.sources.formats import BY_SUFFIX, FORMATS, by_magic
-from driftwatch.sources.source import require_columns
-from driftwatch.sources.parquet.splits import split_parquet
 from driftwatch.sources.names import stated_format, suffix_of
+from driftwatch.sources.parquet.splits import split_parquet
+from driftwatch.sources.source import require_columns
 from driftwatch.sources.storage import SMALL_FILE, File, PrivateFile
 from driftwatch.sources.views import viewed
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
+from driftwatch.sources.addresses import scheme_of
 from driftwatch.sources.base import Chunk, Delivery, Rejection, Selection
 from driftwatch.sources.chunks import piece
-from driftwatch.sources.addresses import scheme_of
-from driftwatch.sources.stores import SCHEMES
 from driftwatch.sources.files import check_filter, split_files
 from driftwatch.sources.filters import Filter
 from driftwatch.sources.ledger import Ledger, Progress
 from driftwatch.sources.listing import list_files
 from driftwatch.sources.pacing import Backoff, paced, resting
 from driftwatch.sources.storage import File, PrivateFile, UnreachableError
+from driftwatch.sources.stores import SCHEMES
 
 POLL_SECONDS = 0.25
 S3_POLL_SECONDS = 2.0

@@ -7,9 +7,9 @@ import pyarrow as pa
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection
 from driftwatch.sources.chunks import numbered, rebatch
-from driftwatch.sources.storage import File
 from driftwatch.sources.headings import projection
 from driftwatch.sources.plain import make_plain
+from driftwatch.sources.storage import File
 
 _FILE, STREAM_MAGIC, _FEATHER_1 = b"ARROW1\0\0", b"\xff\xff\xff\xff", b"FEA1\0"
 

@@ -14,11 +14,11 @@ from urllib.parse import unquote
 
 from driftwatch.errors import DataError
 from driftwatch.files import local_path
+from driftwatch.sources.addresses import Url, parse_url
+from driftwatch.sources.formats import BY_SUFFIX
 from driftwatch.sources.names import hive_keys, is_hidden, is_note, is_sidecar, natural_key, suffix_of
 from driftwatch.sources.storage import File, UnreachableError
 from driftwatch.sources.stores import SCHEMES, Store
-from driftwatch.sources.formats import BY_SUFFIX
-from driftwatch.sources.addresses import Url, parse_url
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def list_files(source: str, following: bool = False) -> Listing:
     if url.scheme == "file":
         return _list_local(unquote(source[len("file://") :]))
     if url.scheme not in SCHEMES:
-        raise DataError(f"{url.scheme}:// is not a kind of address that can be read here")
+        raise DataError(f"{url.scheme}:// cannot be read: no source takes such an address")
     return _list_s3(url, following)
 
 

@@ -28,8 +28,8 @@ from driftwatch.sources.frames import is_instance, tables, to_table
 from driftwatch.sources.headings import leaves, projection
 from driftwatch.sources.ipc import read_streams
 from driftwatch.sources.plain import concat_batch, make_plain
-from driftwatch.sources.views import View, ViewedSplit, viewed
 from driftwatch.sources.source import Source, require_columns
+from driftwatch.sources.views import View, ViewedSplit, viewed
 
 NAME = "<memory>"
 _OFFSET = "memory:rows"

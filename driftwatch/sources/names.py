@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Sequence
-from typing import Literal
 from urllib.parse import unquote
 
 from driftwatch.sources.formats import BY_SUFFIX

@@ -22,6 +22,10 @@ def source_for(address: Any) -> type[Source]:
     return next(source for source in SOURCES if source.claims(address))
 
 
+def settings_keys() -> list[str]:
+    return [source.settings_key for source in SOURCES if source.settings_key]
+
+
 def open_source(address: Any, reading: ReadOptions, filter: str | None, **others: Any) -> Source:
     return source_for(address)(address, reading, _parse_filter(filter, reading), **others)
 

@@ -14,7 +14,7 @@ import pytest
 import driftwatch as dw
 from driftwatch.monitor.store import Store
 from tests.monitor.streams import dicts, pieces, run, stored
-from tests.sources.test_kafka import broker  # noqa: F401
+from tests.sources.conftest import broker  # noqa: F401
 from tests.support import command, gaussian, running, write
 
 pytestmark = pytest.mark.slow

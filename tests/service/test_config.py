@@ -37,7 +37,7 @@ def test_a_monitor_overrides_and_unsets_the_defaults(load, tmp_path):
           - {name: b, source: "-", window: file, rolling: null, follow: false}
     """).monitors
     assert (first.reference, first.source, second.source) == ("/data/r", "kafka://broker:9092/t", "-")
-    assert (first.kafka, second.kafka) == ({"a": "2", "b": "true"}, {})
+    assert (first.source_settings, second.source_settings) == ({"a": "2", "b": "true"}, {})
     assert (first.options.window, first.options.rolling) == (Window("rows", 500), 9)
     assert first.options.state == tmp_path / "state" / "a"
     assert second.options.given() == {"name": "b", "window": "file", "follow": False}
@@ -63,7 +63,7 @@ def test_variables_are_values_and_never_yaml(load, monkeypatch):
               sasl.password: ${SECRET}
     """)
     assert config.listen == Address("127.0.0.1", 8000)
-    assert config.monitors[0].kafka == {"sasl.password": "p: #${x}\n'"}
+    assert config.monitors[0].source_settings == {"sasl.password": "p: #${x}\n'"}
     assert config.monitors[0].options.name == "${literal} $5"
     assert "p: #" not in repr(config)
 

@@ -42,7 +42,7 @@ class Consumer:
 
     def __init__(self, source, follow=False, filter=None, reading=READING, **keywords):
         self._open = lambda: open_feed(
-            source,
+            source() if callable(source) else source,
             reading,
             Selection(),
             filter=filter,

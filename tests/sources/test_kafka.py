@@ -2,11 +2,7 @@
 
 import contextlib
 import io
-import json
 import signal
-import subprocess
-import sys
-import uuid
 
 import confluent_kafka
 import pyarrow as pa
@@ -16,40 +12,10 @@ from driftwatch.errors import DataError, OptionError
 from driftwatch.sources.kafka import feed, topic
 from driftwatch.sources.kafka.settings import Settings
 from tests.sources.consumers import Consumer
-from tests.support import eventually, free_port, running
+from tests.sources.servers import Topic
+from tests.support import eventually, free_port
 
 pytestmark = pytest.mark.slow
-
-BROKER = """
-import sys, confluent_kafka
-producer = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
-broker = next(iter(producer.list_topics(timeout=30).brokers.values()))
-print(f"{broker.host}:{broker.port}", flush=True)
-sys.stdin.read()
-"""
-
-
-@pytest.fixture(scope="module")
-def broker():
-    with running([sys.executable, "-c", BROKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        process.address = process.stdout.readline().strip()
-        yield process
-
-
-class Topic:
-    def __init__(self, address):
-        self.name = uuid.uuid4().hex
-        self.url = f"kafka://{address}/{self.name}"
-        self._producer = confluent_kafka.Producer({"bootstrap.servers": address, "log_level": 0})
-        self._producer.list_topics(self.name, 30)
-
-    def send(self, rows, partition=0, padding=0):
-        """Send each number as a JSON row with that number for its time, and anything else as it is."""
-        for row in rows:
-            is_row = isinstance(row, int)
-            value = json.dumps({"x": row, "padding": "." * padding}) if is_row else row
-            self._producer.produce(self.name, value, partition=partition, timestamp=1000 + (row if is_row else 0))
-        assert self._producer.flush(30) == 0
 
 
 @pytest.fixture
@@ -103,13 +69,13 @@ def test_the_group_follows_what_was_acknowledged(broker, events):
     with contextlib.closing(observer):
         eventually(lambda: observer.committed([confluent_kafka.TopicPartition(events.name, 2)], 30)[0].offset == 3)
     events.send([4], partition=2)
-    assert Consumer(events.url, kafka={"group.id": "driftwatch-test"}).drain().rows == [4]
+    assert Consumer(events.url, settings={"group.id": "driftwatch-test"}).drain().rows == [4]
     assert Consumer(events.url).drain().rows == [1, 2, 3, 4]
 
 
 def test_starting_at_the_end_is_remembered_and_a_new_partition_starts_at_its_beginning(events):
     events.send([1])
-    consumer = Consumer(events.url, kafka={"auto.offset.reset": "latest"}).drain()
+    consumer = Consumer(events.url, settings={"auto.offset.reset": "latest"}).drain()
     events.send([2])
     events.send([3], partition=3)
     del consumer.offsets[f"kafka:{events.name}:3"]
@@ -165,5 +131,5 @@ def test_settings_pass_through_and_are_never_shown(monkeypatch):
     assert "hunter2" not in repr(settings)
     for url, given in ("kafka://127.0.0.1:1/events", {"security.protocol": "s3cret"}), ("kafka://me:s3cret@x/y", {}):
         with pytest.raises(OptionError) as caught:
-            Consumer(url, kafka=given).drain()
+            Consumer(url, settings=given).drain()
         assert "s3cret" not in str(caught.value)

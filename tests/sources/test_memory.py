@@ -13,7 +13,8 @@ import pytest
 
 from driftwatch.errors import DataError, OptionError
 from driftwatch.sources.base import Selection
-from driftwatch.sources.datasets import open_dataset, plain_batches
+from driftwatch.sources.datasets import open_dataset
+from driftwatch.sources.feeds import plain_batches
 from tests.sources.consumers import READING, chunks_of, read, save
 
 COLUMNS = {"n": [1.5, None, 3.0], "s": ["a", "b", None]}

@@ -1,52 +1,23 @@
 """Against a real MinIO server."""
 
-import contextlib
-import os
 import pickle
 import subprocess
 import sys
-import urllib.request
 import zipfile
 
 import numpy as np
 import pytest
-from pyarrow import fs
 
 from driftwatch.errors import DataError
 from driftwatch.sources import folders
 from driftwatch.sources.base import Selection
 from driftwatch.sources.datasets import open_dataset
 from tests.sources.consumers import READING, Consumer, parquet_bytes, read
-from tests.support import eventually, free_port, program, running
+from tests.sources.servers import KEY, SECRET, minio_server
+from tests.sources.servers import s3_url as url
+from tests.support import free_port
 
 pytestmark = pytest.mark.slow
-
-KEY, SECRET = "testkey", "testsecret"
-
-
-@contextlib.contextmanager
-def minio(folder, port):
-    """A client of a running server."""
-    settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
-    settings |= dict.fromkeys(["MINIO_UPDATE", "MINIO_CALLHOME_ENABLE", "MINIO_BROWSER"], "off")
-    command = [program("minio"), "server", folder / "data", "--address", f"127.0.0.1:{port}", "--quiet"]
-
-    def is_ready():
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with contextlib.suppress(OSError), opener.open(f"http://127.0.0.1:{port}/minio/health/cluster"):
-            return True
-
-    with running([*command, "--certs-dir", folder / "certs"], env=os.environ | settings):
-        eventually(is_ready)
-        client = fs.S3FileSystem(
-            endpoint_override=f"http://127.0.0.1:{port}",
-            access_key=KEY,
-            secret_key=SECRET,
-            region="us-east-1",
-            allow_bucket_creation=True,
-        )
-        client.create_dir("lake")
-        yield client
 
 
 def upload(client, key, content):
@@ -54,23 +25,18 @@ def upload(client, key, content):
         stream.write(content)
 
 
-def url(port, path, secret=SECRET):
-    return f"s3://{KEY}:{secret}@lake/{path}?endpoint_override=127.0.0.1:{port}&scheme=http"
-
-
 @pytest.fixture(scope="module")
-def port(tmp_path_factory):
-    port = free_port()
-    with minio(tmp_path_factory.mktemp("minio"), port) as client:
-        for month in 1, 2, 10:
-            upload(client, f"sales/month={month}/a.parquet", parquet_bytes({"x": [month]}))
-        upload(client, "sales/_SUCCESS", b"")
-        upload(client, "large.parquet", parquet_bytes({"x": np.arange(1_000_000)}, row_group_size=300_000))
-        upload(client, "a.csv", b"x\n1\n2\n")
-        upload(client, "broken/a.parquet", b"not Parquet")
-        upload(client, "delta/_delta_log/0.json", b"{}")
-        upload(client, "delta/day=1/a.parquet", parquet_bytes({"x": [1]}))
-        yield port
+def port(minio):
+    port, client = minio
+    for month in 1, 2, 10:
+        upload(client, f"sales/month={month}/a.parquet", parquet_bytes({"x": [month]}))
+    upload(client, "sales/_SUCCESS", b"")
+    upload(client, "large.parquet", parquet_bytes({"x": np.arange(1_000_000)}, row_group_size=300_000))
+    upload(client, "a.csv", b"x\n1\n2\n")
+    upload(client, "broken/a.parquet", b"not Parquet")
+    upload(client, "delta/_delta_log/0.json", b"{}")
+    upload(client, "delta/day=1/a.parquet", parquet_bytes({"x": [1]}))
+    return port
 
 
 def test_files_prefixes_and_globs(port):
@@ -139,12 +105,12 @@ def test_a_follower_waits_out_an_outage(tmp_path, monkeypatch):
     monkeypatch.setattr(folders, "S3_POLL_SECONDS", 0.05)
     port = free_port()
     with Consumer(url(port, "inbox"), follow=True).running() as consumer:
-        with minio(tmp_path, port) as client:
+        with minio_server(tmp_path, port) as client:
             upload(client, "inbox/1.csv", b"x\n1\n")
             upload(client, "inbox/2.parquet", b"not Parquet")
             consumer.until(lambda: consumer.rejected)
         consumer.until(lambda: consumer.last.outage)
-        with minio(tmp_path, port) as client:
+        with minio_server(tmp_path, port) as client:
             upload(client, "inbox/3.parquet", parquet_bytes({"x": [3]}))
             consumer.until(lambda: 3 in consumer.rows)
     assert (consumer.rows, len(consumer.rejected)) == ([1, 3], 1)

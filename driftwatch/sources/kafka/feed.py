@@ -8,7 +8,6 @@ from typing import Any
 import pyarrow as pa
 
 from driftwatch.errors import DataError
-from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Delivery, Rejection, Selection
 from driftwatch.sources.ipc import is_arrow, read_ipc
 from driftwatch.sources.kafka.partitions import Message, take_earliest

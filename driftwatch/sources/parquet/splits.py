@@ -1,11 +1,8 @@
 """Cutting a file between its row groups, and reading those."""
 
-import contextlib
 import itertools
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +13,6 @@ from driftwatch.sources.base import Chunk, Selection
 from driftwatch.sources.chunks import SPLIT_CHUNKS, coalesce, numbered
 from driftwatch.sources.filters import Filter
 from driftwatch.sources.headings import Leaf, index_of, projection
-from driftwatch.sources.parquet import direct
 from driftwatch.sources.parquet.footer import Decoding, Footer, read_footer
 from driftwatch.sources.parquet.statistics import bounds_of
 from driftwatch.sources.plain import make_plain
@@ -48,8 +44,14 @@ class ParquetSplit:
             # Without a buffer, Arrow reads each column of a row group whole. A remote request is worth a larger one.
             buffer = max(2**16, 2**26 // max(len(footer.leaves), 16)) if self.file.store else 2**14
             reader = pq.ParquetFile(
-source, metadata=footer.metadata, read_dictionary=decoding.coded, pre_buffer=False, buffer_size=buffer,
-coerce_int96_timestamp_unit="us", page_checksum_verification=True,)
+                source,
+                metadata=footer.metadata,
+                read_dictionary=decoding.coded,
+                pre_buffer=False,
+                buffer_size=buffer,
+                coerce_int96_timestamp_unit="us",
+                page_checksum_verification=True,
+            )
             needed, narrowed = projection(reader.schema_arrow, selection)
             texts = [index for index, leaf in enumerate(needed) if not pa.types.is_primitive(leaf.type)]
             batches = (

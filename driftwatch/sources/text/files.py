@@ -7,7 +7,7 @@ from typing import BinaryIO
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection
-from driftwatch.sources.formats import BY_SUFFIX
+from driftwatch.sources.formats import FORMATS
 from driftwatch.sources.names import stated_format
 from driftwatch.sources.text.decoding import decode_lines, detect_encoding, whole_lines
 from driftwatch.sources.text.dialect import is_table
@@ -17,7 +17,8 @@ from driftwatch.sources.text.unpack import Readable, Rewound, Unpacked, compress
 
 HEAD_BYTES = 4096
 
-_EXTENSIONS: dict[str, TextFormat] = {end[1:]: form for end, form in BY_SUFFIX.items() if form in ("csv", "jsonl")}
+_FORMATS: tuple[TextFormat, ...] = ("csv", "jsonl")
+_EXTENSIONS = {suffix[1:]: form for form in _FORMATS for suffix in FORMATS[form].suffixes}
 _EXTENSIONS |= {"jsonlines": "jsonl", "ldjson": "jsonl", "json": "jsonl"}
 # A whole table in one object, as DataFrame.to_json and many web services write it
 _WRAPPED = re.compile(r'\s*\{.*?"\s*:\s*(?:\{\s*"0"\s*:|\[\s*[\[{])', re.DOTALL)
@@ -44,11 +45,9 @@ def tells_format(head: bytes) -> bool:
 def stream_format(name: str, head: bytes, reading: ReadOptions) -> TextFormat:
     """The format of a stream that has to be text."""
     stated = stated_format(name, reading.format)
-    if stated == "csv" or stated == "jsonl":
-        return stated
-    if stated:
+    if stated and stated not in _FORMATS:
         raise DataError(f"{name} is read as it arrives, so it must be CSV or JSON Lines, not {stated}.")
-    return text_format(name, head) or "csv"
+    return _EXTENSIONS.get(stated or "") or text_format(name, head) or "csv"
 
 
 def is_line_by_line(head: bytes, format: TextFormat, reading: ReadOptions) -> bool:
