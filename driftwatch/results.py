@@ -1,18 +1,71 @@
 """What driftwatch reports: plain, frozen data that turns into strict JSON."""
 
+import functools
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, field, is_dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from driftwatch.phrases import counted, listed, number
-from driftwatch.records import OPTIONAL, TRANSIENT, Record
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo, TypeAdapter, model_serializer
+
+from driftwatch.phrases import Phrase, counted, listed, number
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from pyarrow import Table
+else:
+    Table = Any
 
 Status = Literal["ok", "drift", "too_few_rows"]
 Kind = Literal["numeric", "categorical", "text", "vector"]
 NullName = Literal["sampling", "windows"]
+
+OPTIONAL = {"exclude_if": lambda value: value is None}
+"""The metadata of a field that is left out, and not null, where it does not apply."""
+
+
+def _wordings(text: str, info: SerializationInfo) -> Any:
+    return [str(text), text.redacted] if info.context and isinstance(text, Phrase) else text
+
+
+Sentence = Annotated[
+    str, PlainValidator(lambda text: Phrase(*text) if isinstance(text, list) else text), PlainSerializer(_wordings)
+]
+"""Text that may be a `Phrase`, of which the stored form keeps both wordings."""
+
+
+@functools.cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def plain(value: Any) -> Any:
+    """`value` as strict JSON values: a number without a value is None, and a date or the like is text."""
+
+    def convert(other: Any) -> Any:
+        return _adapter(other.__class__).dump_python(other) if is_dataclass(other) else str(other)
+
+    return json.loads(json.dumps(value, default=convert), parse_constant=lambda _: None)
+
+
+class Record:
+    """A dataclass with two forms in JSON. Only the stored one has the fields that start with an underscore."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """As strict JSON values: a number without a value is None, never NaN or infinite."""
+        return dict(plain(self))
+
+    def to_stored(self) -> str:
+        # Pydantic's own JSON refuses the names of files that are not UTF-8.
+        return json.dumps(_adapter(self.__class__).dump_python(self, context="stored"), default=str)
+
+    @classmethod
+    def from_stored(cls, stored: str | bytes) -> Self:
+        record: Self = _adapter(cls).validate_python(json.loads(stored))
+        return record
+
+    @model_serializer(mode="wrap")
+    def _without_private_fields(self, serialize: Any, info: SerializationInfo) -> Any:
+        return {name: value for name, value in serialize(self).items() if info.context or not name.startswith("_")}
 
 
 @dataclass(frozen=True)
@@ -44,7 +97,7 @@ class JointResult:
 
 
 @dataclass(frozen=True)
-class ColumnResult:
+class ColumnResult(Record):
     """One column's tests. `p_value` is corrected for their number, and `summary` says what changed."""
 
     name: str
@@ -53,7 +106,7 @@ class ColumnResult:
     p_value: float
     score: float
     drift: bool
-    summary: str
+    summary: Sentence
 
 
 @dataclass(frozen=True)
@@ -64,7 +117,7 @@ class PairResult:
     effect: float
     p_value: float
     drift: bool
-    summary: str
+    summary: Sentence
 
 
 @dataclass(frozen=True)
@@ -72,9 +125,9 @@ class SkippedColumn:
     """A column whose values are not tested. One that the reference has is still watched for missing values."""
 
     name: str
-    reason: str
+    reason: Sentence
     drift: bool = False
-    summary: str = ""
+    summary: Sentence = ""
 
 
 @dataclass(frozen=True)
@@ -86,7 +139,7 @@ class PartitionResult:
     effect: float
     drift: bool
     cause: list[str]
-    summary: str = ""
+    summary: Sentence = ""
 
 
 @dataclass(frozen=True)
@@ -97,7 +150,7 @@ class SegmentResult:
     rows: int
     status: Status
     cause: list[str]
-    summary: str = ""
+    summary: Sentence = ""
 
 
 @dataclass(frozen=True)
@@ -125,6 +178,8 @@ class Incident:
 
     since: int | str
     cause: list[str]
+    id: int | None = field(default=None, kw_only=True)
+    """Counts a monitor's incidents from 1."""
 
 
 @dataclass(frozen=True)
@@ -141,8 +196,8 @@ class Running:
 class Samples:
     """Some sampled rows of the top columns on each side, from which a report draws its pictures."""
 
-    reference: "pa.Table"
-    current: "pa.Table"
+    reference: Table
+    current: Table
 
 
 @dataclass(frozen=True, repr=False)
@@ -175,13 +230,13 @@ class Result(Record):
     pairs: list[PairResult] = field(default_factory=list)
     skipped: list[SkippedColumn] = field(default_factory=list)
     blind: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Sentence] = field(default_factory=list)
     segments: list[SegmentResult] | None = field(default=None, metadata=OPTIONAL)
     partitions: list[PartitionResult] | None = field(default=None, metadata=OPTIONAL)
     examples: list[ExampleRow] | None = field(default=None, metadata=OPTIONAL)
-    _schema_changes: list[str] = field(default_factory=list, compare=False)
+    _schema_changes: list[Sentence] = field(default_factory=list, compare=False)
     """New columns and changed types that are no drift, each in a few words."""
-    _samples: Samples | None = field(default=None, compare=False, metadata=TRANSIENT)
+    _samples: Samples | None = field(default=None, compare=False, metadata={"exclude": True})
 
     def __repr__(self) -> str:
         return f"<Result: {self._gist()}>"
@@ -265,7 +320,7 @@ class Inspection(_Printed):
     skipped: list[SkippedColumn]
     segments: list[str]
     suspect_windows: list[SuspectWindow]
-    notes: list[str]
+    notes: list[Sentence]
 
     def __repr__(self) -> str:
         columns = f"{counted(len(self.columns), 'tested column')} and {len(self.skipped):,} skipped"
@@ -280,7 +335,7 @@ class ColumnSet:
     columns: list[str]
     effect: float | None
     p_value: float | None
-    summary: str
+    summary: Sentence
 
 
 @dataclass(frozen=True, repr=False)
@@ -291,7 +346,7 @@ class Explanation(_Printed):
     columns: list[str]
     sets: list[ColumnSet]
     rows: Rows
-    notes: list[str]
+    notes: list[Sentence]
 
     def __repr__(self) -> str:
         if not self.sets:

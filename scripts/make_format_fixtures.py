@@ -19,7 +19,8 @@ import pyarrow as pa
 
 import driftwatch as dw
 from driftwatch.detect import archive
-from driftwatch.monitor import checkpoint, store
+from driftwatch.monitor import migration, requests
+from driftwatch.monitor.journal import Action
 from driftwatch.monitor.watch import Watch
 from driftwatch.options import WatchOptions
 
@@ -83,7 +84,7 @@ def _cut_off(batches: list[pa.Table]) -> Iterator[pa.Table]:
 
 def write_fixtures(folder: Path) -> None:
     path = folder / f"reference-v{archive.FORMAT_VERSION}.driftwatch"
-    states = folder / f"state-v{store.FORMAT_VERSION}"
+    states = folder / f"state-v{migration.FORMAT_VERSION}"
     columns = {"by": "shop", "text": "review", "identifiers": "order_id", "categorical": "rate,address.城市"}
     dw.fit(orders(0, 6 * ROWS), window="1h", time_column="at", **columns).save(path)
     shutil.rmtree(states, ignore_errors=True)
@@ -93,7 +94,7 @@ def write_fixtures(folder: Path) -> None:
         write_sources()
         # Windows of rows, the window null, a place in a folder, and an accepted change.
         _run("reference.csv", "inbox", state=states / "accepted", window=ROWS, null="windows")
-        checkpoint.accept(states / "accepted")
+        requests.send(states / "accepted", Action("accept"))
         # A fixed reference, and a place in a growing text file.
         _run("reference.csv", "log.csv", windows=2, state=states / "tailed", window=ROWS, follow=True)
     for lock in states.glob("*/lock.sqlite"):

@@ -1,11 +1,13 @@
-import json
+import datetime
+import math
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 import yaml
 
 import driftwatch as dw
-from driftwatch.records import from_json_value, to_json_value
+from driftwatch.results import ExampleRow
 from tests.support import sales
 
 
@@ -18,7 +20,7 @@ def monitor():
 
 def test_a_stored_result_keeps_what_pages_and_the_terminal_need(monitor):
     result = monitor.status.last
-    restored = from_json_value(dw.WindowResult, json.loads(json.dumps(to_json_value(result, stored=True))))
+    restored = dw.WindowResult.from_stored(result.to_stored())
     assert restored == result
     assert restored.columns[0].summary.redacted == "new values (0% -> 100%)"
     assert restored._schema_changes == ["new column extra"]
@@ -35,3 +37,12 @@ def test_users_get_plain_values_and_no_private_fields(monitor):
 def test_a_result_has_the_same_fields_inside_a_status(monitor):
     assert "segments" not in monitor.status.last.to_dict()
     assert monitor.status.to_dict()["last"] == monitor.status.last.to_dict()
+
+
+def test_awkward_values_are_stored_and_given_as_strict_json(monitor):
+    name = "caf\udce9.csv"  # A file name that is not UTF-8.
+    example = ExampleRow(name, 0, math.inf, {"_id": math.nan, "at": datetime.datetime(2024, 1, 2)})
+    result = replace(monitor.status.last, examples=[example], notes=[name])
+    values = {"_id": None, "at": "2024-01-02 00:00:00"}
+    assert result.to_dict()["examples"] == [{"path": name, "position": 0, "witness": None, "values": values}]
+    assert dw.WindowResult.from_stored(result.to_stored()).to_dict() == result.to_dict()

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,18 @@ from driftwatch.encode.buffers import Rows as PlainRows
 from driftwatch.engine.side import select
 from driftwatch.errors import DataError, OptionError
 from driftwatch.monitor.assigner import Closed, TimeAssigner, WindowAssigner
+from driftwatch.monitor.journal import Action, Entry
 from driftwatch.monitor.rejections import Rejections
 from driftwatch.monitor.spill import Part, SpillStore
 from driftwatch.monitor.tracker import Tracker
 from driftwatch.options import MonitorOptions
-from driftwatch.phrases import listed
-from driftwatch.results import MonitorStatus, WindowResult
+from driftwatch.phrases import counted, listed
+from driftwatch.results import Incident, MonitorStatus, WindowResult
 from driftwatch.sources.base import Rejection
 
 log = logging.getLogger("driftwatch")
 
-_STORED_STATUS = ("windows", "rows", "rejected", "last_row_time", "last_window_time", "accepted")
+_STORED_STATUS = ("windows", "rows", "rejected", "alarms", "last_row_time", "last_window_time", "accepted")
 
 
 class Engine:
@@ -43,6 +45,10 @@ class Engine:
         self._waiting_since: float | None = None
         """When the first rows since the last window arrived."""
         self._rejections = Rejections()
+        self._incidents = 0
+        """How many have opened, which is the id of the latest."""
+        self.journal: list[Entry] = []
+        """The steps that are not stored yet."""
 
     def check_first_rows(self, rows: PlainRows) -> None:
         """Refuse first rows that lack the time column. Later ones are only set aside."""
@@ -75,18 +81,27 @@ class Engine:
         for note in self._rejections.notes:
             log.warning("No window reports this yet: %s", note)
 
-    def accept(self) -> int:
-        """Returns the number of windows in the new reference."""
-        windows = self.tracker.accept()
-        self._status = replace(self._status, accepted=True)
-        return windows
+    def act(self, action: Action) -> Action:
+        """Carry out feedback, and return it with what came of it."""
+        before, last = self._status.incident, self._status.last
+        summary = f"The new reference is the last {counted(self.tracker.accept(), 'window')}."
+        incident = self._open_incident()
+        concerned = before or incident
+        done = replace(
+            action,
+            time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            window=last.window.index if last else None,
+            incident=concerned.id if concerned else None,
+            summary=summary,
+        )
+        self._status = replace(self._status, incident=incident, accepted=True)
+        self.journal.append(Entry(done, incident))
+        return done
 
     def status(self) -> MonitorStatus:
         since, latest = self._waiting_since, self._status.last_row_time
         return replace(
             self._status,
-            incident=self.tracker.incident,
-            alarms=self.tracker.alarms,
             event_time=self._assigner.event_time,
             reference_window_rows=self.tracker.window_rows,
             overdue=bool(since and latest and latest - since > self._assigner.patience),
@@ -100,8 +115,9 @@ class Engine:
         return {
             "status": {name: getattr(self._status, name) for name in _STORED_STATUS},
             "waiting_since": self._waiting_since,
-            "cutter": self._assigner.state(),
-            **self.tracker.state(),
+            "assigner": self._assigner.state(),
+            "tracker": self.tracker.state(),
+            "incidents": self._incidents,
             "rejected": [[total.reason, total.count, total.detail] for total in self._rejections.totals],
             "next_part": self._spill.next_number,
         }
@@ -111,20 +127,40 @@ class Engine:
     ) -> None:
         self._spill.next_number = max(self._spill.next_number, state["next_part"])
         parts = {number: self._spill.put([table], number) for number, table in rows}
-        self._assigner.restore(state["cutter"], parts)
-        self.tracker.restore(state, parts)
+        self._assigner.restore(state["assigner"], parts)
+        self.tracker.restore(state["tracker"], parts)
+        self._incidents = state["incidents"]
         self._rejections = Rejections(Rejection(*total) for total in state["rejected"])
-        self._status = MonitorStatus(self.options.name, last, **state["status"])
+        self._status = MonitorStatus(self.options.name, last, self._open_incident(), **state["status"])
         self._waiting_since = state["waiting_since"]
+
+    def _open_incident(self) -> Incident | None:
+        incident = self.tracker.incident
+        return incident and replace(incident, id=self._incidents)
 
     def _close(self, window: Closed) -> WindowResult:
         rejections, self._rejections = self._rejections, Rejections()
-        result = self.tracker.observe(window, sum(self._status.windows.values()), rejections)
-        windows = _plus(self._status.windows, result.status, 1)
-        self._status = replace(self._status, last=result, windows=windows, last_window_time=time.time(), accepted=False)
+        status, earlier_alarms = self._status, self.tracker.alarms
+        result = self.tracker.observe(window, sum(status.windows.values()), rejections)
+        if result.incident and not (status.incident and status.incident.since == result.incident.since):
+            self._incidents += 1
+        incident, alarms = self._open_incident(), self.tracker.alarms
+        result = replace(result, incident=incident)
+        self._status = replace(
+            status,
+            last=result,
+            incident=incident,
+            alarms=status.alarms + alarms - earlier_alarms,  # The tracker's own count goes back with an undo.
+            windows=_plus(status.windows, result.status, 1),
+            last_window_time=time.time(),
+            accepted=False,
+        )
         self._waiting_since = None
+        self.journal.append(Entry(result, incident, alarms > earlier_alarms))
         if self.tracker.has_lasted:
-            log.warning("Accepted the incident as the new normal, from its last %d windows.", self.accept())
+            log.warning(
+                "Accepted the incident as the new normal. %s", self.act(Action("accept", by="--accept-after")).summary
+            )
         return result
 
 

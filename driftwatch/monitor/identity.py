@@ -18,6 +18,7 @@ from driftwatch.errors import StorageError
 from driftwatch.options import MonitorOptions
 from driftwatch.phrases import flag
 
+REFERENCE_COPY = "reference-copy.driftwatch"
 _FIXED_OPTIONS = ("window", "time_column", "by", "seed")
 """Stored windows and samples mean something only while these stay the same."""
 _ROWS_COMPARED = 256
@@ -35,14 +36,19 @@ def require_options(folder: Path, stored: Mapping[str, Any], options: MonitorOpt
             raise StorageError(f"the state in {folder} was made {was}. Do the same, or use a new --state folder")
 
 
+def load_copy(copy: Path) -> Reference:
+    try:
+        return load(copy)
+    except StorageError as error:
+        raise StorageError(
+            f"{error}. The state beside it needs this copy of its reference. "
+            "Put it back, or write it there again with 'driftwatch fit' and the monitor's reference and options"
+        ) from None
+
+
 def require_reference(copy: Path, data: Any, reference: Reference, options: MonitorOptions) -> None:
     """`reference`, which was prepared from `data`, must be of the same rows and columns as the folder's `copy`."""
-    if not copy.exists():
-        raise StorageError(
-            f"{copy} is missing, so the state beside it cannot be matched with its reference. "
-            "Put it back, or write it there again with 'driftwatch fit' and the monitor's reference and options"
-        )
-    stored = load(copy)
+    stored = load_copy(copy)
     same_shape = (stored.rows, stored.layout.names) == (reference.rows, reference.layout.names)
     if not same_shape or not (_same_sample(stored, reference) or _counts_again(stored, data, options)):
         raise StorageError(

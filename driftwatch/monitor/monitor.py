@@ -1,11 +1,13 @@
 """The monitor that an application feeds itself."""
 
 import logging
-import threading
+from collections.abc import Iterator
 from typing import Any, Unpack
 
 from driftwatch.engine.fit import prepare
-from driftwatch.monitor.engine import Engine
+from driftwatch.monitor.core import Core
+from driftwatch.monitor.journal import Action
+from driftwatch.monitor.store import Store
 from driftwatch.options import MonitorOptions
 from driftwatch.options.keywords import MonitorKeywords, keywords
 from driftwatch.phrases import counted, listed
@@ -44,20 +46,19 @@ class Monitor:
         reference
             A `Reference`, its file, or any data that `fit` takes.
         """
-        self._engine = Engine(*prepare(reference, MonitorOptions.parse(options)))
-        self._status = self._engine.status()
-        self._turn = threading.RLock()
+        self.store = Store()
+        self._core = Core.start(self.store, reference, *prepare(reference, MonitorOptions.parse(options)))
 
     def __repr__(self) -> str:
-        status = self._status
+        status = self._core.status
         alarm = f"alarm open on {listed(status.incident.cause)}" if status.incident else "no alarm"
-        windows = f"{counted(sum(status.windows.values()), 'closed window')} of {self._engine.options.window}"
+        windows = f"{counted(sum(status.windows.values()), 'closed window')} of {self._core.engine.options.window}"
         return f"<Monitor {status.name!r}: {status.rows:,} rows, {windows}, {alarm}>"
 
     @property
     def status(self) -> MonitorStatus:
         """The counters, the open incident and the last result. Any thread may read this at any time."""
-        return self._status
+        return self._core.status
 
     def update(self, batch: Any) -> list[WindowResult]:
         """Take rows, and judge the windows that they complete.
@@ -72,14 +73,15 @@ class Monitor:
         list of WindowResult
             One for each window that closed, in order. The class's example shows a call.
         """
-        engine = self._engine
-        results: list[WindowResult] = []
-        with self._turn:
+        engine = self._core.engine
+
+        def work() -> Iterator[WindowResult]:
             for rows in plain_batches(batch, engine.selection, engine.options, engine.options.filter, engine.reject):
                 engine.check_first_rows(rows)
-                results += engine.add(rows)
-                self._status = engine.status()
-            return self._publish([*results, *engine.end_file()])
+                yield from engine.add(rows)
+            yield from engine.end_file()
+
+        return self._run(work())
 
     def flush(self) -> list[WindowResult]:
         """Close the windows that are still open, as at the end of the data.
@@ -89,18 +91,18 @@ class Monitor:
         list of WindowResult
             One for each of them, in order.
         """
-        with self._turn:
-            results = self._publish(list(self._engine.flush()))
-        if not self._status.windows:
+        results = self._run(self._core.engine.flush())
+        if not self._core.status.windows:
             log.warning("Nothing was judged: no rows have reached a window.")
         return results
 
     def accept(self) -> None:
         """Make the open incident's windows the new reference and close it. With none open, take the latest ones."""
-        with self._turn:
-            self._engine.accept()
-            self._publish([])
+        self._core.act(Action("accept"))
 
-    def _publish(self, results: list[WindowResult]) -> list[WindowResult]:
-        self._status = self._engine.status()
+    def _run(self, work: Iterator[WindowResult]) -> list[WindowResult]:
+        results: list[WindowResult] = []
+        with self._core.turn:
+            while more := self._core.advance(work, {}):
+                results += more
         return results

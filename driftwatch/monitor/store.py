@@ -1,156 +1,193 @@
-"""A monitor's state folder: one SQLite database, in which results, state and source position commit together."""
+"""What a monitor stores. Its results, its state and its place in the source commit together."""
 
-import contextlib
 import json
-import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from driftwatch.errors import StorageError
-from driftwatch.files import local_path
-from driftwatch.records import from_json_value, to_json_value
-from driftwatch.results import WindowResult
+from driftwatch.detect.archive import table_from_bytes, table_to_bytes
+from driftwatch.monitor import migration
+from driftwatch.monitor.database import Database
+from driftwatch.monitor.journal import Action, Entry, IncidentEvent, IncidentRecord, WindowBrief
+from driftwatch.results import Record, Samples, WindowResult
 
-FORMAT_VERSION = 1
-_DATABASE, _LOCK = "state.sqlite", "lock.sqlite"
-_ALL = 2**62
-_DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
-_SCHEMA = (
-    "CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE marks (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE parts (number INTEGER PRIMARY KEY, rows BLOB NOT NULL)",
-    "CREATE TABLE windows (number INTEGER PRIMARY KEY, result BLOB NOT NULL)",
-)
+Stored = TypeVar("Stored", bound=Record)
+
+_ALL, _PAGE = 2**62, 100
+_MOST_RECORDS = 10_000
+"""Of incidents, of actions and of events."""
+_RESULT_BYTES_IN_MEMORY = 2**24
+_PICTURE_BYTES, _BYTES_OF_ALL_PICTURES = 2**18, 2**24
 
 
-class FolderInUse(StorageError):
-    """Another process runs a monitor on the state folder."""
+class Store(Database):
+    """A state folder, or the same in bounded memory. Any thread may read it.
 
+    Its owner migrates a folder of an older format. Anyone else reads a migrated copy, and leaves the folder as it is.
+    """
 
-class Store:
-    """Any number of processes may read a folder, and leave requests in it. Only its owner runs the monitor."""
-
-    def __init__(self, folder: Path, *, create: bool = False) -> None:
-        self.folder = folder = local_path(folder)
-        self._lock: sqlite3.Connection | None = None
-        if not create and not (folder / _DATABASE).is_file():
-            raise StorageError(f"{folder} is not a state folder. {_where_to_look(folder)}")
-        with self._explained():
-            folder.mkdir(parents=True, exist_ok=True)
-            self._database = sqlite3.connect(folder / _DATABASE, timeout=60, isolation_level=None)
-            try:
-                self._check_format()
-            except BaseException:
-                self.close()
-                raise
-
-    def own(self) -> None:
-        """Become the folder's one monitor. The operating system lets go of this lock however the process ends."""
-        with self._explained():
-            self._lock = self._lock or sqlite3.connect(self.folder / _LOCK, timeout=0, isolation_level=None)
-            try:
-                self._lock.execute("BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorname != "SQLITE_BUSY":
-                    raise
-                raise FolderInUse(f"another process is running a monitor on {self.folder}") from None
-
-    def close(self) -> None:
-        self._database.close()
-        if self._lock:
-            self._lock.close()
-
-    @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._explained():
-            self._database.execute("BEGIN IMMEDIATE")
-            with self._database:  # Commits, or rolls back.
-                yield
+    def __init__(self, folder: Path | None = None, *, owner: bool = False) -> None:
+        super().__init__(folder, owner=owner)
+        try:
+            self.is_copy = not migration.is_current(self) and bool(folder) and not owner
+            if self.is_copy:
+                self.detach()
+            if not migration.is_current(self):
+                migration.upgrade(self)
+        except BaseException:
+            self.close()
+            raise
 
     def fact(self, key: str) -> Any:
-        with self._explained():
-            row = self._database.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
-            return row and json.loads(row[0])
-
-    def has_open_incident(self) -> bool:
-        """Just now. The last window can say otherwise, if its incident has been accepted since."""
-        engine = self.fact("engine")
-        return bool(engine and engine["incidents"]["open"])
+        with self.explained():
+            rows = self.execute("SELECT value FROM facts WHERE key = ?", key)
+            return json.loads(rows[0][0]) if rows else None
 
     def set_facts(self, facts: Mapping[str, Any]) -> None:
         self._set("facts", facts)
 
     def offsets(self) -> dict[str, Any]:
-        with self._explained():
-            return {json.loads(key): json.loads(value) for key, value in self._database.execute("SELECT * FROM marks")}
+        with self.explained():
+            return {json.loads(key): json.loads(value) for key, value in self.execute("SELECT * FROM offsets")}
 
     def set_offsets(self, offsets: Mapping[str, Any]) -> None:
-        self._set("marks", {json.dumps(key): value for key, value in offsets.items()})  # A path need not be UTF-8.
+        self._set("offsets", {json.dumps(key): value for key, value in offsets.items()})  # Names need not be UTF-8.
 
-    def parts(self) -> Iterator[tuple[int, bytes]]:
-        with self._explained():
-            yield from self._database.execute("SELECT number, rows FROM parts")
+    def part_numbers(self) -> set[int]:
+        return {number for (number,) in self.execute("SELECT number FROM parts")}
 
-    def change_parts(self, added: Iterable[tuple[int, bytes]], removed: Iterable[int]) -> None:
-        self._database.executemany("DELETE FROM parts WHERE number = ?", ((number,) for number in removed))
-        self._database.executemany("INSERT INTO parts VALUES (?, ?)", added)
+    def part(self, number: int) -> pa.Table:
+        with self.explained():
+            return table_from_bytes(self.execute("SELECT rows FROM parts WHERE number = ?", number)[0][0])
 
-    def add_windows(self, results: list[WindowResult], retain: int) -> None:
-        if results:
-            rows = (
-                (result.window.index, zlib.compress(json.dumps(to_json_value(result, stored=True)).encode(), 1))
-                for result in results
+    def change_parts(self, added: Iterable[tuple[int, pa.Table]], removed: Iterable[int]) -> None:
+        for number in removed:
+            self.execute("DELETE FROM parts WHERE number = ?", number)
+        for number, rows in added:
+            self.execute("INSERT INTO parts VALUES (?, ?)", number, table_to_bytes(rows))
+
+    def windows(self, last: int | None = None, before: int | None = None, after: int = -1) -> Iterator[WindowResult]:
+        """The results with an index between `after` and `before`, the oldest first: all, or the `last` few."""
+        before = _ALL if before is None else _bounded(before)
+        [(newest,)] = self.execute("SELECT coalesce(max(number), -1) FROM windows WHERE number < ?", before)
+        after = _bounded(after if last is None else max(after, newest - last))
+        query = "SELECT * FROM windows WHERE number > ? AND number <= ? ORDER BY number LIMIT ?"
+        while page := self.execute(query, after, newest, _PAGE):
+            with self.explained():
+                results = [WindowResult.from_stored(zlib.decompress(result)) for _, result in page]
+            yield from results
+            after = page[-1][0]
+
+    def window(self, index: int) -> WindowResult | None:
+        """One result, with the rows for its pictures if those are still kept."""
+        result = next(self.windows(before=index + 1, after=index - 1), None)
+        if result and (found := self.execute("SELECT reference, current FROM pictures WHERE number = ?", index)):
+            with self.explained():
+                return replace(result, _samples=Samples(*map(table_from_bytes, found[0])))
+        return result
+
+    def timeline(self, after: int = -1) -> list[WindowBrief]:
+        """Each window in brief, the oldest first."""
+        return self._read(WindowBrief, "timeline WHERE number > ? ORDER BY number", _bounded(after))
+
+    def incidents(self, last: int | None = None) -> list[IncidentRecord]:
+        """The newest first."""
+        return self._with_actions(self._read(IncidentRecord, "incidents ORDER BY number DESC LIMIT ?", last or -1))
+
+    def incident(self, id: int) -> IncidentRecord | None:
+        found = self._read(IncidentRecord, "incidents WHERE number = ?", _bounded(id))
+        return next(iter(self._with_actions(found)), None)
+
+    def actions(self) -> list[Action]:
+        """The oldest first."""
+        return self._read(Action, "actions ORDER BY number")
+
+    def events(self, after: int = 0) -> list[IncidentEvent]:
+        """The outbox, the oldest first. A sink keeps the number of the last event that it has delivered."""
+        return self._read(IncidentEvent, "events WHERE number > ? ORDER BY number", after)
+
+    def add(self, entries: Sequence[Entry], retain: int) -> None:
+        """Store some steps, and forget all but the last `retain` windows."""
+        for entry in entries:
+            self.index(entry)
+            if isinstance(result := entry.step, WindowResult):
+                index, stored = result.window.index, zlib.compress(result.to_stored().encode(), 1)
+                self.execute("INSERT INTO windows VALUES (?, ?)", index, stored)
+                whole = retain if self.folder else min(retain, _RESULT_BYTES_IN_MEMORY // len(stored) + 1)
+                for table, kept in ("timeline", retain), ("windows", whole), ("pictures", whole):
+                    self.execute(f"DELETE FROM {table} WHERE number <= ?", index - kept)
+                if result._samples:
+                    self._add_pictures(index, result._samples)
+
+    def index(self, entry: Entry) -> None:
+        """Enter a step in the timeline or among the actions, and what it changed among the incidents and events."""
+        step, window, action = entry.step, None, None
+        if isinstance(step, WindowResult):
+            window = step.window.index
+            self.execute("INSERT INTO timeline VALUES (?, ?)", window, WindowBrief.of(step).to_stored())
+        else:
+            self._put("actions", self._next_number("actions"), action := step)
+        latest = self._read(IncidentRecord, "incidents ORDER BY number DESC LIMIT 1")
+        for kind, incident in entry.changes(latest[0] if latest else None):
+            self._put("incidents", incident.id or 0, incident)
+            if kind:
+                number = self._next_number("events")
+                self._put("events", number, IncidentEvent(number, kind, incident, window, action))
+
+    def _add_pictures(self, index: int, samples: Samples) -> None:
+        """When room runs out, the windows that best show an incident are the last to lose their pictures."""
+        self.execute("INSERT INTO pictures VALUES (?, ?, ?)", index, _head(samples.reference), _head(samples.current))
+        self.execute(
+            """
+            DELETE FROM pictures WHERE number IN (
+                SELECT number FROM (
+                    SELECT number, sum(length(reference) + length(current)) OVER (
+                        ORDER BY number = ? DESC,
+                                 number IN (SELECT json_extract(record, '$.exhibit') FROM incidents) DESC,
+                                 number DESC
+                    ) AS bytes FROM pictures
+                ) WHERE bytes > ?
             )
-            self._database.executemany("INSERT INTO windows VALUES (?, ?)", rows)
-            self._database.execute("DELETE FROM windows WHERE number <= ?", (results[-1].window.index - retain,))
+            """,
+            index,
+            _BYTES_OF_ALL_PICTURES,
+        )
 
-    def windows(self, last: int | None = None) -> Iterator[WindowResult]:
-        """The stored results in order: all of them, or the `last` few."""
-        query = "SELECT result FROM windows WHERE number > (SELECT max(number) FROM windows) - ? ORDER BY number"
-        with self._explained():
-            for (stored,) in self._database.execute(query, (min(last or _ALL, _ALL),)):
-                yield from_json_value(WindowResult, json.loads(zlib.decompress(stored)))
+    def _with_actions(self, incidents: list[IncidentRecord]) -> list[IncidentRecord]:
+        actions: dict[int | None, list[Action]] = {}
+        for action in self.actions():
+            actions.setdefault(action.incident, []).append(action)
+        return [replace(incident, actions=actions.get(incident.id, [])) for incident in incidents]
+
+    def _read(self, kind: type[Stored], where: str, *values: int) -> list[Stored]:
+        with self.explained():
+            return [kind.from_stored(record) for (record,) in self.execute(f"SELECT record FROM {where}", *values)]
+
+    def _next_number(self, table: str) -> int:
+        return int(self.execute(f"SELECT coalesce(max(number), 0) + 1 FROM {table}")[0][0])
+
+    def _put(self, table: str, number: int, record: Record) -> None:
+        self.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", number, record.to_stored())
+        self.execute(f"DELETE FROM {table} WHERE number <= ?", number - _MOST_RECORDS)
 
     def _set(self, table: str, values: Mapping[str, Any]) -> None:
         """None deletes a key."""
-        gone = [(key,) for key, value in values.items() if value is None]
-        kept = [(key, json.dumps(value)) for key, value in values.items() if value is not None]
-        self._database.executemany(f"DELETE FROM {table} WHERE key = ?", gone)
-        self._database.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", kept)
-
-    def _check_format(self) -> None:
-        version = self._database.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT_VERSION:
-            raise StorageError(
-                f"the state in {self.folder} has format version {version}, and this driftwatch reads up to version "
-                f"{FORMAT_VERSION}. Upgrade driftwatch"
-            )
-        self._database.execute("PRAGMA synchronous = FULL")
-        if not version:
-            self._create_tables()
-
-    def _create_tables(self) -> None:
-        self._database.execute("PRAGMA journal_mode = WAL")
-        with self.transaction():
-            if not self._database.execute("PRAGMA user_version").fetchone()[0]:
-                for statement in (*_SCHEMA, f"PRAGMA user_version = {FORMAT_VERSION}"):
-                    self._database.execute(statement)
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError, zlib.error, json.JSONDecodeError, pa.ArrowInvalid) as error:
-            full = getattr(error, "sqlite_errorname", "") in _DISK_FULL
-            advice = ". If the disk is full, make room and start again: what was stored is intact" if full else ""
-            raise StorageError(f"cannot use the state folder {self.folder}: {error}{advice}") from None
+        for key, value in values.items():
+            if value is None:
+                self.execute(f"DELETE FROM {table} WHERE key = ?", key)
+            else:
+                self.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", key, json.dumps(value))
 
 
-def _where_to_look(folder: Path) -> str:
-    if inside := sorted(str(database.parent) for database in folder.glob(f"*/{_DATABASE}")):
-        return f"Name one of those inside it: {', '.join(inside)}"
-    return "Name the folder that was given to 'monitor --state', or as 'state' in the file of 'serve'"
+def _bounded(number: int) -> int:
+    """Users name indices of any size, and SQLite takes 64 bits."""
+    return max(-1, min(number, _ALL))
+
+
+def _head(rows: pa.Table) -> bytes:
+    """As many rows of a sample as fit a picture's share of the room."""
+    return table_to_bytes(rows.slice(0, max(rows.num_rows * _PICTURE_BYTES // max(rows.nbytes, 1), 100)))

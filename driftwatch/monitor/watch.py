@@ -11,14 +11,15 @@ from types import MappingProxyType
 from typing import Any
 
 from driftwatch.engine.fit import prepare
-from driftwatch.errors import DataError, DriftwatchError, StorageError
-from driftwatch.monitor.checkpoint import Checkpoint
+from driftwatch.errors import DataError, DriftwatchError
+from driftwatch.monitor import requests
+from driftwatch.monitor.core import Core
 from driftwatch.monitor.engine import Engine
 from driftwatch.monitor.store import Store
 from driftwatch.options import WatchOptions
 from driftwatch.results import MonitorStatus, WindowResult
 from driftwatch.sources.base import Delivery
-from driftwatch.sources.feeds import Feed, open_feed
+from driftwatch.sources.feeds import open_feed
 
 log = logging.getLogger("driftwatch")
 
@@ -27,50 +28,59 @@ _SHORTEST_SILENCE = 1.0
 
 
 class Watch:
-    """Cheap to make. Another thread may read `ready` and `status` at any time."""
+    """Cheap to make. Another thread may read `ready`, `status` and `store` at any time."""
 
     def __init__(
         self, reference: Any, source: Any, options: WatchOptions, settings: Mapping[str, str] = MappingProxyType({})
     ) -> None:
         self._reference, self._source, self._options, self._settings = reference, source, options, settings
-        self.status = MonitorStatus(options.name)
-        self.ready = False
+        self.store = Store()
+        """Empty until `run` has opened the state folder. It can still be read after the run."""
+        self._core: Core | None = None
+        self._backlog: int | None = None
+        self._outage: str | None = None
+        self._failure: str | None = None
+
+    @property
+    def ready(self) -> bool:
         """Whether the reference and the stored state are loaded, so that `status` means something."""
+        return self._core is not None
+
+    @property
+    def status(self) -> MonitorStatus:
+        status = self._core.status if self._core else MonitorStatus(self._options.name)
+        return replace(status, backlog=self._backlog, outage=self._outage, failure=self._failure)
 
     def run(self, stop: threading.Event) -> Generator[WindowResult, None, None]:
         """Yield each window once it is stored, until `stop` is set or a finite source ends."""
         try:
-            with contextlib.ExitStack() as stack:
+            with contextlib.suppress(_Stopped), contextlib.ExitStack() as stack:
                 yield from self._run(stop, stack)
         except Exception as error:
-            self.status = replace(
-                self.status, failure=str(error) if isinstance(error, DriftwatchError) else repr(error)
-            )
+            self._failure = str(error) if isinstance(error, DriftwatchError) else repr(error)
             raise
 
     def stored_windows(self, last: int) -> Iterator[WindowResult]:
         """The `last` windows in the state folder, if there is one. What is wrong with a folder is for `run` to tell."""
-        if self._options.state:
-            damage = StorageError, LookupError, TypeError, ValueError
-            with contextlib.suppress(*damage), contextlib.closing(Store(self._options.state)) as store:
-                yield from store.windows(last)
+        with contextlib.suppress(DriftwatchError), contextlib.closing(Store(self._options.state)) as store:
+            yield from store.windows(last)
 
     def _run(self, stop: threading.Event, stack: contextlib.ExitStack) -> Iterator[WindowResult]:
-        store = self._options.state and stack.enter_context(contextlib.closing(Store(self._options.state, create=True)))
-        if store:
-            store.own()
+        self.store = Store(self._options.state, owner=True)
+        stack.callback(self.store.release)
         reference, options = prepare(self._reference, self._options)
-        checkpoint = Checkpoint.start(store, self._reference, reference, options) if store else None
-        engine = checkpoint.engine if checkpoint else Engine(reference, options)
-        before = self.status = engine.status()
-        self.ready = True
+        core = self._core = Core.start(self.store, self._reference, reference, options)
+        if self.store.folder:
+            stack.callback(core.close)
+            requests.answer_in_background(core)
+        engine, before = core.engine, core.status
         log.info("ready", extra={"fields": {"windows": sum(before.windows.values()), "alarm": bool(before.incident)}})
         feed = open_feed(
             self._source,
             options,
             engine.selection,
             filter=options.filter,
-            offsets=store.offsets() if store else {},
+            offsets=self.store.offsets(),
             follow=options.follow,
             name=options.name,
             settings=self._settings,
@@ -80,39 +90,43 @@ class Watch:
             stack.callback(deliveries.close)
 
         for delivery, windows in _steps(engine, deliveries, options.follow):
-            results = []
-            for result in windows:
-                if not checkpoint:
-                    self._publish(engine, delivery)
-                    yield result
-                else:
-                    results.append(result)
-                if stop.is_set():  # Nothing of this step is stored, so the next run takes it again.
-                    return
-            self._settle(checkpoint, feed, delivery, results)
-            self._publish(engine, delivery)
-            yield from results
+            self._note(delivery)
+            work, offsets = _until(stop, windows), delivery.offsets
+            while results := _advance(core, work, offsets):
+                yield from results
+                offsets = {}
+            if delivery.offsets or delivery.batch is not None or delivery.rejected:
+                feed.acknowledge()  # The source may forget a delivery only once all that came of it is stored.
             if stop.is_set():
                 return
-        _require_a_verdict(before, self.status)
+        _require_a_verdict(before, core.status)
 
-    def _settle(
-        self, checkpoint: Checkpoint | None, feed: Feed, delivery: Delivery, results: list[WindowResult]
-    ) -> None:
-        """The source may forget a delivery only once all that came of it is stored."""
-        if results or delivery.offsets or delivery.batch is not None or delivery.rejected:
-            if checkpoint:
-                checkpoint.commit(results, delivery.offsets, self._options.retain)
-            feed.acknowledge()
-        if checkpoint and checkpoint.answer_request():
-            log.warning("Accepted the latest windows as the new normal, on request.")
-
-    def _publish(self, engine: Engine, delivery: Delivery) -> None:
-        if delivery.outage and not self.status.outage:
+    def _note(self, delivery: Delivery) -> None:
+        if delivery.outage and not self._outage:
             log.warning("The source is down, and will be retried: %s", delivery.outage)
-        elif self.status.outage and not delivery.outage:
+        elif self._outage and not delivery.outage:
             log.warning("The source is back.")
-        self.status = replace(engine.status(), backlog=delivery.backlog, outage=delivery.outage)
+        self._backlog, self._outage = delivery.backlog, delivery.outage
+
+
+class _Stopped(Exception):
+    """A stop came in the middle of a delivery. None of that is stored, so the next run takes it again."""
+
+
+def _until(stop: threading.Event, windows: Iterator[WindowResult]) -> Iterator[WindowResult]:
+    for result in windows:
+        yield result
+        if stop.is_set():
+            raise _Stopped
+
+
+def _advance(core: Core, work: Iterator[WindowResult], offsets: Mapping[str, Any]) -> list[WindowResult]:
+    with core.turn:
+        try:
+            return core.advance(work, offsets)
+        except BaseException:
+            core.close()  # Or feedback from another thread could store half a delivery, without its offsets.
+            raise
 
 
 def _steps(

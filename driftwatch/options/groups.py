@@ -13,6 +13,7 @@ from driftwatch.options.reading import ReadOptions
 from driftwatch.options.values import AddressOption, Bandwidth, Duration, Names, Window, WindowOption
 
 KernelName = Literal["gaussian", "laplacian", "matern32", "matern52"]
+RETAINED_WINDOWS = 100_000
 
 
 class ColumnOptions(OptionGroup):
@@ -86,7 +87,9 @@ class StateOptions(OptionGroup):
 
     follow: bool = option(False, "Wait for more data at the end of the source.")
     state: Path | None = option(None, "Keep the state in this folder, to survive restarts.", "DIR")
-    retain: int = option(100_000, "How many windows the state folder keeps for 'history'.", "N", ge=1, le=10**12)
+    retain: int = option(
+        RETAINED_WINDOWS, "How many windows the state folder keeps for 'history'.", "N", ge=1, le=10**12
+    )
 
 
 class ListenOptions(OptionGroup):

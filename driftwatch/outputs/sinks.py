@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from driftwatch.outputs.terminal import Terminal
-from driftwatch.records import to_json_value
-from driftwatch.results import WindowResult
+from driftwatch.results import WindowResult, plain
 
 Finished = TypeVar("Finished", contravariant=True)
 
@@ -35,7 +34,7 @@ def _log(result: WindowResult) -> None:
         "changes": {name: summaries[name] for name in result.cause if name in summaries},
     }
     level = logging.WARNING if result.alarm else logging.INFO
-    logging.getLogger("driftwatch").log(level, "window closed", extra={"fields": to_json_value(fields)})
+    logging.getLogger("driftwatch").log(level, "window closed", extra={"fields": plain(fields)})
 
 
 SINKS: dict[str, Callable[[], Sink[WindowResult]]] = {

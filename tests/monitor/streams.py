@@ -7,6 +7,8 @@ import threading
 import numpy as np
 import pandas as pd
 
+from driftwatch.monitor import requests
+from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
 from driftwatch.monitor.watch import Watch
 from driftwatch.options import WatchOptions
@@ -50,3 +52,7 @@ def run(reference, source, stop=None, **options):
 def stored(folder):
     with contextlib.closing(Store(folder)) as store:
         return list(store.windows())
+
+
+def send(folder, kind, *columns, **more):
+    return requests.send(folder, Action(kind, list(columns), **more))

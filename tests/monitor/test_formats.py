@@ -16,11 +16,10 @@ import pytest
 
 import driftwatch as dw
 from driftwatch.detect import archive
-from driftwatch.monitor import store
-from driftwatch.monitor.checkpoint import Checkpoint
-from driftwatch.monitor.engine import Engine
+from driftwatch.monitor import migration
+from driftwatch.monitor.core import Core
+from driftwatch.monitor.store import Store
 from driftwatch.options import MonitorOptions
-from driftwatch.records import to_json_value
 from scripts.make_format_fixtures import FIXTURES, ROWS, hours, orders, prices, write_fixtures, write_sources
 from tests.monitor.streams import run, stored, watch
 
@@ -37,9 +36,10 @@ def states(tmp_path, monkeypatch):
 
 def contents(state):
     with contextlib.closing(sqlite3.connect(f"file:{state / 'state.sqlite'}?immutable=1", uri=True)) as database:
+        names = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
         found = {
             table: {key: json.loads(value) for key, value in database.execute(f"SELECT * FROM {table}")}
-            for table in ("facts", "marks")
+            for table in names & {"facts", "marks", "offsets"}
         }
         windows = [json.loads(zlib.decompress(result)) for _, result in database.execute("SELECT * FROM windows")]
         return found | {"windows": windows, "tables": dict(database.execute("SELECT sql, 0 FROM sqlite_master"))}
@@ -83,10 +83,35 @@ def test_the_rows_of_a_version_1_reference_still_fall_where_they_were_counted():
 def test_a_version_1_state_opens_whole(states, name):
     before = contents(states / name)
     options = MonitorOptions.parse(before["facts"]["options"])
-    with contextlib.closing(store.Store(states / name)) as opened:
-        engine = Checkpoint(opened, Engine(dw.load(states / name / "reference-copy.driftwatch"), options)).engine
-    assert leaves(before["facts"]["engine"]).items() <= leaves(json.loads(json.dumps(engine.state()))).items()
-    assert leaves(before["windows"]).items() <= leaves(to_json_value(stored(states / name), stored=True)).items()
+    with contextlib.closing(Store(states / name, owner=True)) as store:
+        engine = Core(store, dw.load(states / name / "reference-copy.driftwatch"), options).engine
+        assert leaves(store.fact("engine")).items() <= leaves(json.loads(json.dumps(engine.state()))).items()
+        assert store.offsets() == {json.loads(key): value for key, value in before["marks"].items()}
+    assert engine.status().rows == before["facts"]["engine"]["status"]["rows"]
+    windows = [json.loads(result.to_stored()) for result in stored(states / name)]
+    assert leaves(before["windows"]).items() <= leaves(windows).items()
+
+
+@pytest.mark.parametrize(
+    ("name", "incidents"),
+    [("hours", [(1, 2, None, [])]), ("accepted", [(1, 2, 5 * ROWS, ["accept"])]), ("tailed", [])],
+)
+def test_a_reader_sees_the_incidents_of_a_version_1_state_and_leaves_it_as_it_is(states, name, incidents):
+    before = (states / name / "state.sqlite").read_bytes()
+    with contextlib.closing(Store(states / name)) as store:
+        assert [(i.id, i.first_window, i.until, [a.kind for a in i.actions]) for i in store.incidents()] == incidents
+        assert [brief.index for brief in store.timeline()] == [result.window.index for result in store.windows()]
+        assert store.events() == []
+    assert (states / name / "state.sqlite").read_bytes() == before
+
+
+def test_a_migration_that_fails_changes_nothing(states):
+    with contextlib.closing(sqlite3.connect(states / "hours" / "state.sqlite", isolation_level=None)) as database:
+        database.execute("UPDATE windows SET result = x'00' WHERE number = 4")
+        before = list(database.iterdump())
+        with pytest.raises(dw.DriftwatchError, match="is damaged"):
+            Store(states / "hours", owner=True)
+        assert (list(database.iterdump()), database.execute("PRAGMA user_version").fetchone()) == (before, (1,))
 
 
 @pytest.mark.parametrize("reference", ["reference-v1.driftwatch", "state-v1/hours/reference-copy.driftwatch"])
@@ -118,7 +143,7 @@ def test_what_is_written_today_has_the_keys_of_its_version(tmp_path):
     def keys(folder):
         with zipfile.ZipFile(folder / f"reference-v{archive.FORMAT_VERSION}.driftwatch") as file:
             found = {"reference": json.loads(file.read("driftwatch.json"))}
-        for state in (folder / f"state-v{store.FORMAT_VERSION}").iterdir():
+        for state in (folder / f"state-v{migration.FORMAT_VERSION}").iterdir():
             found[state.name] = contents(state) | {"windows": None}
         return shape(found)
 

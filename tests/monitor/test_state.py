@@ -11,11 +11,11 @@ import pytest
 import driftwatch as dw
 from driftwatch.engine import side
 from driftwatch.errors import DataError, OptionError, StorageError
-from driftwatch.monitor import checkpoint, spill
+from driftwatch.monitor import spill
 from driftwatch.monitor import watch as watch_module
 from driftwatch.monitor.tracker import Tracker
 from driftwatch.sources.base import Delivery
-from tests.monitor.streams import dicts, openings, pieces, run, stamped, stored, watch
+from tests.monitor.streams import dicts, openings, pieces, run, send, stamped, stored, watch
 from tests.support import eventually, gaussian, sales, write
 
 pytestmark = pytest.mark.slow
@@ -90,7 +90,7 @@ def test_retention_bounds_the_folder(tmp_path, reference):
 def test_accept_works_on_a_stopped_monitor(tmp_path, reference):
     stream = pieces(gaussian(3000, 85, 2) + 2, 1500)
     assert run(reference, iter(stream[:1]), state=tmp_path)[-1].alarm
-    assert checkpoint.accept(tmp_path) == 4
+    assert "last 4 windows" in send(tmp_path, "accept").summary
     idle, busy = (watch(reference, iter(batches), state=tmp_path) for batches in (stream[:1], stream))
     assert (list(idle.run(threading.Event())), idle.status.accepted) == ([], True)
     assert [result.alarm for result in busy.run(threading.Event())] == [False] * 5
@@ -115,12 +115,12 @@ def test_accept_and_history_work_while_it_runs_but_a_second_monitor_does_not(tmp
     state = tmp_path / "state"
     with following(reference, tmp_path, state=state) as follower:
         with pytest.raises(OptionError, match="nothing to accept yet"):
-            checkpoint.accept(state)
+            send(state, "accept")
         write(gaussian(1500, 86, 2) + 2, tmp_path / "inbox" / "1.parquet")
         eventually(lambda: follower.status.incident)
         with pytest.raises(StorageError, match="another process is running a monitor"):
             run(reference, tmp_path / "inbox", state=state)
-        assert checkpoint.accept(state) == 4
+        assert "last 4 windows" in send(state, "accept").summary
         eventually(lambda: follower.status.incident is None)
         write(gaussian(600, 87, 2) + 2, tmp_path / "inbox" / "2.parquet")
         eventually(lambda: len(stored(state)) == 7)
@@ -188,7 +188,7 @@ def test_an_accept_that_failed_is_not_carried_out_later(tmp_path, reference):
     run(reference, iter(stream[:1]), state=tmp_path)
     copy = (tmp_path / "reference-copy.driftwatch").rename(tmp_path / "away")
     with pytest.raises(StorageError, match="cannot read the reference"):
-        checkpoint.accept(tmp_path)
+        send(tmp_path, "accept")
     copy.rename(tmp_path / "reference-copy.driftwatch")
     assert all(result.alarm for result in run(reference, iter(pieces(pd.concat(stream), 300)), state=tmp_path))
 
@@ -212,11 +212,11 @@ def test_a_false_start_does_not_bind_the_folder(tmp_path, reference):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 2", "format version 2, .* Upgrade driftwatch"),
+        ("PRAGMA user_version = 3", "format version 3, .* Upgrade driftwatch"),
         ("DELETE FROM parts", "is damaged"),
         ("UPDATE parts SET rows = x'00ff'", "is damaged"),
-        ("UPDATE windows SET result = x'00ff'", "cannot use the state folder"),
-        ("DROP TABLE marks", "cannot use the state folder"),
+        ("UPDATE windows SET result = x'00ff'", "is damaged"),
+        ("DROP TABLE offsets", "cannot use the state folder"),
     ],
 )
 def test_a_newer_or_damaged_state_is_a_clear_error(tmp_path, reference, statement, message):

@@ -8,21 +8,17 @@ import click
 from driftwatch.cli.console import print_json, reporting, terminal
 from driftwatch.cli.parameters import PATH, command, json_option
 from driftwatch.outputs.text import printable
-from driftwatch.phrases import counted
 
 
 @command
 @click.argument("folder", type=PATH, metavar="DIR")
 def accept(folder: Path) -> None:
     """Make the latest windows of a --state folder its reference, and close the incident."""
-    from driftwatch.monitor import checkpoint
+    from driftwatch.monitor import requests
+    from driftwatch.monitor.journal import Action
 
     with reporting():
-        windows = checkpoint.accept(folder)
-    if windows is None:
-        click.echo("The monitor is busy. It will accept its latest windows after the step that it is in.")
-        return
-    click.echo(f"The new reference is the last {counted(windows, 'window')}. No incident is open.")
+        click.echo(requests.send(folder, Action("accept")).summary)
     click.echo("A short reference is less sensitive. Quiet windows will grow it back.")
 
 
@@ -40,5 +36,5 @@ def history(folder: Path, last: int | None, as_json: bool) -> None:
             click.echo(f"warning: {printable(str(folder))} holds no windows yet", err=True)
         for result in store.windows(last):
             print_json(result.to_dict()) if as_json else screen.window(result)
-        if not as_json and not store.has_open_incident():
+        if not as_json and all(incident.until is not None for incident in store.incidents(last=1)):
             screen.accepted()

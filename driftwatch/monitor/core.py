@@ -1,0 +1,101 @@
+"""What `Monitor` and `Watch` share: an engine whose every step is stored before anyone is told of it."""
+
+import itertools
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from driftwatch.detect.reference import Reference
+from driftwatch.errors import StorageError
+from driftwatch.monitor.engine import Engine
+from driftwatch.monitor.identity import REFERENCE_COPY, fixed_options, require_options, require_reference
+from driftwatch.monitor.journal import Action
+from driftwatch.monitor.store import Store
+from driftwatch.options import MonitorOptions
+from driftwatch.options.groups import RETAINED_WINDOWS
+from driftwatch.results import WindowResult
+
+_BUSY_SECONDS = 60
+
+
+class Core:
+    """Threads take turns at the engine. Any of them may read `status` and `store` at any time."""
+
+    def __init__(self, store: Store, reference: Reference, options: MonitorOptions) -> None:
+        self.store, self.engine = store, Engine(reference, options, store.folder and store.folder / "scratch")
+        self.turn = threading.RLock()
+        self.is_open = True
+        self._retain = getattr(options, "retain", RETAINED_WINDOWS)
+        self._stored_parts = store.part_numbers()
+        if state := store.fact("engine"):
+            with store.explained():
+                parts = ((number, store.part(number)) for number in self._stored_parts)
+                self.engine.restore(state, parts, next(store.windows(last=1), None))
+        self.status = self.engine.status()
+
+    @classmethod
+    def start(cls, store: Store, data: Any, reference: Reference, options: MonitorOptions) -> "Core":
+        """Resume the stored state, if it was made with these windows and this `reference`, prepared from `data`."""
+        if store.folder and store.fact("engine"):  # A folder in which nothing was stored yet takes any options.
+            require_options(store.folder, store.fact("fixed_options"), options)
+            require_reference(store.folder / REFERENCE_COPY, data, reference, options)
+        core = cls(store, reference, options)
+        if store.folder:
+            reference.save(store.folder / REFERENCE_COPY)
+            with store.transaction():
+                store.set_facts({"fixed_options": fixed_options(options), "options": options.given(MonitorOptions)})
+        return core
+
+    def advance(self, work: Iterator[WindowResult], offsets: Mapping[str, Any]) -> list[WindowResult]:
+        """Do the engine's `work` and store it, with the `offsets` that the source has then reached.
+
+        A folder takes all of it in one transaction. Without one there is nothing to resume, so this returns after each
+        window. Call it until it returns no result.
+        """
+        with self.turn:
+            self._require_open()
+            results = list(work if self.store.folder else itertools.islice(work, 1))
+            if self.engine.journal or offsets or self.engine.status() != self.status:
+                self._commit(offsets)
+            return results
+
+    def act(self, action: Action, answer_to: str | None = None) -> Action:
+        """Carry out feedback between two steps. The answer to a request is stored in the same transaction."""
+        if not self.turn.acquire(timeout=_BUSY_SECONDS):
+            raise StorageError(f"the monitor has been busy for {_BUSY_SECONDS} seconds. Nothing was changed: try again")
+        try:
+            self._require_open()
+            done = self.engine.act(action)
+            self._commit({}, **{"answer": {"id": answer_to, "action": done.to_stored()}} if answer_to else {})
+            return done
+        finally:
+            self.turn.release()
+
+    def close(self) -> None:
+        """Store nothing more, and let go of the folder."""
+        with self.turn:
+            self.is_open = False
+            self.store.release()
+
+    def _require_open(self) -> None:
+        if not self.is_open:
+            raise StorageError("this monitor has stopped. Start a new one")
+        self.store.require_in_place()
+
+    def _commit(self, offsets: Mapping[str, Any], **facts: Any) -> None:
+        store, engine = self.store, self.engine
+        try:
+            with store.transaction():
+                store.add(engine.journal, self._retain)
+                if store.folder:
+                    parts = engine.parts
+                    added = ((number, parts[number].table()) for number in parts.keys() - self._stored_parts)
+                    store.change_parts(added, removed=self._stored_parts - parts.keys())
+                    store.set_offsets(offsets)
+                    store.set_facts({"engine": engine.state(), **facts})
+                    self._stored_parts = set(parts)
+        except BaseException:  # The engine is now ahead of the store, and a later commit would store a failed step.
+            self.close()
+            raise
+        engine.journal.clear()
+        self.status = engine.status()

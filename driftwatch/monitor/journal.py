@@ -1,0 +1,129 @@
+"""The records of a monitor's past: its windows in brief, its incidents, and what people did about them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from driftwatch.results import Incident, Record, Status, WindowResult
+
+_BRIEF_COLUMNS, _NOTABLE_SCORE, _CAUSE_SCORE = 32, 0.7, 1.01
+
+
+@dataclass(frozen=True)
+class Action(Record):
+    """Feedback to a monitor. The caller gives the fields up to `by`, and the monitor fills in the rest."""
+
+    kind: Literal["accept", "dismiss", "undo", "mute", "unmute", "reconfigure"]
+    columns: list[str] = field(default_factory=list)
+    until: str | None = None
+    note: str | None = None
+    by: str | None = None
+    time: str | None = None
+    window: int | None = None
+    """The index of the last window that had closed."""
+    incident: int | None = None
+    """The id of the incident that was open, or that it opened again."""
+    summary: str = ""
+    """What came of it, in a sentence or two."""
+
+
+@dataclass(frozen=True)
+class WindowBrief(Record):
+    """What a timeline shows of a window."""
+
+    index: int
+    start: int | str
+    end: int | str
+    status: Status
+    score: float | None
+    alarm: bool
+    rows: int
+    expected: tuple[float, float] | None
+    scores: dict[str, float]
+    """Of the columns that stand out. That of a cause is over 1, even if it was a pair or a segment that blamed it."""
+
+    @classmethod
+    def of(cls, result: WindowResult) -> "WindowBrief":
+        scores = {column.name: column.score for column in result.columns if column.score > _NOTABLE_SCORE}
+        scores |= {name: max(scores.get(name, 0), _CAUSE_SCORE) for name in result.cause}
+        highest = sorted(scores, key=lambda name: -scores[name])[:_BRIEF_COLUMNS]
+        return cls(
+            **vars(result.window),
+            status=result.status,
+            score=result.score,
+            alarm=result.alarm,
+            rows=result.rows.current,
+            expected=None,
+            scores={name: round(scores[name], 3) for name in highest},
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class IncidentRecord(Incident, Record):
+    """An incident, open or closed, with its course."""
+
+    until: int | str | None = None
+    """The end of its last window, once it has closed."""
+    end: int | str
+    """The end of its latest window."""
+    first_window: int
+    last_window: int
+    peak: float = 0
+    """The highest score of its windows."""
+    exhibit: int
+    """The index of the window that shows it best: the one with the highest score of those that name its first cause."""
+    exhibit_score: float = 0
+    blamed: dict[str, int] = field(default_factory=dict)
+    """The index of the window at which each column first was among its causes."""
+    actions: list[Action] = field(default_factory=list)
+
+    @classmethod
+    def opened(cls, incident: Incident, result: WindowResult) -> "IncidentRecord":
+        index = result.window.index
+        return cls(**vars(incident), end=result.window.end, first_window=index, last_window=index, exhibit=index)
+
+    def extended(self, result: WindowResult) -> "IncidentRecord":
+        index, score, record = result.window.index, result.score or 0, self
+        if score > self.exhibit_score and all(name in result.cause for name in self.cause[:1]):
+            record = replace(self, exhibit=index, exhibit_score=score)
+        blamed = dict.fromkeys(self.cause, index) | self.blamed
+        return replace(record, end=result.window.end, last_window=index, peak=max(self.peak, score), blamed=blamed)
+
+
+EventKind = Literal["opened", "widened", "closed"]
+
+
+@dataclass(frozen=True)
+class IncidentEvent(Record):
+    """A change that people want to be told of. Either a `window`, by its index, or an `action` brought it about."""
+
+    number: int
+    kind: EventKind
+    incident: IncidentRecord
+    """As it was just then."""
+    window: int | None
+    action: Action | None
+
+
+class Entry(NamedTuple):
+    """One step of a monitor, and the incident that was open after it."""
+
+    step: WindowResult | Action
+    incident: Incident | None
+    alarmed: bool = False
+    """Whether it raised an alarm: the incident is new, or has gained a cause."""
+
+    def changes(self, latest: IncidentRecord | None) -> list[tuple[EventKind | None, IncidentRecord]]:
+        """The records that this step makes of the `latest` one, each with the event that it amounts to."""
+        changes: list[tuple[EventKind | None, IncidentRecord]] = []
+        step, incident = self.step, self.incident
+        if latest and not (incident and incident.id == latest.id):
+            if latest.until is None:
+                changes.append(("closed", replace(latest, until=latest.end)))
+            latest = None
+        if incident and latest:
+            record = replace(latest, **vars(incident), until=None)
+            kind: EventKind | None = "opened" if latest.until is not None else "widened" if self.alarmed else None
+            changes.append((kind, record.extended(step) if isinstance(step, WindowResult) else record))
+        elif incident and isinstance(step, WindowResult):
+            changes.append(("opened", IncidentRecord.opened(incident, step).extended(step)))
+        return changes

@@ -1,0 +1,71 @@
+"""The tables of a state folder, and the steps that bring an older format up to them."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from driftwatch.errors import StorageError
+from driftwatch.monitor.journal import Action, Entry
+
+if TYPE_CHECKING:
+    from driftwatch.monitor.store import Store
+
+FORMAT_VERSION = 2
+_TABLES = (
+    "facts (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "offsets (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "parts (number INTEGER PRIMARY KEY, rows BLOB NOT NULL)",
+    "windows (number INTEGER PRIMARY KEY, result BLOB NOT NULL)",
+    "pictures (number INTEGER PRIMARY KEY, reference BLOB NOT NULL, current BLOB NOT NULL)",
+    "timeline (number INTEGER PRIMARY KEY, record TEXT NOT NULL)",
+    "incidents (number INTEGER PRIMARY KEY, record TEXT NOT NULL)",
+    "actions (number INTEGER PRIMARY KEY, record TEXT NOT NULL)",
+    "events (number INTEGER PRIMARY KEY, record TEXT NOT NULL)",
+)
+
+
+def is_current(store: "Store") -> bool:
+    if (version := _version(store)) > FORMAT_VERSION:
+        raise StorageError(
+            f"the state in {store.folder} has format version {version}, and this driftwatch reads up to version "
+            f"{FORMAT_VERSION}. Upgrade driftwatch"
+        )
+    return version == FORMAT_VERSION
+
+
+def upgrade(store: "Store") -> None:
+    """Make the tables of an empty database, or migrate those of an older format. It happens whole or not at all."""
+    with store.transaction():
+        if (version := _version(store)) == 1:
+            store.execute("ALTER TABLE marks RENAME TO offsets")
+        for table in _TABLES:
+            store.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        if version == 1 and (engine := store.fact("engine")):
+            _engine_to_2(engine)
+            _history_to_2(store, engine)
+            store.set_facts({"engine": engine, "accept_request": None, "accept_answer": None})
+        store.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _version(store: "Store") -> int:
+    return int(store.execute("PRAGMA user_version")[0][0])
+
+
+def _engine_to_2(engine: dict[str, Any]) -> None:
+    engine["assigner"] = engine.pop("cutter")
+    engine["status"]["alarms"] = engine["incidents"]["count"]
+    engine["tracker"] = {key: engine.pop(key) for key in ("baseline", "incidents", "running")}
+
+
+def _history_to_2(store: "Store", engine: dict[str, Any]) -> None:
+    """Version 1 kept only the results, so the timeline and the incidents are read off those."""
+    incident, number = None, 0
+    for result in store.windows():
+        if result.incident and not (incident and incident.since == result.incident.since):
+            number += 1
+        incident = result.incident and replace(result.incident, id=number)
+        store.index(Entry(result, incident))
+    if incident and not engine["tracker"]["incidents"]["open"]:
+        accepted = Action("accept", window=result.window.index, incident=number, summary="Accepted as the new normal.")
+        store.index(Entry(accepted, None))
+    store.execute("DELETE FROM events")  # Nobody is to be notified of what happened before the upgrade.
+    engine["incidents"] = number
