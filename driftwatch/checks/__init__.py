@@ -1,1 +1,1 @@
-"""The tests of a verdict. Tests of one sort form a check, which is computed as a whole, in arrays."""
+"""The checks, one a file. `registry` lists them."""

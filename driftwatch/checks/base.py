@@ -1,15 +1,20 @@
-"""What every check of tests can do."""
+"""The Check plug point. A check asks one sort of question of every column or pair, and answers them all in arrays."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
+import pyarrow as pa
 
 from driftwatch.arrays import Flags, Floats
-from driftwatch.encode.layout import Counts, Encoded
-
-Aspect = Literal["shape", "missing", "invalid", "far", "zero", "unseen", "content", "pair", "joint"]
+from driftwatch.checks.bank import Bank
+from driftwatch.encode.buffers import column
+from driftwatch.encode.layout import Encoded, Layout
+from driftwatch.encode.summary import Summary
+from driftwatch.options import FitOptions
+from driftwatch.phrases import Phrase
 
 MIN_ROWS = 30
 """With fewer rows on a side there is no verdict."""
@@ -19,8 +24,9 @@ MIN_ROWS = 30
 class Test:
     """One question: has this aspect of these columns changed, in all rows or in one segment?"""
 
-    aspect: Aspect
+    aspect: str
     columns: tuple[str, ...]
+    """A column, a pair, or none for the table as a whole."""
     segment: str | None = None
     companion: str | None = None
     """For a missing share: it counts only what exceeds that of this other column."""
@@ -28,9 +34,9 @@ class Test:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """The rows to be judged: the exact counts of all of them, and all or a uniform sample of them encoded."""
+    """The rows to be judged: their summary, and all of them or its sample encoded."""
 
-    counts: Counts
+    summary: Summary
     encoded: Encoded
     draw: int = 0
     """Sets this observation's shuffles apart from those of the others."""
@@ -44,39 +50,80 @@ class Judgement:
     effect: Floats
     exempt: Flags | bool = False
 
+    def only(self, tests: Flags) -> "Judgement":
+        """The same, with nothing found by the other tests."""
+        return Judgement(np.where(tests, self.neg_log_p, 0), np.where(tests, self.effect, 0), self.exempt)
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """What a check learns from: the reference, or one `segment` of it."""
+
+    layout: Layout
+    options: FitOptions
+    whole: Observation
+    windows: Sequence[Summary] = ()
+    segment: str | None = None
+    bank: Bank | None = None
+    """The joint test's kernels, if they have been learned already."""
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """What one test saw: its statistics and the rows' summaries, before and now."""
+
+    index: int
+    """Of the test, in its check."""
+    before: Floats
+    now: Floats
+    reference: Summary
+    current: Summary
+    told: Collection[str] = ()
+    """The aspects of its column that are being described, so that no clause need repeat another."""
+
+    def samples(self, name: str) -> tuple[pa.Array, pa.Array]:
+        """A column's sampled values, before and now. A partition has none."""
+        return column(self.reference.sample, name), column(self.current.sample, name)
+
 
 class Check(ABC):
-    """A *tally* has one row for each test. Tallies of disjoint rows add up, and column 0 counts the rows used."""
+    """Its sufficient statistics have a row for each test. Those of disjoint rows add up; column 0 counts the rows."""
 
+    counts_suffice: ClassVar[bool] = False
+    """Whether it needs no sampled rows, and can thus judge partitions."""
     weight: ClassVar[float]
     """The check's claim on alpha, which its tests share equally."""
-    wild_ratio: ClassVar[float] = 3.0
+    outlier_ratio: ClassVar[float] = 3.0
     """A reference window is broken if it lies this many times as far out as any ordinary one."""
     tests: list[Test]
     baseline: Floats
-    """The reference's tally."""
+    """The reference's statistics."""
 
     @abstractmethod
     def measure(self, observation: Observation) -> Floats:
-        """The tally of the observed rows."""
+        """The statistics of the observed rows."""
 
     @abstractmethod
-    def judge(self, tally: Floats, baseline: Floats) -> Judgement:
-        """Compare two tallies, taking rows to be independent."""
+    def test(self, stats: Floats, baseline: Floats) -> Judgement:
+        """Compare two sets of statistics, taking rows to be independent."""
 
     @abstractmethod
-    def position(self, tally: Floats, typical: Floats) -> Floats:
+    def position(self, stats: Floats, typical: Floats) -> Floats:
         """A point for each test, in units of the sampling noise of `typical` rows. The window null works on these."""
 
+    @abstractmethod
+    def describe(self, change: Change) -> Phrase:
+        """What changed, in a clause."""
 
-def sizes(tally: Floats) -> Floats:
+
+def sizes(stats: Floats) -> Floats:
     """How many rows each test used, as a divisor."""
-    return np.asarray(np.maximum(tally[:, 0], 1))
+    return np.asarray(np.maximum(stats[:, 0], 1))
 
 
-def means(tally: Floats) -> Floats:
+def means(stats: Floats) -> Floats:
     """Each test's sums as averages."""
-    return np.asarray(tally[:, 1:] / sizes(tally)[:, None])
+    return np.asarray(stats[:, 1:] / sizes(stats)[:, None])
 
 
 def root(squared: Floats) -> Floats:

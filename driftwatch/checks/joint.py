@@ -1,15 +1,16 @@
 """The test on whole rows: the B-test or the linear-time test, with a skew-corrected Gaussian null."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from driftwatch.arrays import Floats, Ints, Singles
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.base import Check, Judgement, Observation, Test
+from driftwatch.checks.base import Basis, Change, Check, Judgement, Observation, Test
 from driftwatch.options import FitOptions
+from driftwatch.phrases import Phrase, harmless
 from driftwatch.results import JointResult
 from driftwatch.stats.blocks import Blocks
 from driftwatch.stats.moments import skewed_log_tail
@@ -22,8 +23,8 @@ _NARROWER_AT = math.log(0.01)
 """A narrower bandwidth is reported in place of the widest only if it is significant at this level."""
 
 
-def joint_tally(rows: float, statistics: Floats, variances: Floats, third_moments: Floats, reused: float = 0) -> Floats:
-    """The tally of statistics[block, level], given one block's null moments at each level.
+def joint_stats(rows: float, statistics: Floats, variances: Floats, third_moments: Floats, reused: float = 0) -> Floats:
+    """The sufficient statistics of statistics[block, level], given one block's null moments at each level.
 
     It holds the current rows, the blocks, and the rows drawn from the reused side; then for each level the sums of
     the statistics, of their squares, of their null variances and of their null third moments.
@@ -63,16 +64,34 @@ class Estimate:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class JointMeasurement:
+    """The joint test's statistics, and how they were got."""
+
+    stats: Floats
+    method: str
+    block_size: int | None
+    exact_p: float | None = None
+
+
 class Joint(Check):
     """Shuffled observed rows meet blocks drawn from the reference's sample, which is reused as often as needed."""
 
     weight = 0.1
-    wild_ratio = 16.0  # Its position is a squared distance, and weather sways it most.
+    outlier_ratio = 16.0  # Its position is a squared distance, and weather sways it most.
 
     def __init__(self, bank: Bank, pool: Singles, options: FitOptions) -> None:
         self.bank, self.pool, self._options = bank, pool, options
         self.tests = [Test("joint", ())]
         self.baseline = np.zeros((1, 3 + 4 * len(bank)))
+
+    @classmethod
+    def of(cls, basis: Basis) -> "Joint":
+        """A segment has no joint test."""
+        pool = basis.whole.encoded.points()
+        joint = cls(basis.bank or Bank.learn(pool, basis.options), pool, basis.options)
+        joint.tests *= basis.segment is None
+        return joint
 
     def blocks_for(self, rows: int) -> Blocks:
         """How `rows` observed rows are cut."""
@@ -85,32 +104,45 @@ class Joint(Check):
         points = observation.encoded.points()
         return self.against_pool(points, len(points), observation.draw)
 
+    def measurement(self, observation: Observation) -> JointMeasurement:
+        size = self.blocks_for(observation.encoded.counts.rows).size
+        return JointMeasurement(self.measure(observation), self._options.method, size)
+
+    def result(self, measured: JointMeasurement, drift: bool) -> JointResult:
+        if (estimate := self.estimate(measured.stats)) is None:
+            return JointResult(measured.method)
+        result = estimate.result(measured.method, measured.block_size, drift)
+        return result if measured.exact_p is None else replace(result, p_value=measured.exact_p)
+
+    def describe(self, change: Change) -> Phrase:
+        return harmless("whole rows changed")
+
     def against_pool(self, points: Singles, rows: int, draw: int) -> Floats:
-        """The tally of as many blocks as `rows` rows fill, going round a side again if it has fewer."""
+        """The statistics of as many blocks as `rows` rows fill, going round a side again if it has fewer."""
         blocks, rng = self.blocks_for(len(points)), np.random.default_rng([self._options.seed, draw])
         count = rows // blocks.size if len(points) >= blocks.size else 0
         x, y = (side.take(_deal(len(side), count, blocks.size, rng), axis=0) for side in (self.pool, points))
         statistics = blocks.statistics(x, y, self.bank.kernel, len(self.bank))
         variances, thirds = np.array([blocks.null_moments(constants) for constants in self.bank.constants]).T
-        if rows > len(points):  # It is the observed side that is reused, which the tally has no place for.
+        if rows > len(points):  # It is the observed side that is reused, which the statistics have no place for.
             variances = variances + count * self._reuse(len(points), len(y))[0]
-        return joint_tally(min(len(y), len(points)), statistics, variances, thirds, reused=len(x))
+        return joint_stats(min(len(y), len(points)), statistics, variances, thirds, reused=len(x))
 
-    def by_permutation(self, points: Singles) -> tuple[Floats, float]:
-        """For too few rows for blocks: the tally of the quadratic statistic, and its exact p-value."""
+    def by_permutation(self, points: Singles) -> JointMeasurement:
+        """For too few rows for blocks: the quadratic statistic, and its exact p-value."""
         x, y = self.pool[:_PERMUTED_ROWS], points[:_PERMUTED_ROWS]
         shuffles = int(min(4 / (self._options.alpha * self.weight), 20_000))
         rng = np.random.default_rng(self._options.seed)
         mmd2, p_value = permutation_p_values(self.bank.grams(np.concatenate([x, y])), len(x), shuffles, rng)
         moments = [(c.variance(len(x), len(y)), c.third_moment(len(x), len(y))) for c in self.bank.constants]
-        return joint_tally(len(y), mmd2[None], *np.array(moments).T), p_value
+        return JointMeasurement(joint_stats(len(y), mmd2[None], *np.array(moments).T), "permutation", None, p_value)
 
-    def estimate(self, tally: Floats) -> Estimate | None:
-        """What a tally says, or None if it has no block."""
-        rows, blocks, reused = tally[0, :3]
+    def estimate(self, stats: Floats) -> Estimate | None:
+        """What the statistics say, or None if they have no block."""
+        rows, blocks, reused = stats[0, :3]
         if not blocks:
             return None
-        sums, squares, variances, thirds = tally[0, 3:].reshape(4, -1)
+        sums, squares, variances, thirds = stats[0, 3:].reshape(4, -1)
         shared_variance, shared_third = (moment[: len(sums)] for moment in self._reuse(len(self.pool), reused))
         mmd2, null_variance = sums / blocks, variances / blocks**2 + shared_variance
         z = mmd2 / np.sqrt(null_variance)
@@ -127,20 +159,20 @@ class Joint(Check):
         return Estimate(int(rows), int(blocks), bandwidth, float(mmd2[level]), stderr, float(z[level]), overall)
 
     @staticmethod
-    def widest(tally: Floats) -> Floats:
-        """A tally cut down to its first bandwidth, in which form it adds up with that of any other bank."""
-        return np.concatenate([tally[0, :3], tally[0, 3:].reshape(4, -1)[:, 0]])[None]
+    def widest(stats: Floats) -> Floats:
+        """Statistics cut down to their first bandwidth, in which form they add up with those of any other bank."""
+        return np.concatenate([stats[0, :3], stats[0, 3:].reshape(4, -1)[:, 0]])[None]
 
-    def judge(self, tally: Floats, baseline: Floats) -> Judgement:
-        estimate = self.estimate(tally)
+    def test(self, stats: Floats, baseline: Floats) -> Judgement:
+        estimate = self.estimate(stats)
         if estimate is None:
             return Judgement(np.zeros(1), np.zeros(1))
         return Judgement(np.array([-estimate.log_p]), np.array([math.sqrt(max(estimate.mmd2, 0))]))
 
-    def position(self, tally: Floats, typical: Floats) -> Floats:
+    def position(self, stats: Floats, typical: Floats) -> Floats:
         blocks = self.blocks_for(int(typical[0]))
         noise = blocks.null_moments(self.bank.constants[0])[0] * blocks.size / typical[0]
-        return np.array([[tally[0, 3] / max(tally[0, 1], 1) / math.sqrt(noise)]])
+        return np.array([[stats[0, 3] / max(stats[0, 1], 1) / math.sqrt(noise)]])
 
     def _reuse(self, pool: int, drawn: float) -> tuple[Floats, Floats]:
         """The variance and third moment that all blocks share when more rows are `drawn` than a `pool` holds."""

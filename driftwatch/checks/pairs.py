@@ -6,10 +6,10 @@ The squared norm of the cross-covariance of two columns' rank features is an HSI
 import numpy as np
 
 from driftwatch.arrays import Codes, Floats, Ints
-from driftwatch.checks.base import Check, Judgement, Observation, Test, means, root, sizes, spectrum
-from driftwatch.encode.layout import Layout
+from driftwatch.checks.base import Basis, Change, Check, Judgement, Observation, Test, means, root, sizes, spectrum
 from driftwatch.native.bins import BINS, VALUE_BINS
 from driftwatch.native.dependence import MOMENTS, WAVES, cross_moments
+from driftwatch.phrases import Phrase, harmless
 from driftwatch.stats.moments import spectrum_log_tail
 
 _ALL_PAIRS_UP_TO = 12
@@ -24,10 +24,11 @@ class Pairs(Check):
     """Ranks are taken within the observed rows, so a column that merely shifts leaves its pairs alone."""
 
     weight = 0.2
-    wild_ratio = 4.0  # Real tables switch between a few forms of dependence, and all of those are ordinary.
+    outlier_ratio = 4.0  # Real tables switch between a few forms of dependence, and all of those are ordinary.
 
-    def __init__(self, layout: Layout, reference: Observation) -> None:
-        varied = [i for i in layout.tested if np.count_nonzero(reference.counts.bins[i, :VALUE_BINS]) > 1]
+    def __init__(self, basis: Basis) -> None:
+        layout, reference = basis.layout, basis.whole
+        varied = [i for i in layout.tested if np.count_nonzero(reference.summary.counts.bins[i, :VALUE_BINS]) > 1]
         bins, rows = reference.encoded.bins, reference.encoded.counts.rows
         if len(varied) <= _ALL_PAIRS_UP_TO:
             chosen = np.column_stack(np.triu_indices(len(varied), 1))
@@ -43,26 +44,33 @@ class Pairs(Check):
         cross_moments(bins, rows, self._pairs, self.baseline, self._covariances)
 
     def measure(self, observation: Observation) -> Floats:
-        tally, encoded = np.empty_like(self.baseline), observation.encoded
-        cross_moments(encoded.bins, encoded.counts.rows, self._pairs, tally, self._covariances[:0])
-        return tally
+        stats, encoded = np.empty_like(self.baseline), observation.encoded
+        cross_moments(encoded.bins, encoded.counts.rows, self._pairs, stats, self._covariances[:0])
+        return stats
 
-    def judge(self, tally: Floats, baseline: Floats) -> Judgement:
-        n, m = sizes(tally), sizes(baseline)
+    def test(self, stats: Floats, baseline: Floats) -> Judgement:
+        n, m = sizes(stats), sizes(baseline)
         noise = 1 / n + 1 / m
-        distance = np.square(means(tally) - means(baseline)).sum(axis=1)
+        distance = np.square(means(stats) - means(baseline)).sum(axis=1)
         c1, c2, c4 = spectrum(self._covariances + (_PSEUDO_ROWS * noise)[:, None, None] * np.eye(MOMENTS))
         neg_log_p = -spectrum_log_tail(distance / noise, c1, c2, c4)
         usable = (n > 1) & (m > 1)
-        return Judgement(np.where(usable, neg_log_p, 0), np.where(usable, root(distance - c1 * noise) / WAVES, 0))
+        return Judgement(neg_log_p, root(distance - c1 * noise) / WAVES).only(usable)
 
-    def position(self, tally: Floats, typical: Floats) -> Floats:
-        return np.asarray(2 * means(tally) * np.sqrt(typical)[:, None])
+    def position(self, stats: Floats, typical: Floats) -> Floats:
+        return np.asarray(2 * means(stats) * np.sqrt(typical)[:, None])
 
-    @staticmethod
-    def strength(tally: Floats) -> Floats:
-        """The dependence of each pair, from 0 for none to 1 for two continuous columns in lockstep."""
-        return np.minimum(root(np.square(means(tally)).sum(axis=1) * 4 / WAVES - WAVES / sizes(tally)), 1)
+    def describe(self, change: Change) -> Phrase:
+        before, now = _strength(change.before), _strength(change.now)
+        moved = np.linalg.norm(change.now[1:] / max(change.now[0], 1) - change.before[1:] / max(change.before[0], 1))
+        reformed = "pair" in change.told and abs(now - before) < moved / WAVES
+        return harmless(f"dependence {before:.2f} -> {now:.2f}{', of another form' * bool(reformed)}")
+
+
+def _strength(stats: Floats) -> float:
+    """A pair's dependence, from 0 for none to 1 for two continuous columns in lockstep."""
+    rows = max(stats[0], 1)
+    return float(min(max(stats[1:] @ stats[1:] / rows**2 * 4 / WAVES - WAVES / rows, 0) ** 0.5, 1))
 
 
 def _most_dependent(bins: Codes) -> Ints:

@@ -4,18 +4,21 @@ Rare corruption barely moves a column's MMD, and a share can be steady in a colu
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from driftwatch.arrays import Array, Floats
-from driftwatch.checks.base import Aspect, Check, Judgement, Observation, Test, root, sizes
+from driftwatch.checks.base import Basis, Change, Judgement, Observation, Test
+from driftwatch.checks.shares import Shares, in_words, share_of
+from driftwatch.checks.words import odd_values
 from driftwatch.encode.categorical import CategoricalEncoder
 from driftwatch.encode.content import ContentEncoder
 from driftwatch.encode.encoder import Encoder
-from driftwatch.encode.layout import Encoded, Layout
+from driftwatch.encode.layout import Encoded
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.native.bins import BINS, INVALID, MISSING
+from driftwatch.phrases import Phrase
 
 _CORRUPTION = ("missing", "invalid", "far")
 """A significant doubling of these is drift, however small its effect."""
@@ -24,7 +27,7 @@ _EITHER_WAY = ("missing", "invalid", "zero")
 _COMPANION_ROWS = 8192
 
 
-def _watched(encoder: Encoder) -> Iterator[tuple[Aspect, Array | int]]:
+def _watched(encoder: Encoder) -> Iterator[tuple[str, Array | int]]:
     """Each share that is watched in a column, with the bins that make it up."""
     yield "missing", MISSING
     numeric = encoder.size if isinstance(encoder, ContentEncoder) else encoder
@@ -51,12 +54,15 @@ def _companions(sample: Encoded) -> dict[int, int]:
     return {int(i): int(gappy[row.argmax()]) for i, row in zip(gappy, overlap, strict=True) if row.max() >= 0.5}
 
 
-class Rates(Check):
-    """A G-test of two proportions. The missing share is of all rows, the others of the rows that have a value."""
+class Rates(Shares):
+    """The missing share is of all rows, the others of the rows that have a value."""
 
     weight = 0.25
+    counts_suffice = True
 
-    def __init__(self, layout: Layout, reference: Observation) -> None:
+    def __init__(self, basis: Basis) -> None:
+        layout, reference = basis.layout, basis.whole
+        self._encoders = layout.encoders
         companions, names = _companions(reference.encoded), layout.names
         plain = [(i, *share) for i, encoder in enumerate(layout.encoders) for share in _watched(encoder)]
         self.tests = [Test("missing", (names[i],), companion=names[other]) for i, other in companions.items()]
@@ -74,7 +80,7 @@ class Rates(Check):
         self.baseline = self.measure(reference)
 
     def measure(self, observation: Observation) -> Floats:
-        counts = observation.counts
+        counts = observation.summary.counts
         histograms = counts.bins[self._columns]
         hits = np.einsum("ts,ts->t", histograms, self._bins) + self._unseen * counts.unseen[self._columns]
         beyond = slice(len(self._companions))
@@ -82,27 +88,13 @@ class Rates(Check):
         rows = counts.rows - np.where(self._missing, 0, histograms[:, MISSING])
         return np.column_stack([rows, hits]).astype(np.float64)
 
-    def judge(self, tally: Floats, baseline: Floats) -> Judgement:
-        n, m = sizes(tally), sizes(baseline)
-        now, before = tally[:, 1] / n, baseline[:, 1] / m
-        pooled = (tally[:, 1] + baseline[:, 1]) / (n + m)
-        excess = tally[:, 1] - n * pooled
-        excess = np.sign(excess) * np.maximum(np.abs(excess) - 0.5, 0)  # Yates's correction for continuity.
-        deviance = sum(
-            2 * rows * (special.rel_entr(share, pooled) + special.rel_entr(1 - share, 1 - pooled))
-            for rows, share in ((n, pooled + excess / n), (m, pooled - excess / m))
-        )
-        neg_log_p = -np.log(2) - special.log_ndtr(-root(np.asarray(deviance)))
-
+    def test(self, stats: Floats, baseline: Floats) -> Judgement:
+        now, before = share_of(stats), share_of(baseline)
         doubled = now * (1 - before) >= 2 * before * (1 - now)  # In odds, so that a share above a half can double.
         # An open set of categories always brings new values, so only a doubling of that trickle is news.
-        counts = (
-            (self._either_way | (now > before)) & (doubled | ~self._unseen) & (tally[:, 0] > 0) & (baseline[:, 0] > 0)
-        )
-        noise = now * (1 - now) / n + before * (1 - before) / m
-        effect = root(2 * (np.square(now - before) - noise))
-        return Judgement(np.where(counts, neg_log_p, 0), np.where(counts, effect, 0), self._corruption & doubled)
+        news = (self._either_way | (now > before)) & (doubled | ~self._unseen)
+        return replace(super().test(stats, baseline).only(news), exempt=self._corruption & doubled)
 
-    def position(self, tally: Floats, typical: Floats) -> Floats:
-        share = (tally[:, 1] / sizes(tally) * typical + 3 / 8) / (typical + 3 / 4)
-        return np.asarray(2 * np.sqrt(typical + 0.5) * np.arcsin(np.sqrt(share)))[:, None]
+    def describe(self, change: Change) -> Phrase:
+        encoder = self._encoders[self._columns[change.index]]
+        return odd_values(encoder, self.tests[change.index].aspect, in_words(change), change.samples(encoder.name)[1])

@@ -20,7 +20,9 @@ from driftwatch.encode.content import TextEncoder, VectorEncoder
 from driftwatch.encode.encoder import PresenceEncoder
 from driftwatch.encode.layout import Counts, Layout
 from driftwatch.encode.numeric import NumericEncoder
-from driftwatch.encode.summary import Summary, Totals
+from driftwatch.encode.sample import Sample
+from driftwatch.encode.spans import Context, Span
+from driftwatch.encode.summary import Summary
 from driftwatch.errors import StorageError
 from driftwatch.files import local_path, replacing
 from driftwatch.phrases import Phrase
@@ -37,14 +39,15 @@ _COMPRESSION_FIELD = {"record batch": (2, 3), "dictionary": (2, 1, 3)}
 # The stored names of these classes, and the names of their fields, are part of the format.
 _RECORDS: dict[str, type] = {
     "categorical": CategoricalEncoder,
+    "context": Context,
     "counts": Counts,
     "layout": Layout,
     "numeric": NumericEncoder,
     "phrase": Phrase,
     "presence": PresenceEncoder,
+    "span": Span,
     "summary": Summary,
     "text": TextEncoder,
-    "totals": Totals,
     "vector": VectorEncoder,
 }
 _RENAMED_FIELDS = {"slots": "bins", "zero_slot": "zero_bin", "discreet": "redacted"}
@@ -82,6 +85,8 @@ def write_archive(path: Path, content: Mapping[str, Any]) -> None:
     members: list[Any] = []
 
     def pack(value: Any) -> Any:
+        if isinstance(value, Sample):  # Its keys and origins matter only while it is being drawn.
+            value = value.drawn.rows
         if isinstance(value, np.ndarray | pa.Table):
             members.append(value)
             return {"array" if isinstance(value, np.ndarray) else "table": str(len(members))}
@@ -156,9 +161,16 @@ def _unpack(value: Any, archive: zipfile.ZipFile, used: set[str]) -> Any:
         used.add(body)
         return (_array_from_bytes if kind == "array" else _plain_table_from_bytes)(_read(archive, body))
     fields = {key: _unpack(item, archive, used) for key, item in body.items()}
-    if kind == "mapping":
+    if kind in ("mapping", "totals"):
         return fields
+    if kind == "summary":
+        fields = _summary_of_version_1(**fields) if "totals" in fields else fields
+        fields["reservoir"] = Sample.of(fields["reservoir"], fields["rows"])
     return _RECORDS[kind](**{_RENAMED_FIELDS.get(key, key): item for key, item in fields.items()})
+
+
+def _summary_of_version_1(totals: Mapping[str, Any], sample: pa.Table, label: str) -> dict[str, Any]:
+    return {**totals, "rows": totals["counts"].rows, "reservoir": sample, "span": Span(label=label)}
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

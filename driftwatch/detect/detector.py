@@ -4,31 +4,33 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from driftwatch.arrays import Flags, Floats
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.base import MIN_ROWS, Check, Judgement, Observation, Test
+from driftwatch.checks.base import MIN_ROWS, Basis, Check, Judgement, Observation, Test
 from driftwatch.checks.joint import Joint
 from driftwatch.detect.reference import Reference
 from driftwatch.detect.suite import Suite
 from driftwatch.detect.window_null import ENOUGH_WINDOWS, FEWEST_WINDOWS
-from driftwatch.encode.layout import Encoded
+from driftwatch.encode.spans import Context
 from driftwatch.encode.summary import Summary
 from driftwatch.errors import DataError
 from driftwatch.options import FitOptions
-from driftwatch.results import JointResult, NullName
+from driftwatch.results import NullName
 
 _SEGMENT_SHARE = 0.3
 """Of alpha, for all segments together."""
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class Scores:
     """What each of a detector's tests found. A test whose score is above 1 has found drift."""
 
-    tallies: Sequence[Floats]
+    stats: Sequence[Floats]
+    """Each check's sufficient statistics."""
     neg_log_p: Floats
     effect: Floats
     score: Floats
@@ -55,70 +57,66 @@ class Detector:
         bank: Bank | None = None,
     ) -> None:
         self.reference, self.options, self.layout = reference, options, reference.layout
-        encoded = self.layout.encode(reference.whole.sample, own=True)
-        pool = encoded.points()
-        self.joint = Joint(bank or Bank.learn(pool, options), pool, options)
-        self.whole = Suite(self.layout, reference.whole, encoded, reference.windows, self.joint)
-        self.reference_parts: dict[str | None, Summary] = {None: reference.whole}
-        self.reference_parts.update(sorted(reference.whole.by_segment(self.layout).items()))
+        whole = Observation(reference.whole, self.layout.encode(reference.whole.sample, own=True))
+        self.whole = Suite(Basis(self.layout, options, whole, reference.windows, bank=bank))
+        self.joint = cast(Joint, self.whole.checks["joint"])
         self.suites: dict[str | None, Suite] = {None: self.whole, **self._segment_suites()}
 
         self.null: NullName = "windows" if lender and lender.null == "windows" else self._choose_null(fewest_windows)
-        if self.null == "windows":
-            lender = lender if len(reference.windows) < ENOUGH_WINDOWS else None
-            for segment, suite in self.suites.items():
-                suite.calibrate(lender.suites.get(segment, lender.whole) if lender else None)
+        lender = lender if len(reference.windows) < ENOUGH_WINDOWS else None
+        for segment, suite in self.suites.items():
+            suite.calibrate(self.null, lender.suites.get(segment, lender.whole) if lender else None)
 
-        self.checks = [(segment, check) for segment, suite in self.suites.items() for check in suite.checks]
-        self.tests = [replace(test, segment=segment) for segment, check in self.checks for test in check.tests]
-        ends = list(itertools.accumulate((len(check.tests) for _, check in self.checks), initial=0))
+        self.checks = [
+            (segment, name, check) for segment, suite in self.suites.items() for name, check in suite.checks.items()
+        ]
+        self.tests = [replace(test, segment=segment) for segment, _, check in self.checks for test in check.tests]
+        ends = list(itertools.accumulate((len(check.tests) for *_, check in self.checks), initial=0))
         self.spans = list(map(slice, ends, ends[1:]))
         """Where each check's tests stand among all."""
         self.shares = (1 - reserve) * self._shares()
         """Each test's share of alpha. They add up to at most 1, so alpha holds for all of them together."""
 
-    def measure(self, summary: Summary, encoded: Encoded, draw: int, joint: Floats | None = None) -> list[Floats]:
-        """Every check's tally. `encoded` are all of the summary's rows or its sample; `joint` may be known already."""
-        observations = {None: Observation(summary.totals.counts, encoded, draw)} | {
-            value: Observation(part.totals.counts, self.layout.encode(part.sample))
-            for value, part in summary.by_segment(self.layout).items()
+    def measure(self, observation: Observation, joint: Floats | None = None) -> list[Floats]:
+        """Every check's statistics. Those of the `joint` test may be known already."""
+        observations = {None: observation} | {
+            value: Observation(part, self.layout.encode(part.sample))
+            for value, part in observation.summary.by_segment(self.layout).items()
             if part.rows >= MIN_ROWS
         }
 
-        def tally(segment: str | None, check: Check) -> Floats:
+        def stats(segment: str | None, check: Check) -> Floats:
             if check is self.joint and joint is not None:
                 return joint
             return check.measure(observations[segment]) if segment in observations else np.zeros_like(check.baseline)
 
-        return [tally(segment, check) for segment, check in self.checks]
+        return [stats(segment, check) for segment, _, check in self.checks]
 
-    def judge(self, tallies: Sequence[Floats], exact_joint_p: float | None = None) -> Findings:
+    def judge(
+        self,
+        stats: Sequence[Floats],
+        context: Context | None = None,
+        exact_joint_p: float | None = None,
+        level: float | None = None,
+    ) -> Scores:
+        """Each test at its share of alpha, or all at one `level`."""
         judgements = [
-            self.suites[segment].judge(check, tally)
-            for (segment, check), tally in zip(self.checks, tallies, strict=True)
+            self.suites[segment].calibrations[name].test(of_check, context)
+            for (segment, name, _), of_check in zip(self.checks, stats, strict=True)
         ]
         neg_log_p = np.concatenate([judgement.neg_log_p for judgement in judgements])
         if exact_joint_p is not None and self.null == "sampling":
-            neg_log_p[self.span_of(self.joint)] = -np.log(exact_joint_p)
+            neg_log_p[self.span_of("joint")] = -np.log(exact_joint_p)
         effect = np.concatenate([judgement.effect for judgement in judgements])
         size = np.concatenate([self._size_ratio(judgement) for judgement in judgements])
-        score = np.minimum(neg_log_p / -np.log(self.options.alpha * self.shares), size)
-        return Findings(tallies, neg_log_p, effect, score, size > 1)
+        score = np.minimum(neg_log_p / -np.log(level or self.options.alpha * self.shares), size)
+        return Scores(stats, neg_log_p, effect, score, size > 1)
 
-    def score(self, check: Check, tally: Floats, level: Floats | float | None = None) -> Floats:
-        """The scores of one check of the whole suite, at their usual levels or at the given one."""
-        judgement = self.whole.judge(check, tally)
-        level = self.options.alpha * self.shares[self.span_of(check)] if level is None else level
+    def score(self, name: str, stats: Floats) -> Floats:
+        """The scores of one check of all rows."""
+        judgement = self.whole.calibrations[name].test(stats, None)
+        level = self.options.alpha * self.shares[self.span_of(name)]
         return np.asarray(np.minimum(judgement.neg_log_p / -np.log(level), self._size_ratio(judgement)))
-
-    def joint_result(
-        self, findings: Findings, method: str, size: int | None, exact_p: float | None = None
-    ) -> JointResult:
-        estimate = self.joint.estimate(self.tally_of(self.joint, findings))
-        if estimate is None:
-            return JointResult(method)
-        result = estimate.result(method, size, drift=bool(findings.score[self.span_of(self.joint)][0] > 1))
-        return result if exact_p is None else replace(result, p_value=exact_p)
 
     @functools.cached_property
     def window_rows(self) -> float:
@@ -127,11 +125,14 @@ class Detector:
             return self.options.window.size
         return float(np.median([window.rows for window in self.reference.windows] or [self.reference.rows]))
 
-    def span_of(self, check: Check) -> slice:
-        return next(span for span, (_, other) in zip(self.spans, self.checks, strict=True) if other is check)
+    def span_of(self, name: str) -> slice:
+        """Where the tests of one check of all rows stand."""
+        return self.spans[list(self.whole.checks).index(name)]
 
-    def tally_of(self, check: Check, findings: Findings) -> Floats:
-        return next(tally for tally, (_, other) in zip(findings.tallies, self.checks, strict=True) if other is check)
+    @functools.cached_property
+    def owners(self) -> list[int]:
+        """For each test, the place of its check in `checks`."""
+        return [place for place, (*_, check) in enumerate(self.checks) for _ in check.tests]
 
     @functools.cached_property
     def column_tests(self) -> dict[tuple[str | None, str], list[int]]:
@@ -144,7 +145,7 @@ class Detector:
 
     @functools.cached_property
     def pair_tests(self) -> list[tuple[int, Test]]:
-        return [(index, test) for index, test in enumerate(self.tests) if test.aspect == "pair"]
+        return [(index, test) for index, test in enumerate(self.tests) if len(test.columns) == 2]
 
     def _size_ratio(self, judgement: Judgement) -> Floats:
         if self.options.min_effect == 0:
@@ -157,11 +158,15 @@ class Detector:
             return {}
         nothing = Summary.empty(layout)
         windows = [window.by_segment(layout) for window in self.reference.windows]
-        return {
-            value: Suite(layout, part, layout.encode(part.sample, own=True), [w.get(value, nothing) for w in windows])
-            for value, part in self.reference_parts.items()
-            if value is not None and part.rows >= MIN_ROWS
-        }
+        suites: dict[str | None, Suite] = {}
+        for value, part in sorted(self.reference.whole.by_segment(layout).items()):
+            if part.rows >= MIN_ROWS:
+                whole, own = (
+                    Observation(part, layout.encode(part.sample, own=True)),
+                    [w.get(value, nothing) for w in windows],
+                )
+                suites[value] = Suite(Basis(layout, self.options, whole, own, value, self.joint.bank))
+        return suites
 
     def _choose_null(self, fewest_windows: int) -> NullName:
         """The window null costs power, so `auto` takes it only if the reference refutes the sampling null."""
@@ -178,8 +183,8 @@ class Detector:
     def _shares(self) -> Floats:
         segments = len(self.suites) - 1
         shares = []
-        for segment, check in self.checks:
+        for segment, _, check in self.checks:
             suite_share = _SEGMENT_SHARE / segments if segment is not None else 1 - _SEGMENT_SHARE * bool(segments)
-            check_share = check.weight / sum(other.weight for other in self.suites[segment].checks)
+            check_share = check.weight / sum(other.weight for other in self.suites[segment].checks.values())
             shares.append(np.full(len(check.tests), suite_share * check_share / len(check.tests)))
         return np.concatenate(shares)

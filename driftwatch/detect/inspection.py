@@ -1,6 +1,7 @@
 """What a detector can see: the smallest changes that it would flag, and where it is blind."""
 
 import functools
+import weakref
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,14 +9,14 @@ import pyarrow as pa
 
 from driftwatch.arrays import Floats
 from driftwatch.arrow.buffers import from_numpy
-from driftwatch.checks.base import Aspect, Check, Observation, means
-from driftwatch.checks.rates import Rates
-from driftwatch.checks.shapes import Shapes
+from driftwatch.checks.base import Observation, means
+from driftwatch.detect.calibration import WindowNull
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.window_null import ENOUGH_WINDOWS
 from driftwatch.encode.buffers import column, numbers
 from driftwatch.encode.encoder import PresenceEncoder
 from driftwatch.encode.numeric import NumericEncoder
+from driftwatch.encode.summary import Summary
 from driftwatch.phrases import harmless, listed
 from driftwatch.results import ColumnSensitivity, Inspection, SkippedColumn, SuspectWindow
 
@@ -23,8 +24,9 @@ _SHIFTS = np.geomspace(0.01, 20, 34)
 """In robust standard deviations."""
 _SHARES = np.geomspace(1e-5, 1, 51)
 _GROSS_SHIFT, _GROSS_SHARE = 3.0, 0.9
-_WILD_EFFECT = 0.5
+_DISJOINT_EFFECT = 0.5
 _SHIFTED_ROWS = 8192
+_blind = weakref.WeakKeyDictionary[Detector, list[str]]()
 
 
 class _Probe:
@@ -33,66 +35,76 @@ class _Probe:
     def __init__(self, detector: Detector) -> None:
         self._detector, self._layout = detector, detector.layout
         self._sample = detector.reference.whole.sample.slice(0, _SHIFTED_ROWS)
-        self._checks = detector.whole.counting_checks
+        self._checks = {name: check for name, check in detector.whole.checks.items() if check.counts_suffice}
         self.numeric = [encoder for encoder in self._layout.encoders if isinstance(encoder, NumericEncoder)]
 
     def flagged_after_shift(self, shift: float) -> set[str]:
         found: set[str] = set()
-        for check, moved, unmoved in zip(self._checks, self._tallies(shift), self._unshifted, strict=True):
+        for (name, check), moved, unmoved in zip(
+            self._checks.items(), self._measure(shift), self._unshifted, strict=True
+        ):
             # Taking the difference cancels the sample's own noise.
             shares = np.clip(means(check.baseline) + means(moved) - means(unmoved), 0, 1)
-            found |= self._flagged(check, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1))
+            found |= self._flagged(name, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1))
         return found
 
-    def flagged_after_spoiling(self, aspect: Aspect, share: float) -> set[str]:
+    def flagged_after_spoiling(self, aspect: str, share: float) -> set[str]:
         """The columns that are flagged once this `share` of their values has become missing, or unseen."""
-        rates = next(check for check in self._checks if isinstance(check, Rates))
+        rates = self._checks["rates"]
         shares, chosen = means(rates.baseline), np.array([[test.aspect == aspect] for test in rates.tests])
-        return self._flagged(rates, shares + chosen * share * (1 - shares))
+        return self._flagged("rates", shares + chosen * share * (1 - shares))
 
     @functools.cached_property
     def _unshifted(self) -> list[Floats]:
-        return self._tallies(0)
+        return self._measure(0)
 
-    def _tallies(self, shift: float) -> list[Floats]:
+    def _measure(self, shift: float) -> list[Floats]:
         values = {
             e.name: numbers(column(self._sample, e.name)).astype(np.float64) + shift * e.scale for e in self.numeric
         }
         encoded = self._layout.encode(pa.table({name: from_numpy(array) for name, array in values.items()}))
-        return [check.measure(Observation(encoded.counts, encoded)) for check in self._checks]
+        summary = Summary(encoded.counts.rows, encoded.counts, {})
+        return [check.measure(Observation(summary, encoded)) for check in self._checks.values()]
 
-    def _flagged(self, check: Check, shares: Floats) -> set[str]:
+    def _flagged(self, name: str, shares: Floats) -> set[str]:
+        check = self._checks[name]
         rows = check.baseline[:, :1] * self._detector.window_rows / self._detector.reference.rows
-        scores = self._detector.score(check, np.hstack([rows, rows * shares]))
+        scores = self._detector.score(name, np.hstack([rows, rows * shares]))
         return {check.tests[i].columns[0] for i in np.flatnonzero(scores > 1)}
 
 
 def blind_columns(detector: Detector) -> list[str]:
     """Columns in which a shift of three standard deviations, or of nearly all categories, would pass; or a sort key."""
-    if detector.null == "sampling":
-        return []
+    if detector not in _blind:
+        _blind[detector] = [] if detector.null == "sampling" else _probe_for_blindness(detector)
+    return _blind[detector]
+
+
+def _probe_for_blindness(detector: Detector) -> list[str]:
     probe = _Probe(detector)
     seen = (
         probe.flagged_after_shift(_GROSS_SHIFT) | probe.flagged_after_shift(-_GROSS_SHIFT) if probe.numeric else set()
     )
-    seen = (seen | probe.flagged_after_spoiling("unseen", _GROSS_SHARE)) - set(_wildly_varying(detector))
+    seen = (seen | probe.flagged_after_spoiling("unseen", _GROSS_SHARE)) - set(_sort_keys(detector))
     return [e.name for e in detector.layout.encoders if e.kind in ("numeric", "categorical") and e.name not in seen]
 
 
-def _wildly_varying(detector: Detector) -> list[str]:
+def _sort_keys(detector: Detector) -> list[str]:
     """Columns in which windows of rows or files hardly overlap, as when the reference is sorted by them."""
     if detector.null == "sampling" or detector.options.window.unit == "seconds":
         return []
-    return [test.columns[0] for test, effect in detector.whole.typical_effects(Shapes).items() if effect > _WILD_EFFECT]
+    check, history = detector.whole.checks["distribution"], detector.whole.history("distribution")
+    effects = np.median([check.test(stats, check.baseline).effect for stats in history[:: 1 + len(history) // 8]], 0)
+    return [test.columns[0] for test, effect in zip(check.tests, effects, strict=True) if effect > _DISJOINT_EFFECT]
 
 
 def reference_notes(detector: Detector) -> list[str]:
     """Warnings about the reference itself."""
     reference, options, notes = detector.reference, detector.options, []
     count = len(reference.windows)
-    if wild := _wildly_varying(detector):
+    if keys := _sort_keys(detector):
         notes.append(
-            f"The reference's windows differ wildly in {listed(wild)}, so changes there are hard to see. If it is "
+            f"The reference's windows differ wildly in {listed(keys)}, so changes there are hard to see. If it is "
             "sorted by such a column, shuffle it, or cut it by time with --time-column and --window."
         )
     if detector.null == "windows" and count < ENOUGH_WINDOWS:
@@ -126,9 +138,10 @@ def inspect_detector(detector: Detector) -> Inspection:
         if encoder.kind
     ]
     suspects: dict[int, dict[str, None]] = {}
-    for test, wild in detector.whole.wild_windows().items():
-        for index in np.flatnonzero(wild).tolist():
-            suspects.setdefault(index, {}).update(dict.fromkeys(test.columns))
+    for name, calibration in detector.whole.calibrations.items():
+        if isinstance(calibration, WindowNull):
+            for test, index in np.argwhere(calibration.variation.outliers).tolist():
+                suspects.setdefault(index, {}).update(dict.fromkeys(detector.whole.checks[name].tests[test].columns))
     return Inspection(
         rows=reference.rows,
         window=str(detector.options.window),
@@ -140,7 +153,9 @@ def inspect_detector(detector: Detector) -> Inspection:
         skipped=[SkippedColumn(e.name, e.reason) for e in layout.encoders if isinstance(e, PresenceEncoder)],
         segments=[segment for segment in detector.suites if segment is not None],
         suspect_windows=[
-            SuspectWindow(reference.windows[i].label, list(names)) for i, names in sorted(suspects.items()) if names
+            SuspectWindow(reference.windows[i].span.label, list(names))
+            for i, names in sorted(suspects.items())
+            if names
         ],
         notes=reference_notes(detector),
     )

@@ -15,8 +15,9 @@ from driftwatch.arrays import Ints
 from driftwatch.detect.archive import read_archive, write_archive
 from driftwatch.encode.buffers import take
 from driftwatch.encode.layout import Counts, Layout
-from driftwatch.encode.sample import capacity_for
-from driftwatch.encode.summary import Summary, Totals
+from driftwatch.encode.sample import Sample, capacity_for
+from driftwatch.encode.spans import Span
+from driftwatch.encode.summary import Summary
 from driftwatch.errors import StorageError
 from driftwatch.options import FitOptions
 from driftwatch.phrases import counted
@@ -65,8 +66,8 @@ class Reference:
             return Counts(counts.rows, counts.bins[kept], counts.unseen[kept], counts.features[features])
 
         def restrict(summary: Summary) -> Summary:
-            segments = {value: cut(counts) for value, counts in summary.totals.segments.items()}
-            return replace(summary, totals=Totals(cut(summary.totals.counts), segments))
+            segments = {value: cut(counts) for value, counts in summary.segments.items()}
+            return replace(summary, counts=cut(summary.counts), segments=segments)
 
         layout = replace(self.layout, encoders=tuple(self.layout.encoders[i] for i in kept))
         return replace(self, layout=layout, whole=restrict(self.whole), windows=tuple(map(restrict, self.windows)))
@@ -77,10 +78,13 @@ class Reference:
         chosen = np.random.default_rng(options.seed).permutation(rows.num_rows)[: capacity_for(rows)]
         sample = take(rows, chosen)
         layout = self.layout.relearn(sample, rows.num_rows, options)
-        summaries = tuple(Summary(Totals.of(layout, table, own=True), table, label) for label, table in windows)
-        totals = functools.reduce(operator.add, (summary.totals for summary in summaries))
-        kept = tuple(summaries[i] for i in windows_to_keep(len(summaries)))
-        return Reference(self.settings, layout, Summary(totals, sample), kept)
+        counted = [Summary.of(layout, table, own=True) for _, table in windows]
+        whole = replace(functools.reduce(operator.add, counted), reservoir=Sample.of(sample, rows.num_rows))
+        kept = (
+            replace(counted[i], reservoir=Sample.of(windows[i][1], counted[i].rows), span=Span(label=windows[i][0]))
+            for i in windows_to_keep(len(windows))
+        )
+        return Reference(self.settings, layout, whole, tuple(kept))
 
 
 def windows_to_keep(count: int) -> Ints:
@@ -116,7 +120,7 @@ def load(path: str | os.PathLike[str]) -> Reference:
     try:
         reference = Reference(**read_archive(Path(path)))
         FitOptions.parse(reference.settings)
-        reference.layout.validate(reference.whole.totals.counts)
+        reference.layout.validate(reference.whole.counts)
     except (TypeError, AttributeError, IndexError, ValueError) as error:
         raise StorageError(f"{path} is a damaged reference file: {error}") from None
     return reference

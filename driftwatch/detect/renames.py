@@ -42,7 +42,7 @@ def _distance(reference: Reference, index: int, values: pa.Array) -> float:
     """The MMD between a column of the reference and some values, in that column's bins and features."""
     encoder = reference.layout.encoders[index]
     counts = Layout((encoder,)).encode(pa.record_batch([values], names=[encoder.name])).counts
-    before = reference.whole.totals.counts
+    before = reference.whole.counts
     # Only rows with a value are compared, or any two sparse columns would look alike.
     old, new = (np.where(np.arange(BINS) == MISSING, 0, bins) for bins in (before.bins[index], counts.bins[0]))
     m, n = old.sum(), new.sum()

@@ -16,7 +16,7 @@ ENOUGH_WINDOWS = 14
 _LEAST_START, _LEAST_EXCESS = 1.0, 0.25
 """A tail is never lighter than that of sampling noise, even if every reference window looks the same."""
 _NO_WEIGHT = 1e-4
-_WILD_P_VALUE = 1e-3
+_OUTLIER_P_VALUE = 1e-3
 _TESTS_AT_ONCE = 128
 
 
@@ -53,16 +53,16 @@ class Variation:
     tail: Tail
     plain_tail: Tail
     """The tail of plain distances, which a reference with too few windows of its own can borrow."""
-    wild: Flags
+    outliers: Flags
     """The windows that look broken to each test. It learns nothing from them."""
 
     @classmethod
-    def learn(cls, points: Floats, weights: Floats, wild_ratio: float) -> "Variation":
+    def learn(cls, points: Floats, weights: Floats, outlier_ratio: float) -> "Variation":
         """From each window's `points` and `weights`, which are its size over the typical size, at most 1."""
         chunks = (slice(first, first + _TESTS_AT_ONCE) for first in range(0, len(points), _TESTS_AT_ONCE))
-        parts = [_learn(points[chunk], np.maximum(weights[chunk], _NO_WEIGHT), wild_ratio) for chunk in chunks]
-        centre, precision, scores, plain, wild = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        return cls(centre, precision, Tail.of(scores, wild), Tail.of(plain, wild), wild)
+        parts = [_learn(points[chunk], np.maximum(weights[chunk], _NO_WEIGHT), outlier_ratio) for chunk in chunks]
+        centre, precision, scores, plain, outliers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        return cls(centre, precision, Tail.of(scores, outliers), Tail.of(plain, outliers), outliers)
 
     @classmethod
     def borrow(cls, points: Floats, weights: Floats, plain_scores: Floats) -> "Variation":
@@ -84,18 +84,24 @@ def _centre(points: Floats, weights: Floats) -> Floats:
     return np.asarray(np.einsum("tw,twr->tr", weights, points) / weights.sum(axis=1, keepdims=True))
 
 
-def _learn(points: Floats, weights: Floats, wild_ratio: float) -> tuple[Floats, Floats, Floats, Floats, Flags]:
+def _learn(points: Floats, weights: Floats, outlier_ratio: float) -> tuple[Floats, Floats, Floats, Floats, Flags]:
     windows, dimensions = points.shape[1:]
-    wild = _wild_windows(points, weights, wild_ratio)
-    kept = np.where(wild, _NO_WEIGHT, weights)
+    outliers = _outlier_windows(points, weights, outlier_ratio)
+    kept = np.where(outliers, _NO_WEIGHT, weights)
     centre = _centre(points, kept)
     gaps = points - centre[:, None]
-    covariance = (gaps * np.where(wild, 0, weights)[:, :, None]).transpose(0, 2, 1) @ gaps / (windows - 1)
+    covariance = (gaps * np.where(outliers, 0, weights)[:, :, None]).transpose(0, 2, 1) @ gaps / (windows - 1)
     plain = np.sqrt(weights * np.square(gaps).sum(axis=2)) * windows / (windows - 1)
-    return centre, np.linalg.inv(covariance + np.eye(dimensions)), _held_out_scores(gaps, kept, weights), plain, wild
+    return (
+        centre,
+        np.linalg.inv(covariance + np.eye(dimensions)),
+        _held_out_scores(gaps, kept, weights),
+        plain,
+        outliers,
+    )
 
 
-def _wild_windows(points: Floats, weights: Floats, ratio: float) -> Flags:
+def _outlier_windows(points: Floats, weights: Floats, ratio: float) -> Flags:
     """Up to a tenth of the windows, if they lie far outside all the others.
 
     Faulty windows would vouch for each other, so the suspects are first set aside together, by plain distance.
@@ -105,7 +111,7 @@ def _wild_windows(points: Floats, weights: Floats, ratio: float) -> Flags:
     suspects = _largest(weights * np.square(gaps).sum(axis=2), most)
     scores = _held_out_scores(gaps, np.where(suspects, _NO_WEIGHT, weights), weights)
     tail = Tail.of(scores, _largest(scores, most))
-    far = (tail.neg_log_p(scores) > -np.log(_WILD_P_VALUE)) & (scores > ratio * tail.scores[:, :1])
+    far = (tail.neg_log_p(scores) > -np.log(_OUTLIER_P_VALUE)) & (scores > ratio * tail.scores[:, :1])
     return np.asarray(far & _largest(scores, most))
 
 

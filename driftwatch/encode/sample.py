@@ -62,6 +62,15 @@ class Sample:
     ceiling: float = math.inf
     pieces: tuple[Drawn, ...] = ()
 
+    @classmethod
+    def of(cls, rows: Rows, total: int) -> "Sample":
+        """The sample that `rows` are, in random order, of `total` rows. Each gets the key that its rank suggests."""
+        keys = np.arange(1, rows.num_rows + 1) / (total + 1)
+        drawn = Drawn(rows, keys, np.zeros((len(keys), 2), np.int64))
+        sample = cls(len(keys) if len(keys) < total else max(len(keys), MOST_ROWS), pieces=(drawn,))
+        vars(sample)["drawn"] = drawn  # They are in order already, so no copy is needed.
+        return sample
+
     def offered(self, chunk: Chunk, keys: Array, split: int) -> "Sample":
         """This sample after it has seen the rows of `chunk`."""
         chosen = np.flatnonzero(keys <= self.ceiling)

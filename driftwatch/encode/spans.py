@@ -31,3 +31,10 @@ class Span:
     @classmethod
     def of_rows(cls, start: int, end: int) -> "Span":
         return cls(start, end, f"row {start:,}")
+
+    def __add__(self, other: "Span") -> "Span":
+        """The span that covers both. Several windows have no context in common."""
+        if not (self.label and other.label) or (self.start, self.end) == (other.start, other.end):
+            return self if self.label else other
+        first = min(self, other, key=lambda span: span.start)
+        return Span(first.start, max(self.end, other.end), first.label, self.context and Context())

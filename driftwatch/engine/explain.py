@@ -9,7 +9,7 @@ from driftwatch.arrays import Ints, Singles
 from driftwatch.checks.bank import Bank
 from driftwatch.checks.joint import Joint
 from driftwatch.detect.detector import Detector
-from driftwatch.engine.compare import Comparison
+from driftwatch.detect.evaluate import Evaluation
 from driftwatch.results import ColumnSet, Explanation
 from driftwatch.stats.feature_selection import rank_groups
 
@@ -18,11 +18,10 @@ _SET_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 32)
 _MOST_INTERACTIONS = 3
 
 
-def explain_comparison(comparison: Comparison) -> Explanation:
+def explain_comparison(comparison: Evaluation) -> Explanation:
     result = comparison.result
-    if comparison.measurement is None:
+    if (verdict := comparison.verdict) is None:
         return Explanation(result.status, [], [], result.rows, result.notes)
-    verdict = comparison.measurement.verdict
     detector = verdict.detector
 
     sets = [ColumnSet([c.name], c.effect, c.p_value, c.summary) for c in result.columns if c.drift]

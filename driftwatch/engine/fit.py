@@ -12,7 +12,7 @@ from driftwatch.detect.reference import Reference, load, windows_to_keep
 from driftwatch.detect.window_null import FEWEST_WINDOWS
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import window_capacity
-from driftwatch.encode.summary import Summary
+from driftwatch.encode.spans import Span
 from driftwatch.encode.windows import NO_TIME, Windowing, require_time_column
 from driftwatch.engine.backends import open_backend
 from driftwatch.engine.scan import Scan, WindowPlan, file_paths, scan
@@ -68,15 +68,11 @@ def plan_windows(side: Side, options: FitOptions) -> WindowPlan:
 
 
 def assemble(side: Side, layout: Layout, found: Scan, options: FitOptions) -> Reference:
-    def label(key: int) -> str:
-        return file_paths(side)[key] if options.window.unit == "file" else Windowing(options).span(key).label
+    def span(key: int) -> Span:
+        return Span(label=file_paths(side)[key]) if options.window.unit == "file" else Windowing(options).span(key)
 
-    windows = tuple(
-        Summary(part.totals, part.sample.drawn.rows, label(key))
-        for key, part in sorted(found.windows.items())
-        if part.totals.counts.rows >= MIN_ROWS
-    )
-    return Reference(_settings(options), layout, Summary(found.totals, side.sample), windows, side.notes)
+    windows = (replace(part, span=span(key)) for key, part in sorted(found.windows.items()) if part.rows >= MIN_ROWS)
+    return Reference(_settings(options), layout, side.summary(found.summary), tuple(windows), side.notes)
 
 
 def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:

@@ -1,16 +1,11 @@
-"""Measuring a surveyed data set against a reference, with the joint estimator that suits their sizes."""
-
-from dataclasses import dataclass
+"""Measuring the joint test on a scanned data set, with the estimator that suits the two sides' sizes."""
 
 import pyarrow as pa
 
-from driftwatch.arrays import Floats
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.joint import FEWEST_ROWS_FOR_BLOCKS
+from driftwatch.checks.joint import FEWEST_ROWS_FOR_BLOCKS, JointMeasurement
 from driftwatch.detect.detector import Detector
-from driftwatch.detect.verdict import Verdict
-from driftwatch.encode.layout import Counts, Layout
-from driftwatch.encode.summary import Summary
+from driftwatch.encode.layout import Counts, Encoded, Layout
 from driftwatch.engine.pooled import PooledBlocks
 from driftwatch.engine.scan import Scan
 from driftwatch.engine.side import Side
@@ -19,12 +14,6 @@ from driftwatch.options import FitOptions
 
 _TIED_SHARE = 3 / VALUE_BINS
 """Only ties put so many of the reference's rows in one bin."""
-
-
-@dataclass(frozen=True, eq=False)
-class Measurement:
-    verdict: Verdict
-    scan: Scan
 
 
 def pool_blocks(
@@ -46,33 +35,19 @@ def _has_tied_numbers(layout: Layout, counts: Counts) -> bool:
     return bool(counts.bins[binned, :VALUE_BINS].max(initial=0) > _TIED_SHARE * counts.rows)
 
 
-def measure(
-    detector: Detector,
-    current: Side,
-    found: Scan,
-    pooled: PooledBlocks | None,
-    reference_witness: Floats | None = None,
-    *,
-    thorough: bool,
-) -> Measurement:
-    """Judge `current` by what its scan `found`. Without `reference_witness`, the reference's sample stands in."""
-    layout, joint, options = detector.layout, detector.joint, detector.options
-    summary, encoded = Summary(found.totals, current.sample), layout.encode(current.sample)
-    method: str = options.method
-    tally, size, exact_p = None, None, None
+def measure_joint(
+    detector: Detector, current: Encoded, found: Scan, pooled: PooledBlocks | None, reference: Scan | None = None
+) -> JointMeasurement:
+    """From what a scan `found`, or else from its `current` sample. Without a scan, the reference's sample stands in."""
+    joint, options = detector.joint, detector.options
     if pooled:
-        if reference_witness is None:
-            spare = detector.reference.whole.sample.slice(pooled.anchor_rows)
-            reference_witness, _ = pooled.score_shuffled(layout.encode(spare))
-        tally, size = pooled.tally(reference_witness, found.witness), pooled.size
-    if tally is None:
-        points = encoded.points()
-        chosen = {"method", "block_size"} & options.model_fields_set
-        if min(len(points), len(joint.pool)) < FEWEST_ROWS_FOR_BLOCKS and not chosen and detector.null == "sampling":
-            method, size, (tally, exact_p) = "permutation", None, joint.by_permutation(points)
-        else:
-            tally = joint.against_pool(points, max(len(points), len(joint.pool)), draw=0)
-            size = joint.blocks_for(len(points)).size
-    findings = detector.judge(detector.measure(summary, encoded, 0, joint=tally), exact_p)
-    result = detector.joint_result(findings, method, size, exact_p)
-    return Measurement(Verdict(detector, summary, findings, result, thorough), found)
+        spare = detector.reference.whole.sample.slice(pooled.anchor_rows)
+        witness = reference.witness if reference else pooled.score_shuffled(detector.layout.encode(spare))[0]
+        if (stats := pooled.stats(witness, found.witness)) is not None:
+            return JointMeasurement(stats, options.method, pooled.size)
+    points = current.points()
+    chosen = {"method", "block_size"} & options.model_fields_set
+    if min(len(points), len(joint.pool)) < FEWEST_ROWS_FOR_BLOCKS and not chosen and detector.null == "sampling":
+        return joint.by_permutation(points)
+    stats = joint.against_pool(points, max(len(points), len(joint.pool)), draw=0)
+    return JointMeasurement(stats, options.method, joint.blocks_for(len(points)).size)

@@ -1,8 +1,8 @@
 """The passes of a comparison over both sides, and the shortcut that makes one pass of two.
 
-Bins and anchors must be chosen before any row is counted, and they come from a sample. Where a *glance* at the first
-rows of some splits gives as good a sample as a whole pass would, that pass is saved. The counting pass draws the true
-uniform sample on its way, and is repeated with it if the glance turns out to have been misleading.
+Bins and anchors must be chosen before any row is counted, and they come from a sample. Where a head sample, of the
+first rows of some splits, is as good as one from a whole pass, that pass is saved. The counting pass draws the true
+uniform sample on its way, and is repeated with it if the head sample turns out to have been misleading.
 """
 
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ from driftwatch.engine.side import Side
 from driftwatch.options import FitOptions
 
 _TOLERANCE = 0.02
-"""The MMD by which a glance may differ from all rows."""
+"""The MMD by which a head sample may differ from all rows."""
 _EXPECTED_IN_BIN = 12
-"""A glance has missed something if it has no row in a bin where it should have this many."""
+"""A head sample has missed something if it has no row in a bin where it should have this many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +41,11 @@ class Passes:
 
 def read_both(source: Reference | Side, current: Side, layout: Layout, options: FitOptions, windowed: bool) -> Passes:
     """Count every row of `current`, and of the reference if `source` is data. `layout` was learned from `source`."""
-    if isinstance(source, Side) and source.glanced and _looks_ordered(layout, source):
-        source = source.surveyed_whole()
+    if isinstance(source, Side) and source.heads_only and _looks_ordered(layout, source):
+        source = source.resampled()
         layout = learn_layout(source, options)
-    if current.glanced and _looks_ordered(layout, current):
-        current = current.surveyed_whole()
+    if current.heads_only and _looks_ordered(layout, current):
+        current = current.resampled()
 
     sample = source.sample if isinstance(source, Side) else source.whole.sample
     bank = Bank.learn(layout.encode(sample.slice(0, Bank.ROWS)).points(), options)
@@ -56,12 +56,15 @@ def read_both(source: Reference | Side, current: Side, layout: Layout, options: 
     if isinstance(source, Side):
         windows = plan_windows(source, options) if windowed else None
         before = scan(source, layout, options, windows=windows, pooled=pooled, partitions=current.dataset.partitioned)
-        misled, source = _was_misled(layout, bank, source, before, options), source.with_sample(before.sample)
+        misled, source = (
+            _was_misled(layout, bank, source, before, options),
+            source.with_sample(before.summary.reservoir),
+        )
         if misled:
             return read_both(source, current, learn_layout(source, options), options, windowed)
 
     found = scan(current, layout, options, pooled=pooled, partitions=True)
-    misled, current = _was_misled(layout, bank, current, found, options), current.with_sample(found.sample)
+    misled, current = _was_misled(layout, bank, current, found, options), current.with_sample(found.summary.reservoir)
     if misled:
         return read_both(source, current, layout, options, windowed)
     if isinstance(source, Side):
@@ -71,22 +74,22 @@ def read_both(source: Reference | Side, current: Side, layout: Layout, options: 
 
 
 def _looks_ordered(layout: Layout, side: Side) -> bool:
-    """Whether the glance's earlier rows differ from its later ones. Then it would surely mislead."""
+    """Whether the head sample's earlier rows differ from its later ones. Then it would surely mislead."""
     origins = side.drawn.origins
     halves = np.array_split(np.lexsort((origins[:, 1], origins[:, 0])), 2)
     return _differ(layout, *(layout.encode(take(side.sample, half)).counts for half in halves))
 
 
 def _was_misled(layout: Layout, bank: Bank, side: Side, found: Scan, options: FitOptions) -> bool:
-    if not side.glanced:
+    if not side.heads_only:
         return False
-    glance, whole = layout.encode(side.sample), found.totals.counts
-    overlooked = (glance.counts.bins == 0) & (whole.bins * (glance.counts.rows / whole.rows) >= _EXPECTED_IN_BIN)
-    new_columns = found.sample.drawn.rows.num_columns > side.sample.num_columns
-    if new_columns or overlooked.any() or _differ(layout, glance.counts, whole):
+    head, whole = layout.encode(side.sample), found.summary.counts
+    overlooked = (head.counts.bins == 0) & (whole.bins * (head.counts.rows / whole.rows) >= _EXPECTED_IN_BIN)
+    new_columns = found.summary.sample.num_columns > side.sample.num_columns
+    if new_columns or overlooked.any() or _differ(layout, head.counts, whole):
         return True
-    joint = Joint(bank, glance.points(), FitOptions(seed=options.seed))
-    points = layout.encode(found.sample.drawn.rows).points()
+    joint = Joint(bank, head.points(), FitOptions(seed=options.seed))
+    points = layout.encode(found.summary.sample).points()
     estimate = joint.estimate(joint.against_pool(points, len(points), draw=0))
     return estimate is not None and estimate.z > 4 and estimate.mmd2 > _TOLERANCE**2
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from driftwatch.arrays import Flags, Floats, Ints, Singles
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.joint import joint_tally, studentised_variances
+from driftwatch.checks.joint import joint_stats, studentised_variances
 from driftwatch.encode.layout import Encoded
 from driftwatch.native.hashing import random_keys
 from driftwatch.native.witness import RUN, Anchors, witness_sums
@@ -84,8 +84,8 @@ class PooledBlocks:
         rows, totals = encoded.counts.rows, self.no_totals()
         return totals, self.score(encoded, np.ones(rows, np.bool_), np.arange(_runs_in(rows)) % self.blocks, totals)
 
-    def tally(self, reference: Floats, current: Floats) -> Floats | None:
-        """The joint test's tally, from the totals of the two sides; None if too few blocks met both."""
+    def stats(self, reference: Floats, current: Floats) -> Floats | None:
+        """The joint test's statistics, from the totals of the two sides; None if too few blocks met both."""
         filled = (reference[:, 0] > 0) & (current[:, 0] > 0)
         if filled.sum() < 3:
             return None
@@ -96,7 +96,7 @@ class PooledBlocks:
         mean = (weights * statistics).sum(axis=0) / weights.sum()
         statistics = mean + (statistics - mean) * weights / weights.mean()
         rows = now[:, 0].sum() + len(now) * self.size
-        return joint_tally(rows, statistics, studentised_variances(statistics), np.zeros(len(self.bank)))
+        return joint_stats(rows, statistics, studentised_variances(statistics), np.zeros(len(self.bank)))
 
 
 def _runs_in(rows: int) -> int:

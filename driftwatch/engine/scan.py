@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from driftwatch.arrays import Floats, Ints
-from driftwatch.encode.layout import Counts, Layout, groups
+from driftwatch.encode.layout import Layout, groups
 from driftwatch.encode.sample import Sample, capacity_for, key_ceiling
-from driftwatch.encode.summary import Summary, Totals, merged
+from driftwatch.encode.summary import Summary, merged
 from driftwatch.encode.windows import Windowing, rows_at
 from driftwatch.engine.pooled import PooledBlocks
-from driftwatch.engine.side import REFERENCE, Keys, Side, glance_rows, select
+from driftwatch.engine.side import REFERENCE, Keys, Side, head_rows, select
 from driftwatch.errors import DataError
 from driftwatch.native.bins import BINS
 from driftwatch.options import FitOptions
@@ -23,34 +23,23 @@ _PARTITION_BYTES = 96 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
-class WindowPart:
-    totals: Totals
-    sample: Sample
-
-    def __add__(self, other: "WindowPart") -> "WindowPart":
-        return WindowPart(self.totals + other.totals, self.sample + other.sample)
-
-
-@dataclass(frozen=True, eq=False)
 class Scan:
     """What the pass found. It holds no rows but bounded samples, and two of them add up."""
 
-    totals: Totals
+    summary: Summary
+    """Of all rows. It has a sample only if the first pass drew none but of the heads."""
     witness: Floats
     """The pooled blocks' totals."""
     candidates: Sample
     """Current rows with the lowest witness values."""
-    sample: Sample
-    """The uniform sample, if the survey was only a glance."""
-    windows: Mapping[int, WindowPart] = field(default_factory=dict)
-    partitions: Mapping[int, Counts] = field(default_factory=dict)
+    windows: Mapping[int, Summary] = field(default_factory=dict)
+    partitions: Mapping[int, Summary] = field(default_factory=dict)
 
     def __add__(self, other: "Scan") -> "Scan":
         return Scan(
-            self.totals + other.totals,
+            self.summary + other.summary,
             self.witness + other.witness,
             self.candidates + other.candidates,
-            self.sample + other.sample,
             merged(self.windows, other.windows),
             merged(self.partitions, other.partitions),
         )
@@ -77,42 +66,43 @@ class _ScanTask:
     pooled: PooledBlocks | None
     last_anchor_key: float
     empty_sample: Sample | None
-    """Where to draw the uniform sample, if the survey was only a glance."""
+    """Where to draw the uniform sample, if the first pass drew none but of the heads."""
 
     def __call__(self, index: int, split: Split) -> Scan:
         own, stream = self.keys.side == REFERENCE, self.keys.stream(index, purpose=1)
         witness = self.pooled.no_totals() if self.pooled else np.zeros(0)
-        totals: Totals | None = None
-        candidates, windows = Sample(_CANDIDATES), dict[int, WindowPart]()
+        total: Summary | None = None
+        candidates, windows = Sample(_CANDIDATES), dict[int, Summary]()
         sample = self.empty_sample or Sample(0)
         for chunk, before, keys in self.keys.chunks(index, split, self.selection):
             encoded = self.layout.encode(chunk.batch, own)
-            counted = Totals.of(self.layout, chunk.batch, own, encoded.counts)
-            totals = totals + counted if totals else counted
+            counted = Summary.of(self.layout, chunk.batch, own, encoded.counts)
+            total = total + counted if total else counted
             no_anchor = keys > self.last_anchor_key
             if self.empty_sample:
                 sample = sample.offered(chunk, keys, index)
-                no_anchor[max(glance_rows(index, len(self.files)) - before, 0) :] = True
+                no_anchor[max(head_rows(index, len(self.files)) - before, 0) :] = True
             if self.pooled:
                 values = self.pooled.score(encoded, no_anchor, self.pooled.deal(stream, before, len(keys)), witness)
                 if not own:
                     candidates = candidates.offered(chunk, values, index)
             if self.windows:
                 windows = merged(windows, self._cut(self.windows, index, chunk, before, keys))
-        totals = totals or Summary.empty(self.layout).totals
-        if totals.counts.rows != self.offsets[index + 1] - self.offsets[index]:
+        total = total or Summary.empty(self.layout)
+        if total.rows != self.offsets[index + 1] - self.offsets[index]:
             raise DataError(f"{split.path} changed while it was being read")
-        partitions = {self.files[index] // self.files_per_partition: totals.counts} if self.files_per_partition else {}
-        return Scan(totals, witness, candidates, sample, windows, partitions)
+        partition = self.files[index] // (self.files_per_partition or 1)
+        partitions = {partition: replace(total, segments={})} if self.files_per_partition else {}
+        return Scan(replace(total, reservoir=sample), witness, candidates, windows, partitions)
 
-    def _cut(self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats) -> dict[int, WindowPart]:
+    def _cut(self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats) -> dict[int, Summary]:
         numbers = Windowing(self.options).keys(chunk.batch, self.offsets[index] + before, self.files[index])
         kept, parts = np.flatnonzero(np.isin(numbers, plan.keys)), {}
         for number, members in groups(numbers[kept]):
             indices = kept[members]
             rows = rows_at(chunk.batch, indices)
             sample = Sample(plan.capacity).offered(Chunk(rows, 0, indices), keys[indices], index)
-            parts[number] = WindowPart(Totals.of(self.layout, rows, own=True), sample)
+            parts[number] = replace(Summary.of(self.layout, rows, own=True), reservoir=sample)
         return parts
 
 
@@ -137,7 +127,7 @@ def scan(
     paths = [split.path for split in side.dataset.splits]
     timed = windows is not None and options.window.unit == "seconds"
     only_tested = replace(select(options, layout), include=(), time=options.time_column if timed else None)
-    selection = replace(side.selection, known=layout.names) if side.glanced else only_tested
+    selection = replace(side.selection, known=layout.names) if side.heads_only else only_tested
     capacity = capacity_for(side.sample)
     task = _ScanTask(
         layout=layout,
@@ -150,6 +140,6 @@ def scan(
         windows=windows,
         pooled=pooled,
         last_anchor_key=side.drawn.keys[pooled.anchor_rows - 1] if pooled else 0.0,
-        empty_sample=Sample(capacity, key_ceiling(capacity, side.rows)) if side.glanced else None,
+        empty_sample=Sample(capacity, key_ceiling(capacity, side.rows)) if side.heads_only else None,
     )
     return side.fold(f"Reading the {side.keys.side} data", task)

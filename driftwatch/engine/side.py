@@ -13,6 +13,7 @@ import pyarrow as pa
 from driftwatch.arrays import Floats
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import MOST_ROWS, Drawn, Sample, capacity_for, key_ceiling
+from driftwatch.encode.summary import Summary
 from driftwatch.engine.backends import Backend
 from driftwatch.engine.named_columns import require_named_columns
 from driftwatch.engine.progress import reporter
@@ -24,8 +25,8 @@ from driftwatch.sources.datasets import open_dataset
 
 T = TypeVar("T")
 REFERENCE, CURRENT = "reference", "current"
-_GLANCE_ROWS, _GLANCED_SPLITS = 65_536, 4
-_FEWEST_ROWS_TO_GLANCE = 500_000
+_HEAD_ROWS, _HEAD_SPLITS = 65_536, 4
+_FEWEST_ROWS_FOR_HEADS = 500_000
 _FEW_HITS, _KEYS_AT_ONCE = 32, 65_536
 
 
@@ -42,10 +43,10 @@ def select(options: FitOptions, layout: Layout | None = None) -> Selection:
     return replace(selection, known=layout.names, keys=(*keys, *layout.names), text=as_text)
 
 
-def glance_rows(index: int, splits: int) -> int:
-    """How many leading rows of a split a glance looks at. Of many splits, it opens four, or one in sixteen."""
-    step = min(max(splits / _GLANCED_SPLITS, 1), 16)
-    return _GLANCE_ROWS if (index + 1 + step / 2) // step > (index + step / 2) // step else 0
+def head_rows(index: int, splits: int) -> int:
+    """How many leading rows of a split a head sample takes. Of many splits, it opens four, or one in sixteen."""
+    step = min(max(splits / _HEAD_SPLITS, 1), 16)
+    return _HEAD_ROWS if (index + 1 + step / 2) // step > (index + step / 2) // step else 0
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,14 @@ class Keys:
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _Sampled:
     sample: Sample
     split_rows: tuple[int, ...]
     rejected: int
     first_rejection: Rejection | None
 
-    def __add__(self, later: "_Survey") -> "_Survey":
-        return _Survey(
+    def __add__(self, later: "_Sampled") -> "_Sampled":
+        return _Sampled(
             self.sample + later.sample,
             self.split_rows + later.split_rows,
             self.rejected + later.rejected,
@@ -84,29 +85,29 @@ class _Survey:
 
 
 @dataclass(frozen=True)
-class _SurveyTask:
+class _SamplingTask:
     keys: Keys
     selection: Selection
     capacity: int | None
     total_rows: int | None
-    glanced_splits: int | None
-    """For a glance, the number of splits in the data set."""
+    head_splits: int | None
+    """For a head sample, the number of splits in the data set."""
 
-    def __call__(self, index: int, split: Split) -> _Survey:
+    def __call__(self, index: int, split: Split) -> _Sampled:
         sample, rows, rejected, first = Sample(2**62), 0, 0, None
-        needed = glance_rows(index, self.glanced_splits) if self.glanced_splits else self._rows_needed(index, split)
+        needed = head_rows(index, self.head_splits) if self.head_splits else self._rows_needed(index, split)
         for chunk, before, keys in self.keys.chunks(index, split, self.selection) if needed else ():
             if not before:
                 capacity = self.capacity or capacity_for(chunk.batch)
                 sample = Sample(capacity, key_ceiling(capacity, self.total_rows or 1))
-            if self.glanced_splits:
+            if self.head_splits:
                 keys[int(needed) - before :] = math.inf
             sample = sample.offered(chunk, keys, index)
             rows, rejected = rows + len(keys), rejected + sum(rejection.count for rejection in chunk.rejected)
             first = first or next(iter(chunk.rejected), None)
             if rows >= needed:
                 break
-        return _Survey(sample, (rows if split.rows is None else split.rows,), rejected, first)
+        return _Sampled(sample, (rows if split.rows is None else split.rows,), rejected, first)
 
     def _rows_needed(self, index: int, split: Split) -> float:
         """Keys depend on position alone, so in a huge data set most rows are known to miss the sample unread."""
@@ -123,7 +124,7 @@ class _SurveyTask:
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """A data set that has been surveyed."""
+    """A data set that has been counted and sampled."""
 
     dataset: Dataset
     backend: Backend
@@ -135,24 +136,24 @@ class Side:
     notes: tuple[str, ...]
     is_sample: bool = False
     """Whether its rows are a sample of the user's data, so that their positions say nothing about its files."""
-    glanced: bool = False
-    """Whether its sample is of the `glance_rows` only."""
+    heads_only: bool = False
+    """Whether its sample is of the `head_rows` only."""
 
     @classmethod
-    def survey(
+    def draw(
         cls,
         dataset: Dataset,
         backend: Backend,
         keys: Keys,
         selection: Selection,
         capacity: int | None = None,
-        may_glance: bool = False,
+        allow_heads: bool = False,
     ) -> "Side":
         known = [split.rows for split in dataset.splits]
         total = None if None in known else sum(rows or 0 for rows in known)
-        in_glance = sum(min(rows or 0, glance_rows(index, len(known))) for index, rows in enumerate(known))
-        glance = may_glance and (total or 0) >= max(_FEWEST_ROWS_TO_GLANCE, 3 * in_glance) and in_glance >= _GLANCE_ROWS
-        task = _SurveyTask(keys, selection, capacity, in_glance if glance else total, len(known) if glance else None)
+        in_heads = sum(min(rows or 0, head_rows(index, len(known))) for index, rows in enumerate(known))
+        heads = allow_heads and (total or 0) >= max(_FEWEST_ROWS_FOR_HEADS, 3 * in_heads) and in_heads >= _HEAD_ROWS
+        task = _SamplingTask(keys, selection, capacity, in_heads if heads else total, len(known) if heads else None)
         found = _fold(dataset, backend, f"Sampling the {keys.side} data", task)
         notes = []
         if found.first_rejection:
@@ -168,19 +169,23 @@ class Side:
             found.split_rows,
             found.rejected,
             tuple(notes),
-            glanced=glance,
+            heads_only=heads,
         )
 
-    def surveyed_whole(self) -> "Side":
-        return Side.survey(self.dataset, self.backend, self.keys, self.selection)
+    def resampled(self) -> "Side":
+        return Side.draw(self.dataset, self.backend, self.keys, self.selection)
 
     def with_sample(self, sample: Sample) -> "Side":
-        """After a glance, take the uniform sample that a later pass has drawn."""
-        return replace(self, drawn=sample.drawn, glanced=False) if self.glanced else self
+        """In place of a head sample, take the uniform sample that a later pass has drawn."""
+        return replace(self, drawn=sample.drawn, heads_only=False) if self.heads_only else self
 
     @property
     def sample(self) -> pa.Table:
         return self.drawn.rows
+
+    def summary(self, counted: Summary) -> Summary:
+        """What the second pass has `counted`, with this sample."""
+        return replace(counted, reservoir=Sample.of(self.sample, self.rows))
 
     @property
     def rows(self) -> int:
@@ -210,22 +215,22 @@ def open_side(
     filter: str | None,
     layout: Layout | None = None,
     *,
-    may_glance: bool = False,
+    allow_heads: bool = False,
 ) -> Iterator[Side]:
-    """Open and survey `data`. With ``options.sample``, that one pass is all, and its sample stands for the data."""
+    """Open and sample `data`. With ``options.sample``, that one pass is all, and its sample stands for the data."""
     keys, selection = Keys(options.seed, side), select(options, layout)
     with open_dataset(data, options, filter) as dataset:
-        surveyed = Side.survey(dataset, backend, keys, selection, options.sample, may_glance and not options.sample)
+        first = Side.draw(dataset, backend, keys, selection, options.sample, allow_heads and not options.sample)
         if not options.sample:
-            yield surveyed
+            yield first
             return
-        origins = surveyed.drawn.origins
-        in_order = surveyed.drawn.take(np.lexsort((origins[:, 1], origins[:, 0])))
+        origins = first.drawn.origins
+        in_order = first.drawn.take(np.lexsort((origins[:, 1], origins[:, 0])))
         with open_dataset(in_order.rows, options) as sampled:
-            inner = Side.survey(replace(sampled, name=dataset.name), backend, keys, selection)
-            note = f"Only a uniform sample of the {side} data was tested: {inner.rows:,} of {surveyed.rows:,} rows."
-            notes = surveyed.notes + (harmless(note),) * (inner.rows < surveyed.rows)
-            yield replace(inner, rejected=surveyed.rejected, notes=notes, is_sample=True)
+            inner = Side.draw(replace(sampled, name=dataset.name), backend, keys, selection)
+            note = f"Only a uniform sample of the {side} data was tested: {inner.rows:,} of {first.rows:,} rows."
+            notes = first.notes + (harmless(note),) * (inner.rows < first.rows)
+            yield replace(inner, rejected=first.rejected, notes=notes, is_sample=True)
 
 
 def _fold(dataset: Dataset, backend: Backend, description: str, task: Callable[[int, Split], T]) -> T:

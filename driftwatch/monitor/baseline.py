@@ -108,7 +108,7 @@ class Baseline:
     def _first_members(self) -> list[Kept]:
         """The reference's last windows. Where it has none of this size, pieces of its sample stand in."""
         reference = self._reference
-        samples = [(window.label, window.sample) for window in reference.windows[-self._size :]]
+        samples = [(window.span.label, window.sample) for window in reference.windows[-self._size :]]
         if not samples:
             rows = reference.whole.sample
             samples = [("", rows.slice(start, self._capacity)) for start in range(0, rows.num_rows, self._capacity)]

@@ -72,5 +72,5 @@ def _counts_again(stored: Reference, data: Any, options: MonitorOptions) -> bool
         open_backend(options) as backend,
         open_side(data, REFERENCE, backend, options, options.reference_filter) as side,
     ):
-        counts = scan(side, stored.layout, options).totals.counts
-    return np.array_equal(counts.bins, stored.whole.totals.counts.bins)
+        counts = scan(side, stored.layout, options).summary.counts
+    return np.array_equal(counts.bins, stored.whole.counts.bins)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from driftwatch.arrays import Flags
-from driftwatch.detect.detector import Detector, Findings
+from driftwatch.detect.detector import Detector, Scores
 from driftwatch.detect.verdict import Verdict
 from driftwatch.monitor.cusums import Cusums
 from driftwatch.results import Incident
@@ -63,17 +63,17 @@ class Incidents:
             self._cusums.carry_over(earlier)
 
     def observe(self, verdict: Verdict, start: int | str) -> None:
-        findings = verdict.findings
-        overwhelming = self._fired(findings, 1 / (2 * self._budget))
+        scores = verdict.scores
+        overwhelming = self._fired(scores, 1 / (2 * self._budget))
         opens, cause = bool(verdict.lost) or bool(overwhelming.any()), verdict.cause
         if self._cusums:
-            cause = cause + [name for name in self._cusums.observe(findings, overwhelming) if name not in cause]
+            cause = cause + [name for name in self._cusums.observe(scores, overwhelming) if name not in cause]
             opens |= bool(self._cusums.active.any())
-            calm = self.open is not None and self._cusums.is_calm(findings, self.open.windows - self.open.calm)
+            calm = self.open is not None and self._cusums.is_calm(scores, self.open.windows - self.open.calm)
             drained = not opens
         else:
             # Real data wanders, so weak evidence must not add up: it takes two flagged windows of three.
-            flagged = bool(self._fired(findings, 1 / math.sqrt(4 * self._budget)).any())
+            flagged = bool(self._fired(scores, 1 / math.sqrt(4 * self._budget)).any())
             opens |= flagged and any(self._recent)
             self._recent = [self._recent[1], flagged]
             calm, drained = not verdict.cause, False
@@ -102,5 +102,5 @@ class Incidents:
         if self._cusums and state["cusums"]:
             self._cusums.restore(state["cusums"])
 
-    def _fired(self, findings: Findings, level: float) -> Flags:
-        return np.asarray((findings.score > 1) & (findings.neg_log_p > -np.log(level * self._detector.shares)))
+    def _fired(self, scores: Scores, level: float) -> Flags:
+        return np.asarray((scores.score > 1) & (scores.neg_log_p > -np.log(level * self._detector.shares)))

@@ -1,17 +1,17 @@
 """The verdict on one complete window."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from driftwatch.detect.detector import Detector
-from driftwatch.detect.verdict import Verdict
+from driftwatch.detect.evaluate import Evaluation, evaluate
 from driftwatch.encode.buffers import take
-from driftwatch.encode.sample import capacity_for, row_cells
-from driftwatch.encode.summary import Summary, Totals
+from driftwatch.encode.sample import Sample, capacity_for, row_cells
+from driftwatch.encode.summary import Summary
 from driftwatch.engine.backends import ThreadBackend
-from driftwatch.engine.measure import measure, pool_blocks
+from driftwatch.engine.measure import measure_joint, pool_blocks
 from driftwatch.engine.scan import scan
 from driftwatch.engine.side import CURRENT, Keys, Side
 from driftwatch.monitor.assigner import Closed
@@ -37,24 +37,26 @@ class _WindowSplit:
         return numbered(rebatch(batch for part in self.window.parts for batch in part.table().to_batches()))
 
 
-def judge_window(detector: Detector, window: Closed, index: int) -> Verdict:
+def judge_window(detector: Detector, window: Closed, index: int) -> Evaluation:
     """A window that fits in memory is shuffled whole. A larger one takes the two passes of `compare`."""
     layout, options = detector.layout, detector.options
     if window.rows * _cells_in_a_row(window) > _CELLS_AT_ONCE:
         keys, split = Keys(options.seed + index + 1, CURRENT), _WindowSplit(window)
-        side = Side.survey(Dataset(split.path, [split]), ThreadBackend(1), keys, Selection())
+        side = Side.draw(Dataset(split.path, [split]), ThreadBackend(1), keys, Selection())
         sample = detector.reference.whole.sample
         pooled = pool_blocks(layout, detector.joint.bank, sample, sample.num_rows, side, options)
-        return measure(detector, side, scan(side, layout, options, pooled=pooled), pooled, thorough=False).verdict
+        found = scan(side, layout, options, pooled=pooled)
+        encoded = layout.encode(side.sample)
+        joint = measure_joint(detector, encoded, found, pooled)
+        return evaluate(replace(side.summary(found.summary), span=window.span), detector, encoded=encoded, joint=joint)
 
     rows = concat([part.table() for part in window.parts])
     encoded = layout.encode(rows)
     rng = np.random.default_rng([options.seed, index, 1])
     sample = take(rows, rng.choice(rows.num_rows, min(capacity_for(rows), rows.num_rows), replace=False))
-    summary = Summary(Totals.of(layout, rows, False, encoded.counts), sample)
-    findings = detector.judge(detector.measure(summary, encoded, index))
-    size = detector.joint.blocks_for(rows.num_rows).size
-    return Verdict(detector, summary, findings, detector.joint_result(findings, options.method, size))
+    counted = Summary.of(layout, rows, counts=encoded.counts)
+    summary = replace(counted, reservoir=Sample.of(sample, counted.rows), span=window.span)
+    return evaluate(summary, detector, encoded=encoded, draw=index)
 
 
 def _cells_in_a_row(window: Closed) -> int:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from driftwatch.arrays import Floats
-from driftwatch.checks.base import MIN_ROWS
 from driftwatch.detect.detector import Detector
+from driftwatch.detect.evaluate import annotated
 from driftwatch.detect.inspection import blind_columns, reference_notes
 from driftwatch.detect.reference import Reference
-from driftwatch.detect.verdict import too_few_rows
 from driftwatch.monitor.assigner import Closed
 from driftwatch.monitor.baseline import Baseline
 from driftwatch.monitor.incidents import Incidents
@@ -20,7 +19,7 @@ from driftwatch.monitor.rejections import Rejections
 from driftwatch.monitor.spill import Part, SpillStore
 from driftwatch.options import MonitorOptions
 from driftwatch.phrases import listed
-from driftwatch.results import Incident, Result, Rows, Running, WindowResult, WindowSpan
+from driftwatch.results import Incident, Result, Running, WindowResult, WindowSpan
 
 log = logging.getLogger("driftwatch")
 
@@ -107,12 +106,11 @@ class Tracker:
 
     def _judge(self, window: Closed, index: int, rejections: Rejections) -> Result:
         detector = self._detector
-        if window.rows < MIN_ROWS:
-            rows = Rows(detector.reference.rows, window.rows, rejections.count)
-            return too_few_rows(rows, detector.null, self._options.method, rejections.notes)
-        verdict = judge_window(detector, window, index)
-        result = verdict.result(rejections.count, self._blind, rejections.notes)
-        widest = detector.joint.widest(detector.tally_of(detector.joint, verdict.findings))
+        evaluation = judge_window(detector, window, index)
+        result, verdict = annotated(evaluation.result, rejections.count, rejections.notes), evaluation.verdict
+        if verdict is None:
+            return result
+        widest = detector.joint.widest(verdict.scores.stats[detector.owners[detector.span_of("joint").start]])
         self._running = widest if self._running is None else self._running + widest
         self._incidents.observe(verdict, window.start)
         in_incident = self._incidents.open is not None

@@ -128,7 +128,7 @@ def test_a_table_cannot_hide_its_size(saved, tmp_path, rows, compression, reason
         writer.write_table(rows)
 
     def swap(manifest, members):
-        members[manifest["content"]["mapping"]["whole"]["summary"]["sample"]["table"]] = sink.getvalue()
+        members[manifest["content"]["mapping"]["whole"]["summary"]["reservoir"]["table"]] = sink.getvalue()
 
     with pytest.raises(dw.DriftwatchError, match=reason):
         dw.load(rewritten(saved, tmp_path / "hidden.dw", swap))

@@ -6,12 +6,13 @@ import pytest
 
 import driftwatch as dw
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.base import Observation
+from driftwatch.checks.base import Basis, Observation
 from driftwatch.checks.joint import Joint
 from driftwatch.checks.pairs import Pairs
 from driftwatch.checks.rates import Rates
 from driftwatch.checks.shapes import Shapes
 from driftwatch.encode.layout import Layout
+from driftwatch.encode.summary import Summary
 from driftwatch.options import FitOptions
 from tests.support import gaussian, sales
 
@@ -37,7 +38,7 @@ def awkward(rng, rows):
 
 def observe(layout, table, own=False, draw=0):
     encoded = layout.encode(table, own)
-    return Observation(encoded.counts, encoded, draw)
+    return Observation(Summary.of(layout, table, counts=encoded.counts), encoded, draw)
 
 
 @pytest.mark.parametrize(
@@ -48,11 +49,11 @@ def test_column_and_pair_tests_keep_their_level_far_into_the_tail(reference_rows
     for _ in range(references):
         table = awkward(rng, reference_rows)
         layout = Layout.learn(table, reference_rows, FitOptions())
-        checks = [kind(layout, observe(layout, table, own=True)) for kind in found]
+        checks = [kind(Basis(layout, FitOptions(), observe(layout, table, own=True))) for kind in found]
         for _ in range(400 // references):
             observation = observe(layout, awkward(rng, rows))
             for check in checks:
-                neg_log_p = check.judge(check.measure(observation), check.baseline).neg_log_p
+                neg_log_p = check.test(check.measure(observation), check.baseline).neg_log_p
                 found[type(check)] += zip(check.tests, np.exp(-neg_log_p), strict=True)
     for kind, outcomes in found.items():
         p = np.array([p_value for _, p_value in outcomes])

@@ -29,7 +29,7 @@ def test_the_extrapolated_tail_keeps_its_level(dimensions, freedom):
     rng = np.random.default_rng(dimensions)
     points = rng.normal(size=(300, 156, dimensions)) * np.hypot(1, 5 * 0.7 ** np.arange(dimensions))
     points /= np.sqrt(rng.chisquare(freedom, (300, 156, 1)) / freedom) if freedom < np.inf else 1
-    variation = Variation.learn(points[:, :56], np.ones((300, 56)), wild_ratio=2)
+    variation = Variation.learn(points[:, :56], np.ones((300, 56)), outlier_ratio=2)
     p = np.exp(-np.array([variation.neg_log_p(points[:, i], np.ones(300)) for i in range(56, 156)]))
     assert 0.003 < np.mean(p < 0.01) < 0.016
     assert np.mean(p < 0.0005) < 0.002

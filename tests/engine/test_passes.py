@@ -27,7 +27,7 @@ def rows_read(monkeypatch):
 
 
 def in_two_passes(monkeypatch, *data):
-    monkeypatch.setattr(side, "_FEWEST_ROWS_TO_GLANCE", np.inf)
+    monkeypatch.setattr(side, "_FEWEST_ROWS_FOR_HEADS", np.inf)
     return dw.compare(*data)
 
 
@@ -40,7 +40,7 @@ def test_unordered_rows_are_read_little_more_than_once(reference, tmp_path, rows
     assert quick.joint.mmd2 == pytest.approx(slow.joint.mmd2, abs=4 * slow.joint.stderr)
 
 
-def test_sorted_rows_get_a_whole_survey_before_anything_is_counted(reference, tmp_path, rows_read):
+def test_sorted_rows_get_a_whole_sampling_pass_before_anything_is_counted(reference, tmp_path, rows_read):
     result = dw.compare(write(gaussian(ROWS, 1).sort_values("x1"), tmp_path / "sorted.parquet"), reference)
     assert result.status == "ok"
     assert sum(rows_read) < 3.3 * ROWS
@@ -52,7 +52,7 @@ def test_sorted_rows_get_a_whole_survey_before_anything_is_counted(reference, tm
     ids=["shift", "dependence", "rare nulls"],
 )
 @pytest.mark.parametrize("swap", [False, True])
-def test_a_change_that_the_glance_missed_costs_only_time(reference, tmp_path, monkeypatch, change, swap):
+def test_a_change_that_the_head_sample_missed_costs_only_time(reference, tmp_path, monkeypatch, change, swap):
     late = gaussian(ROWS, 1)
     late.loc[ROWS // 2 :, "x1"] = change(late)
     data = [reference, write(late, tmp_path / "late.parquet")][:: -1 if swap else 1]

@@ -73,7 +73,7 @@ def test_a_version_1_reference_opens_whole():
 def test_the_rows_of_a_version_1_reference_still_fall_where_they_were_counted():
     """So no hash, bin or feature has changed its meaning, which would make all data drift from a stored reference."""
     reference = dw.load(FIXTURES / "reference-v1.driftwatch")
-    then, now = reference.whole.totals.counts, reference.layout.encode(reference.whole.sample, own=True).counts
+    then, now = reference.whole.counts, reference.layout.encode(reference.whole.sample, own=True).counts
     np.testing.assert_array_equal(now.bins, then.bins)
     np.testing.assert_array_equal(now.unseen, then.unseen)
     np.testing.assert_allclose(now.features, then.features, atol=1e-3)

@@ -1,22 +1,19 @@
 """Which partitions of the current data have drifted.
 
 Every partition of a sorted table differs from the reference, and so does each country. So a partition must also stand
-out from its siblings, and its difference must show in the whole: by nature, the other partitions would make up for it.
+out from its siblings, and its difference must show in the whole: were it natural, the others would offset it.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from driftwatch.arrays import Flags, Floats
 from driftwatch.checks.base import MIN_ROWS, Observation, root
-from driftwatch.checks.rates import Rates
 from driftwatch.detect.detector import Detector
-from driftwatch.detect.verdict import watched_shares
-from driftwatch.detect.words import describe_counts
-from driftwatch.encode.layout import Counts
+from driftwatch.detect.verdict import Verdict
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.summary import Summary
 from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS
@@ -51,17 +48,17 @@ class _Gaps:
 
 
 def judge_partitions(
-    detector: Detector, whole: Counts, parts: Mapping[str, Counts], reference_parts: Sequence[Counts]
+    detector: Detector, whole: Summary, parts: Mapping[str, Summary], reference_parts: Sequence[Summary]
 ) -> tuple[list[PartitionResult], float]:
     """The partitions, the most drifted first, and the highest score among them."""
-    layout, counts = detector.layout, list(parts.values())
+    layout, counts = detector.layout, [part.counts for part in parts.values()]
     effects, suspects = np.zeros(len(counts)), []
     for index, encoder in enumerate(layout.encoders):
         histograms = np.array([part.bins[index] for part in counts], np.float64)
-        reference = detector.reference.whole.totals.counts.bins[index].astype(np.float64)
+        reference = detector.reference.whole.counts.bins[index].astype(np.float64)
         effects = np.maximum(effects, _Gaps.of(histograms, reference, encoder.kernel()).effects)
-        earlier = np.array([part.bins[index] for part in reference_parts if part.rows >= MIN_ROWS], np.float64)
-        suspects.append(_suspects(detector, index, histograms, whole.bins[index].astype(np.float64), earlier))
+        earlier = np.array([part.counts.bins[index] for part in reference_parts if part.rows >= MIN_ROWS], np.float64)
+        suspects.append(_suspects(detector, index, histograms, whole.counts.bins[index].astype(np.float64), earlier))
 
     results, highest = [], 0.0
     for (path, part), effect, suspect in zip(parts.items(), effects.tolist(), np.transpose(suspects), strict=True):
@@ -72,8 +69,8 @@ def judge_partitions(
 
 
 def _suspects(detector: Detector, index: int, histograms: Floats, whole: Floats, earlier: Floats) -> Flags:
-    """The partitions that, in one column, stand out from their siblings other than by nature."""
-    reference = detector.reference.whole.totals.counts.bins[index].astype(np.float64)
+    """The partitions that, in one column, stand out from their siblings, and are not offset by them."""
+    reference = detector.reference.whole.counts.bins[index].astype(np.float64)
     rows, kernel = histograms.sum(axis=1), _magnifying_kernel(detector, index, reference)
     gaps, judged = _Gaps.of(histograms, reference, kernel), rows >= MIN_ROWS
     if judged.sum() < 2:
@@ -87,7 +84,7 @@ def _suspects(detector: Detector, index: int, histograms: Floats, whole: Floats,
     noise = (np.square(gaps.pulls) @ pooled - np.square(gaps.pulls @ pooled)) * (1 / whole.sum() + 1 / reference.sum())
     bar = -special.ndtri(detector.options.alpha * PARTITION_SHARE / max(standing_out.sum(), 1))
     unbalanced = (shown > expected / 2) & (shown > bar * root(noise))
-    # A small partition hardly moves the whole. But if the reference's partitions were all alike, nature is no excuse.
+    # A small partition hardly moves the whole. But if the reference's partitions were all alike, it need not.
     if len(earlier) >= max(judged.sum() / 2, 4) and np.median(gaps.squared[judged] / gaps.noise[judged]) < 2:
         before = _Gaps.of(earlier, reference, kernel)
         unbalanced |= (gaps.effects > 2 * before.effects.max()) & (shown > -2 * root(noise)) & (np.abs(shown) > 1e-12)
@@ -105,25 +102,19 @@ def _magnifying_kernel(detector: Detector, index: int, reference: Floats) -> Flo
     return kernel
 
 
-def _confirm(detector: Detector, part: Counts, suspect: Flags, partitions: int) -> tuple[dict[str, float], str]:
-    """The columns whose own tests fire on this partition, with their scores, and the first one's change in words."""
-    layout, names = detector.layout, {name for name, flag in zip(detector.layout.names, suspect, strict=True) if flag}
-    observation = Observation(part, layout.encode(Summary.empty(layout).sample))
-    checks = detector.whole.counting_checks
-    level = detector.options.alpha * PARTITION_SHARE / partitions / sum(len(check.tests) for check in checks)
-    fired, shares = [], {}
-    for check in checks:
-        tally = check.measure(observation)
-        scores = detector.score(check, tally, level).tolist()
-        fired += [(s, test) for s, test in zip(scores, check.tests, strict=True) if s > 1 and test.columns[0] in names]
-        if isinstance(check, Rates):
-            shares = watched_shares(check, tally)
-    if not fired:
-        return {}, ""
+def _confirm(detector: Detector, part: Summary, suspect: Flags, partitions: int) -> tuple[dict[str, float], str]:
+    """The `suspect` columns whose own tests fire on this partition, with their scores, and the first one's change."""
+    names = {name for name, flag in zip(detector.layout.names, suspect, strict=True) if flag}
+    able = [segment is None and check.counts_suffice for segment, _, check in detector.checks]
+    observation = Observation(part, detector.layout.encode(part.sample))
+    stats = [
+        check.measure(observation) if is_able else np.zeros_like(check.baseline)
+        for (*_, check), is_able in zip(detector.checks, able, strict=True)
+    ]
+    level = detector.options.alpha * PARTITION_SHARE / partitions / sum(able[place] for place in detector.owners)
+    scores = detector.judge(stats, level=level)
+    scores = replace(scores, score=scores.score * [not names.isdisjoint(test.columns) for test in detector.tests])
     found: dict[str, float] = {}
-    for score, test in sorted(fired, key=lambda pair: -pair[0]):
-        found.setdefault(test.columns[0], score)
-    name = next(iter(found))
-    index, aspects = layout.names.index(name), [test.aspect for _, test in fired if test.columns == (name,)]
-    reference = detector.reference.whole
-    return found, describe_counts(layout.encoders[index], shares[name], aspects, reference, index, part.bins[index])
+    for index in sorted(np.flatnonzero(scores.score > 1), key=lambda index: -scores.score[index]):
+        found.setdefault(detector.tests[index].columns[0], float(scores.score[index]))
+    return found, Verdict(detector, part, scores).describe(None, next(iter(found))) if found else ""

@@ -10,104 +10,44 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftwatch.arrays import Array, Floats, Ints
-from driftwatch.checks.base import Aspect
-from driftwatch.encode.buffers import column, numbers, strings, value_counts
+from driftwatch.arrays import Array, Floats
+from driftwatch.encode.buffers import numbers, strings, value_counts
 from driftwatch.encode.categorical import CategoricalEncoder, hash_texts
 from driftwatch.encode.content import ContentEncoder
 from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.numeric import NumericEncoder
-from driftwatch.encode.summary import Summary
 from driftwatch.native.bins import VALUE_BINS
-from driftwatch.phrases import NOTHING, Phrase, harmless, joined, listed, number, numbers_apart, quoted, share_change
+from driftwatch.phrases import NOTHING, Phrase, harmless, listed, number, numbers_apart, quoted, share_change
 
 _TEXT_ROWS = 4096
 
 
-def worth_telling(
-    encoder: Encoder,
-    fired: list[Aspect],
-    shares: Mapping[Aspect, tuple[float, float]],
-    effects: Mapping[Aspect, float],
-) -> list[Aspect]:
-    """The aspects to put in words, less those that only repeat another: odd values first, then how the bulk moved."""
-    told = list(fired)
-    if "far" in told and "shape" not in told and shares["far"][1] > 0.05:
-        told.append("shape")
-    repeats: list[Aspect] = []
-    if "unseen" in told and shares["unseen"][1] > 0.5 * effects["shape"]:
-        repeats = ["shape"]
-    elif isinstance(encoder, ContentEncoder) and "zero" in told:
-        sizes: list[Aspect] = ["shape", "far", "content"]
-        repeats = [aspect for aspect in sizes if effects[aspect] <= 1.2 * effects["zero"] + 0.02]
-    elif "far" in told and shares["far"][1] > 0.5:
-        repeats = ["far"]
-    order: dict[Aspect, int] = {"shape": 1, "far": 2}
-    return sorted((aspect for aspect in told if aspect not in repeats), key=lambda aspect: order.get(aspect, 0))
-
-
-def describe(
-    encoder: Encoder,
-    shares: Mapping[Aspect, tuple[float, float]],
-    aspects: list[Aspect],
-    before: pa.Array,
-    now: pa.Array,
-) -> Phrase:
-    """One clause for each of the `aspects`, given the watched `shares` and the sampled values, before and now."""
-    clauses = []
-    for aspect in aspects:
-        if aspect == "shape":
-            clauses.append(_shape(encoder, before, now, zeros_told="zero" in aspects))
-        elif aspect == "content":
-            clauses.append(_words(before, now) if encoder.kind == "text" else harmless("the vectors have shifted"))
-        else:
-            clauses.append(_share(encoder, aspect, share_change(*shares[aspect]), now))
-    return joined(clauses)
-
-
-def describe_counts(
-    encoder: Encoder,
-    shares: Mapping[Aspect, tuple[float, float]],
-    aspects: list[Aspect],
-    reference: Summary,
-    index: int,
-    histogram: Ints,
-) -> Phrase:
-    """Like `describe`, for rows of which only the `histogram` of the reference's `index`-th column is left."""
-    before, clause = column(reference.sample, encoder.name), NOTHING
-    rates = describe(encoder, shares, [aspect for aspect in aspects if aspect != "shape"], before, before.slice(0, 0))
-    old, new = (
-        counts[:VALUE_BINS] / max(counts[:VALUE_BINS].sum(), 1)
-        for counts in (reference.totals.counts.bins[index], histogram)
-    )
-    if "shape" in aspects and isinstance(encoder, NumericEncoder):
+def moved_bins(encoder: Encoder, before: pa.Array, old: Floats, new: Floats) -> Phrase:
+    """How a column moved, for rows of which only the shares of its bins are left."""
+    if isinstance(encoder, NumericEncoder):
         median = _bin_words(encoder, int(np.searchsorted(new.cumsum(), 0.5)))
-        clause = Phrase(f"median {number(encoder.centre)} -> {median}", "the median moved")
-    elif "shape" in aspects and isinstance(encoder, CategoricalEncoder):
-        bin_index, values = int(np.argmax(np.abs(new - old))), list(value_counts(before))
-        names = dict(zip(encoder.ranks(hash_texts(*values)).tolist(), map(quoted, values), strict=True))
-        change = share_change(old[bin_index], new[bin_index])
-        if bin_index < encoder.named:
-            clause = Phrase(f"{names[bin_index]} {change}", f"one value {change}")
-        else:
-            clause = harmless(f"other values {change}")
-    return joined([clause, rates]) or harmless("its sizes differ")
+        return Phrase(f"median {number(encoder.centre)} -> {median}", "the median moved")
+    if not isinstance(encoder, CategoricalEncoder):
+        return harmless("its sizes differ")
+    moved, values = int(np.argmax(np.abs(new - old))), list(value_counts(before))
+    names = dict(zip(encoder.ranks(hash_texts(*values)).tolist(), map(quoted, values), strict=True))
+    change = share_change(old[moved], new[moved])
+    if moved < encoder.named:
+        return Phrase(f"{names[moved]} {change}", f"one value {change}")
+    return harmless(f"other values {change}")
 
 
-def _bin_words(encoder: NumericEncoder, bin_index: int) -> str:
+def _bin_words(encoder: NumericEncoder, index: int) -> str:
     edges = encoder.centre + encoder.scale * encoder.edges.astype(np.float64)
-    if bin_index >= len(edges):
+    if index >= len(edges):
         return f"over {number(edges[-1])}"
-    if bin_index == 0:
+    if index == 0:
         return f"under {number(edges[0])}"
-    return (
-        "0"
-        if bin_index == encoder.zero_bin
-        else f"between {number(edges[bin_index - 1])} and {number(edges[bin_index])}"
-    )
+    return "0" if index == encoder.zero_bin else f"between {number(edges[index - 1])} and {number(edges[index])}"
 
 
-def _share(encoder: Encoder, aspect: Aspect, change: str, now: pa.Array) -> Phrase:
+def odd_values(encoder: Encoder, aspect: str, change: str, now: pa.Array) -> Phrase:
+    """The `change` in a share of odd values, with examples from those sampled `now`."""
     if isinstance(encoder, CategoricalEncoder) and aspect == "unseen":
         values = list(value_counts(now))
         new = [value for value, rank in zip(values, encoder.ranks(hash_texts(*values)), strict=True) if rank < 0]
@@ -144,7 +84,7 @@ def _far(encoder: NumericEncoder, change: str, values: Array) -> str:
     return f"{side} {change}{mostly}"
 
 
-def _shape(encoder: Encoder, before: pa.Array, now: pa.Array, zeros_told: bool) -> Phrase:
+def moved_values(encoder: Encoder, before: pa.Array, now: pa.Array, zeros_told: bool) -> Phrase:
     if isinstance(encoder, ContentEncoder):
         change = _numbers(encoder.sizes(before), encoder.sizes(now), zeros_told)
         return change.after("length: " if encoder.kind == "text" else "norm: ")
@@ -237,7 +177,7 @@ def _movers(before: Mapping[str, int], now: Mapping[str, int]) -> Phrase:
     return Phrase(named, "one value " + ", another ".join(changes.values()))
 
 
-def _words(before: pa.Array, now: pa.Array) -> Phrase:
+def risen_words(before: pa.Array, now: pa.Array) -> Phrase:
     """The words whose frequency rose the most, on a scale on which every word's noise is the same."""
     old, new = (
         value_counts(pc.utf8_split_whitespace(strings(a.slice(0, _TEXT_ROWS))).flatten()) for a in (before, now)
