@@ -78,6 +78,7 @@ class Change:
     now: Floats
     reference: Summary
     current: Summary
+    effect: float
     told: Collection[str] = ()
     """The aspects of its column that are being described, so that no clause need repeat another."""
 

@@ -62,8 +62,7 @@ class Pairs(Check):
 
     def describe(self, change: Change) -> Phrase:
         before, now = _strength(change.before), _strength(change.now)
-        moved = np.linalg.norm(change.now[1:] / max(change.now[0], 1) - change.before[1:] / max(change.before[0], 1))
-        reformed = "pair" in change.told and abs(now - before) < moved / WAVES
+        reformed = "pair" in change.told and abs(now - before) < change.effect
         return harmless(f"dependence {before:.2f} -> {now:.2f}{', of another form' * bool(reformed)}")
 
 

@@ -182,7 +182,8 @@ class Verdict:
         place = self.detector.owners[test]
         (segment, _, check), index = self.detector.checks[place], test - self.detector.spans[place].start
         reference, current = self.detector.suites[segment].basis.whole.summary, self._parts.get(segment, self.summary)
-        return Change(index, check.baseline[index], self.scores.stats[place][index], reference, current, told)
+        before, now = check.baseline[index], self.scores.stats[place][index]
+        return Change(index, before, now, reference, current, float(self.scores.effect[test]), told)
 
     def _words(self, test: int, told: Sequence[str]) -> Phrase:
         return self.detector.checks[self.detector.owners[test]][2].describe(self._change(test, told))
