@@ -375,6 +375,10 @@ class MonitorStatus(Record):
     """How far event time has come, where windows are cut by it."""
     reference_window_rows: float | None = None
     """The size of a typical reference window."""
+    muted: Mapping[str, str | None] = field(default_factory=dict)
+    """The muted columns, each with the time at which that ends, if it does."""
+    undoable: str | None = None
+    """What `undo` would take back: ``"accept"`` or ``"dismiss"``."""
     accepted: bool = False
     """Whether a change has been accepted since `last`, which was thus judged against an earlier reference."""
     overdue: bool = False

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from driftwatch.cli.commands import compare, demo, monitor, reference, state
+from driftwatch.cli.commands import compare, demo, feedback, monitor, reference, state
 from driftwatch.errors import DriftwatchError
 from driftwatch.outputs.text import printable
 
@@ -20,8 +20,12 @@ _COMMANDS = [
     reference.inspect,
     monitor.monitor,
     monitor.serve,
-    state.accept,
     state.history,
+    feedback.accept,
+    feedback.dismiss,
+    feedback.undo,
+    feedback.mute,
+    feedback.unmute,
 ]
 _ERROR, _INTERRUPTED = 2, 130
 

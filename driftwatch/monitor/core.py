@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from driftwatch.detect.reference import Reference
-from driftwatch.errors import StorageError
+from driftwatch.errors import OptionError, StorageError
 from driftwatch.monitor.engine import Engine
-from driftwatch.monitor.identity import REFERENCE_COPY, fixed_options, require_options, require_reference
+from driftwatch.monitor.identity import REFERENCE_COPY, Changes, fixed_options, load_copy, require_compatible
 from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
 from driftwatch.options import MonitorOptions
@@ -21,7 +21,7 @@ _BUSY_SECONDS = 60
 class Core:
     """Threads take turns at the engine. Any of them may read `status` and `store` at any time."""
 
-    def __init__(self, store: Store, reference: Reference, options: MonitorOptions) -> None:
+    def __init__(self, store: Store, reference: Reference, options: MonitorOptions, changes: Changes) -> None:
         self.store, self.engine = store, Engine(reference, options, store.folder and store.folder / "scratch")
         self.turn = threading.RLock()
         self.is_open = True
@@ -30,21 +30,27 @@ class Core:
         if state := store.fact("engine"):
             with store.explained():
                 parts = ((number, store.part(number)) for number in self._stored_parts)
-                self.engine.restore(state, parts, next(store.windows(last=1), None))
+                self.engine.restore(state, parts, next(store.windows(last=1), None), changes)
         self.status = self.engine.status()
 
     @classmethod
     def start(cls, store: Store, data: Any, reference: Reference, options: MonitorOptions) -> "Core":
         """Resume the stored state, if it was made with these windows and this `reference`, prepared from `data`."""
-        if store.folder and store.fact("engine"):  # A folder in which nothing was stored yet takes any options.
-            require_options(store.folder, store.fact("fixed_options"), options)
-            require_reference(store.folder / REFERENCE_COPY, data, reference, options)
-        core = cls(store, reference, options)
+        core = cls(store, reference, options, require_compatible(store, data, reference, options))
+        if core.engine.journal:  # Before the copy is replaced, since that tells the next start what has changed.
+            core._commit({})
         if store.folder:
             reference.save(store.folder / REFERENCE_COPY)
             with store.transaction():
                 store.set_facts({"fixed_options": fixed_options(options), "options": options.given(MonitorOptions)})
         return core
+
+    @classmethod
+    def resume(cls, store: Store) -> "Core":
+        """The monitor that last ran on a folder, from the folder alone."""
+        if not store.folder or (options := store.fact("options")) is None:
+            raise OptionError(f"no monitor has started on {store.folder} yet")
+        return cls(store, load_copy(store.folder), MonitorOptions.parse(options), Changes())
 
     def advance(self, work: Iterator[WindowResult], offsets: Mapping[str, Any]) -> list[WindowResult]:
         """Do the engine's `work` and store it, with the `offsets` that the source has then reached.

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 import threading
 import weakref
@@ -14,6 +15,7 @@ from driftwatch.errors import DriftwatchError, StorageError
 from driftwatch.files import local_path
 
 _DATABASE, _LOCK = "state.sqlite", "lock.sqlite"
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z\d+.-]+:")
 _DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
 
 
@@ -28,7 +30,7 @@ class Database:
     """
 
     def __init__(self, folder: Path | None = None, *, owner: bool = False) -> None:
-        self.folder = folder and local_path(folder)
+        self.folder = folder and local_folder(folder)
         self._turn = threading.RLock()
         self._lock: sqlite3.Connection | None = None
         with self.explained():
@@ -111,6 +113,15 @@ class Database:
             # A reader needs the write-ahead log's files. Where they are absent, no monitor is running.
             return path.as_uri() + ("?mode=ro" if Path(f"{path}-wal").exists() else "?immutable=1")
         return path.as_uri()
+
+
+def local_folder(name: Path) -> Path:
+    """A `Path` makes the folders ``s3:`` and ``lake`` of ``s3://lake``, which nobody means."""
+    if scheme := next(filter(_SCHEME.fullmatch, name.parts[:-1]), None):
+        raise StorageError(
+            f"--state must be a folder on a local disk, not an address like {scheme}//. In a container, use a volume"
+        )
+    return local_path(name)
 
 
 def lock(path: Path, timeout: float = 0) -> sqlite3.Connection | None:

@@ -1,24 +1,27 @@
 """The intake of a monitor: it counts rows, assigns them to windows, and hands each closed one to the tracker."""
 
 import logging
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from driftwatch.detect.reference import Reference
 from driftwatch.encode.buffers import Rows as PlainRows
+from driftwatch.encode.windows import MICROSECONDS
 from driftwatch.engine.side import select
 from driftwatch.errors import DataError, OptionError
 from driftwatch.monitor.assigner import Closed, TimeAssigner, WindowAssigner
-from driftwatch.monitor.journal import Action, Entry
+from driftwatch.monitor.feedback import Feedback
+from driftwatch.monitor.identity import Changes
+from driftwatch.monitor.journal import Action, Entry, iso_time
 from driftwatch.monitor.rejections import Rejections
 from driftwatch.monitor.spill import Part, SpillStore
 from driftwatch.monitor.tracker import Tracker
 from driftwatch.options import MonitorOptions
-from driftwatch.phrases import counted, listed
+from driftwatch.phrases import listed
 from driftwatch.results import Incident, MonitorStatus, WindowResult
 from driftwatch.sources.base import Rejection
 
@@ -36,11 +39,11 @@ class Engine:
     def __init__(self, reference: Reference, options: MonitorOptions, scratch: Path | None = None) -> None:
         if options.lateness is not None and options.window.unit != "seconds":
             raise OptionError(f"--lateness needs windows of event time, such as 1h, but --window is {options.window}")
-        self.reference, self.options = reference, options
+        self.reference, self.options, self._by_time = reference, options, options.window.unit == "seconds"
         self.selection = select(options, reference.layout)
         self._spill = SpillStore(scratch)
-        self._assigner = (TimeAssigner if options.window.unit == "seconds" else WindowAssigner)(options, self._spill)
-        self.tracker = Tracker(reference, options, self._spill)
+        self._assigner = (TimeAssigner if self._by_time else WindowAssigner)(options, self._spill)
+        self._start_tracking()
         self._status = MonitorStatus(options.name)
         self._waiting_since: float | None = None
         """When the first rows since the last window arrived."""
@@ -53,7 +56,7 @@ class Engine:
     def check_first_rows(self, rows: PlainRows) -> None:
         """Refuse first rows that lack the time column. Later ones are only set aside."""
         name, is_first = self.options.time_column, rows.num_rows and not self._status.rows
-        if self.options.window.unit == "seconds" and is_first and name not in rows.schema.names:
+        if self._by_time and is_first and name not in rows.schema.names:
             raise DataError(f"the data has no time column {name!r}. It has {listed(rows.schema.names, most=20)}")
 
     def add(self, rows: PlainRows) -> Iterator[WindowResult]:
@@ -64,81 +67,25 @@ class Engine:
                 if isinstance(event, Rejection):
                     self.reject(event)
                 else:
-                    yield self._close(event)
+                    yield self.judge(event)
 
     def reject(self, rejection: Rejection) -> None:
         self._rejections.add(rejection)
         self._status = replace(self._status, rejected=_plus(self._status.rejected, rejection.reason, rejection.count))
 
     def end_file(self) -> Iterator[WindowResult]:
-        return map(self._close, self._assigner.end_file())
+        return map(self.judge, self._assigner.end_file())
 
     def wait(self, seconds: float) -> Iterator[WindowResult]:
-        return map(self._close, self._assigner.wait(seconds))
+        return map(self.judge, self._assigner.wait(seconds))
 
     def flush(self) -> Iterator[WindowResult]:
-        yield from map(self._close, self._assigner.flush())
+        yield from map(self.judge, self._assigner.flush())
         for note in self._rejections.notes:
             log.warning("No window reports this yet: %s", note)
 
-    def act(self, action: Action) -> Action:
-        """Carry out feedback, and return it with what came of it."""
-        before, last = self._status.incident, self._status.last
-        summary = f"The new reference is the last {counted(self.tracker.accept(), 'window')}."
-        incident = self._open_incident()
-        concerned = before or incident
-        done = replace(
-            action,
-            time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            window=last.window.index if last else None,
-            incident=concerned.id if concerned else None,
-            summary=summary,
-        )
-        self._status = replace(self._status, incident=incident, accepted=True)
-        self.journal.append(Entry(done, incident))
-        return done
-
-    def status(self) -> MonitorStatus:
-        since, latest = self._waiting_since, self._status.last_row_time
-        return replace(
-            self._status,
-            event_time=self._assigner.event_time,
-            reference_window_rows=self.tracker.window_rows,
-            overdue=bool(since and latest and latest - since > self._assigner.patience),
-        )
-
-    @property
-    def parts(self) -> dict[int, Part]:
-        return {part.number: part for part in (*self._assigner.parts, *self.tracker.parts)}
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "status": {name: getattr(self._status, name) for name in _STORED_STATUS},
-            "waiting_since": self._waiting_since,
-            "assigner": self._assigner.state(),
-            "tracker": self.tracker.state(),
-            "incidents": self._incidents,
-            "rejected": [[total.reason, total.count, total.detail] for total in self._rejections.totals],
-            "next_part": self._spill.next_number,
-        }
-
-    def restore(
-        self, state: Mapping[str, Any], rows: Iterable[tuple[int, PlainRows]], last: WindowResult | None
-    ) -> None:
-        self._spill.next_number = max(self._spill.next_number, state["next_part"])
-        parts = {number: self._spill.put([table], number) for number, table in rows}
-        self._assigner.restore(state["assigner"], parts)
-        self.tracker.restore(state["tracker"], parts)
-        self._incidents = state["incidents"]
-        self._rejections = Rejections(Rejection(*total) for total in state["rejected"])
-        self._status = MonitorStatus(self.options.name, last, self._open_incident(), **state["status"])
-        self._waiting_since = state["waiting_since"]
-
-    def _open_incident(self) -> Incident | None:
-        incident = self.tracker.incident
-        return incident and replace(incident, id=self._incidents)
-
-    def _close(self, window: Closed) -> WindowResult:
+    def judge(self, window: Closed) -> WindowResult:
+        self._end_mutes(window.span.start)
         rejections, self._rejections = self._rejections, Rejections()
         status, earlier_alarms = self._status, self.tracker.alarms
         result = self.tracker.observe(window, sum(status.windows.values()), rejections)
@@ -156,12 +103,113 @@ class Engine:
             accepted=False,
         )
         self._waiting_since = None
-        self.journal.append(Entry(result, incident, alarms > earlier_alarms))
+        self.journal.append(Entry(result, incident, alarms > earlier_alarms, time.time()))
+        self._feedback.count(window.rows)
+        self._end_mutes(window.span.end)
         if self.tracker.has_lasted:
-            log.warning(
-                "Accepted the incident as the new normal. %s", self.act(Action("accept", by="--accept-after")).summary
-            )
+            log.warning("%s", self.act(Action("accept", by="--accept-after")).summary)
         return result
+
+    def act(self, action: Action) -> Action:
+        """Carry out feedback, and return it with what came of it."""
+        last = self._status.last
+        asked = replace(action, window=last.window.index if last else None)
+        done = self._feedback.apply(asked, self._assigner.event_time if self._by_time else time.time())
+        if done.kind in ("accept", "dismiss", "undo"):
+            self._status = replace(self._status, accepted=done.kind != "undo")
+        return self._log(done)
+
+    def status(self) -> MonitorStatus:
+        since, latest = self._waiting_since, self._status.last_row_time
+        return replace(
+            self._status,
+            muted=self._feedback.muted,
+            undoable=self._feedback.undoable,
+            event_time=self._assigner.event_time,
+            reference_window_rows=self.tracker.window_rows,
+            overdue=bool(since and latest and latest - since > self._assigner.patience),
+        )
+
+    @property
+    def parts(self) -> dict[int, Part]:
+        return {part.number: part for part in (*self._assigner.parts, *self.tracker.parts, *self._feedback.parts)}
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "status": {name: getattr(self._status, name) for name in _STORED_STATUS},
+            "waiting_since": self._waiting_since,
+            "assigner": self._assigner.state(),
+            "tracker": self.tracker.state(),
+            "feedback": self._feedback.state(),
+            "incidents": self._incidents,
+            "rejected": [[total.reason, total.count, total.detail] for total in self._rejections.totals],
+            "next_part": self._spill.next_number,
+        }
+
+    def restore(
+        self,
+        state: Mapping[str, Any],
+        rows: Iterable[tuple[int, PlainRows]],
+        last: WindowResult | None,
+        changes: Changes,
+    ) -> None:
+        self._spill.next_number = max(self._spill.next_number, state["next_part"])
+        parts = {number: self._spill.put([table], number) for number, table in rows}
+        self._assigner.restore(state["assigner"], parts)
+        remark = self._restore_tracking(state, parts, changes)
+        self._incidents = state["incidents"]
+        self._rejections = Rejections(Rejection(*total) for total in state["rejected"])
+        self._status = MonitorStatus(self.options.name, last, self._open_incident(), **state["status"])
+        self._waiting_since = state["waiting_since"]
+        if summary := str(changes):
+            self._feedback.overlook(changes.removed, math.inf)
+            # The rows that wait in open windows were read without the new columns.
+            self._feedback.overlook(changes.added, sum(part.rows for part in self._assigner.parts))
+            done = self._log(Action("reconfigure", [*changes.added, *changes.removed], summary=summary + remark))
+            log.warning("%s", done.summary)
+
+    def _start_tracking(self) -> None:
+        self.tracker = Tracker(self.reference, self.options, self._spill)
+        self._feedback = Feedback(self.tracker, self.reference.layout.names, "UTC")
+
+    def _restore_tracking(self, state: Mapping[str, Any], parts: dict[int, Part], changes: Changes) -> str:
+        """Returns a sentence on what could not be carried over, if anything."""
+        tracking, feedback, remark = state["tracker"], state["feedback"], ""
+        if changes.added or changes.removed:
+            tracking, feedback = tracking | {"running": None}, feedback | {"undo": None}
+        past = parts.keys() - {part.number for part in self._assigner.parts}
+        if changes.added and any(set(changes.added) - set(parts[number].table().column_names) for number in past):
+            self._start_tracking()  # Again, so that its parts get numbers which the stored ones do not have.
+            tracking = self.tracker.state() | {"incidents": tracking["incidents"]}
+            parts = {part.number: part for part in self.tracker.parts}
+            remark = " Past windows were read without the new columns, so the reference is the fitted one again."
+        self.tracker.restore(tracking, parts)
+        self._feedback.restore(feedback, parts)
+        return remark
+
+    def _log(self, action: Action) -> Action:
+        before, incident, last = self._status.incident, self._open_incident(), self._status.last
+        concerned, summary = before or incident, action.summary
+        if concerned and not (before and incident):
+            summary += f" Incident {concerned.id} is {'closed' if before else 'open again'}."
+        action = replace(
+            action,
+            time=iso_time(time.time()),
+            window=last.window.index if last else None,
+            incident=concerned.id if concerned else None,
+            summary=summary,
+        )
+        self._status = replace(self._status, incident=incident)
+        self.journal.append(Entry(action, incident, time=time.time()))
+        return action
+
+    def _end_mutes(self, event_time: int) -> None:
+        if columns := self._feedback.expired(event_time / MICROSECONDS if self._by_time else time.time()):
+            self.act(Action("unmute", columns, by="--until"))
+
+    def _open_incident(self) -> Incident | None:
+        incident = self.tracker.incident
+        return incident and replace(incident, id=self._incidents)
 
 
 def _plus(counts: Mapping[str, int], key: str, more: int) -> dict[str, int]:

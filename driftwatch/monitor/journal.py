@@ -1,18 +1,21 @@
 """The records of a monitor's past: its windows in brief, its incidents, and what people did about them."""
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from driftwatch.results import Incident, Record, Status, WindowResult
 
 _BRIEF_COLUMNS, _NOTABLE_SCORE, _CAUSE_SCORE = 32, 0.7, 1.01
 
+ActionKind = Literal["accept", "dismiss", "undo", "mute", "unmute", "reconfigure"]
+
 
 @dataclass(frozen=True)
 class Action(Record):
     """Feedback to a monitor. The caller gives the fields up to `by`, and the monitor fills in the rest."""
 
-    kind: Literal["accept", "dismiss", "undo", "mute", "unmute", "reconfigure"]
+    kind: ActionKind
     columns: list[str] = field(default_factory=list)
     until: str | None = None
     note: str | None = None
@@ -24,6 +27,7 @@ class Action(Record):
     """The id of the incident that was open, or that it opened again."""
     summary: str = ""
     """What came of it, in a sentence or two."""
+    warning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,9 @@ class IncidentRecord(Incident, Record):
     """The end of its last window, once it has closed."""
     end: int | str
     """The end of its latest window."""
+    opened_time: float | None = None
+    """By the clock, in seconds since the epoch. Format version 1 did not keep these times."""
+    closed_time: float | None = None
     first_window: int
     last_window: int
     peak: float = 0
@@ -77,9 +84,9 @@ class IncidentRecord(Incident, Record):
     actions: list[Action] = field(default_factory=list)
 
     @classmethod
-    def opened(cls, incident: Incident, result: WindowResult) -> "IncidentRecord":
-        index = result.window.index
-        return cls(**vars(incident), end=result.window.end, first_window=index, last_window=index, exhibit=index)
+    def opened(cls, incident: Incident, result: WindowResult, time: float | None) -> "IncidentRecord":
+        index, end = result.window.index, result.window.end
+        return cls(**vars(incident), end=end, opened_time=time, first_window=index, last_window=index, exhibit=index)
 
     def extended(self, result: WindowResult) -> "IncidentRecord":
         index, score, record = result.window.index, result.score or 0, self
@@ -111,6 +118,7 @@ class Entry(NamedTuple):
     incident: Incident | None
     alarmed: bool = False
     """Whether it raised an alarm: the incident is new, or has gained a cause."""
+    time: float | None = None
 
     def changes(self, latest: IncidentRecord | None) -> list[tuple[EventKind | None, IncidentRecord]]:
         """The records that this step makes of the `latest` one, each with the event that it amounts to."""
@@ -118,12 +126,16 @@ class Entry(NamedTuple):
         step, incident = self.step, self.incident
         if latest and not (incident and incident.id == latest.id):
             if latest.until is None:
-                changes.append(("closed", replace(latest, until=latest.end)))
+                changes.append(("closed", replace(latest, until=latest.end, closed_time=self.time)))
             latest = None
         if incident and latest:
-            record = replace(latest, **vars(incident), until=None)
+            record = replace(latest, **vars(incident), until=None, closed_time=None)
             kind: EventKind | None = "opened" if latest.until is not None else "widened" if self.alarmed else None
             changes.append((kind, record.extended(step) if isinstance(step, WindowResult) else record))
         elif incident and isinstance(step, WindowResult):
-            changes.append(("opened", IncidentRecord.opened(incident, step).extended(step)))
+            changes.append(("opened", IncidentRecord.opened(incident, step, self.time).extended(step)))
         return changes
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -52,6 +52,7 @@ def _version(store: "Store") -> int:
 
 def _engine_to_2(engine: dict[str, Any]) -> None:
     engine["assigner"] = engine.pop("cutter")
+    engine["feedback"] = {"muted": {}, "overlooked": {}, "undo": None}
     engine["status"]["alarms"] = engine["incidents"]["count"]
     engine["tracker"] = {key: engine.pop(key) for key in ("baseline", "incidents", "running")}
 

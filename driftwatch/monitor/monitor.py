@@ -1,15 +1,21 @@
 """The monitor that an application feeds itself."""
 
 import logging
-from collections.abc import Iterator
-from typing import Any, Unpack
+import os
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any, Self, Unpack
 
 from driftwatch.engine.fit import prepare
+from driftwatch.errors import OptionError
+from driftwatch.monitor import requests
 from driftwatch.monitor.core import Core
 from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
 from driftwatch.options import MonitorOptions
 from driftwatch.options.keywords import MonitorKeywords, keywords
+from driftwatch.options.values import format_duration
 from driftwatch.phrases import counted, listed
 from driftwatch.results import MonitorStatus, WindowResult
 from driftwatch.sources.feeds import plain_batches
@@ -38,16 +44,33 @@ class Monitor:
     """A monitor can be scraped as soon as it exists."""
 
     @keywords(MonitorOptions)
-    def __init__(self, reference: Any, **options: Unpack[MonitorKeywords]) -> None:
+    def __init__(
+        self, reference: Any, *, state: str | os.PathLike[str] | None = None, **options: Unpack[MonitorKeywords]
+    ) -> None:
         """Learn the reference, and wait for rows.
 
         Parameters
         ----------
         reference
             A `Reference`, its file, or any data that `fit` takes.
+        state
+            A folder in which each call is stored before it returns, and from which a later monitor resumes. The
+            commands ``history``, ``accept`` and the like work on it. Only one monitor can have it open: see `close`.
         """
-        self.store = Store()
-        self._core = Core.start(self.store, reference, *prepare(reference, MonitorOptions.parse(options)))
+        parsed = MonitorOptions.parse(options)
+        self.store = Store(None if state is None else Path(state), owner=True)
+        try:
+            self._core = Core.start(self.store, reference, *prepare(reference, parsed))
+            requests.answer_in_background(self._core)
+        except BaseException:
+            self.store.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def __repr__(self) -> str:
         status = self._core.status
@@ -96,9 +119,65 @@ class Monitor:
             log.warning("Nothing was judged: no rows have reached a window.")
         return results
 
-    def accept(self) -> None:
-        """Make the open incident's windows the new reference and close it. With none open, take the latest ones."""
-        self._core.act(Action("accept"))
+    def accept(self, columns: str | Sequence[str] | None = None, *, note: str | None = None) -> None:
+        """Make the open incident's windows the reference, and close it. With none open, take the latest windows.
+
+        Parameters
+        ----------
+        columns
+            Accept the change in these columns only. The incident stays open for any others.
+        note
+            Why. It is stored with the action, as for each kind of feedback.
+        """
+        names = [columns] if isinstance(columns, str) else list(columns or ())
+        if columns is not None and not names:
+            raise OptionError("columns is empty. Leave it out to accept the change in all columns")
+        self.act(Action("accept", names, note=note))
+
+    def dismiss(self, *, note: str | None = None) -> None:
+        """Close the open incident as a false alarm, and add its windows to the reference as ordinary ones."""
+        self.act(Action("dismiss", note=note))
+
+    def undo(self, *, note: str | None = None) -> None:
+        """Take back the last `accept` or `dismiss`. If no window has closed since, its incident is open again."""
+        self.act(Action("undo", note=note))
+
+    def mute(self, column: str, until: str | date | timedelta | None = None, *, note: str | None = None) -> None:
+        """Go on measuring a column, but let it cause no drift or alarm.
+
+        Parameters
+        ----------
+        column
+            Its name.
+        until
+            A date, a time, or a duration such as ``"3d"``. Where windows are of time, this is event time.
+        note
+            Why.
+
+        Examples
+        --------
+        >>> monitor = Monitor({"price": [1.0, 2.0, 3.0] * 100}, window=100)
+        >>> monitor.mute("price", until="2999-01-01", note="on sale")
+        >>> monitor.status.muted
+        {'price': '2999-01-01T00:00:00Z'}
+        """
+        when = format_duration(until.total_seconds()) if isinstance(until, timedelta) else until
+        self.act(Action("mute", [column], None if when is None else str(when), note))
+
+    def unmute(self, column: str, *, note: str | None = None) -> None:
+        """Let a muted column cause drift and alarms again."""
+        self.act(Action("unmute", [column], note=note))
+
+    def act(self, action: Action) -> Action:
+        """Internal: any kind of feedback, as the console gives it."""
+        done = self._core.act(action)
+        if done.warning:
+            log.warning("%s", done.warning)
+        return done
+
+    def close(self) -> None:
+        """Let go of the state folder, as the end of a ``with`` block does. Open windows stay in it, unjudged."""
+        self._core.close()
 
     def _run(self, work: Iterator[WindowResult]) -> list[WindowResult]:
         results: list[WindowResult] = []

@@ -6,6 +6,7 @@ so it is dropped.
 
 import contextlib
 import contextvars
+import itertools
 import logging
 import threading
 import time
@@ -17,15 +18,14 @@ from typing import Any
 from driftwatch.errors import DriftwatchError, OptionError, StorageError
 from driftwatch.monitor.core import Core
 from driftwatch.monitor.database import FolderInUse, lock
-from driftwatch.monitor.identity import REFERENCE_COPY, load_copy
 from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
-from driftwatch.options import MonitorOptions
 
 log = logging.getLogger("driftwatch")
 
 _LOCK = "request.sqlite"
 _POLL_SECONDS, _ANSWER_SECONDS = 0.2, 300
+_POLLS_IN_SILENCE = 25
 
 
 def send(folder: Path, action: Action) -> Action:
@@ -57,14 +57,14 @@ def answer_in_background(core: Core) -> None:
             time.sleep(_POLL_SECONDS)
 
     if core.store.folder:
+        with core.store.explained():
+            (core.store.folder / _LOCK).touch()  # As the monitor's own, even if the first sender is root.
         threading.Thread(target=contextvars.copy_context().run, args=(listen, weakref.ref(core)), daemon=True).start()
 
 
 def _act_in_its_place(folder: Path, action: Action) -> Action:
     with contextlib.closing(Store(folder, owner=True)) as store:
-        if (options := store.fact("options")) is None:
-            raise OptionError(f"there is nothing to {action.kind} yet: no monitor has started on {folder}")
-        return Core(store, load_copy(folder / REFERENCE_COPY), MonitorOptions.parse(options)).act(action)
+        return Core.resume(store).act(action)
 
 
 def _ask(store: Store, folder: Path, action: Action) -> Action:
@@ -72,9 +72,11 @@ def _ask(store: Store, folder: Path, action: Action) -> Action:
     request = {"id": uuid.uuid4().hex, "action": action.to_stored(), "seen": seen}
     with store.transaction():
         store.set_facts({"request": request})
-    deadline = time.monotonic() + _ANSWER_SECONDS
+    polls = itertools.count()
     while not (answer := _answer_to(request, store)):
-        if time.monotonic() > deadline and _take_request(store):
+        if (poll := next(polls)) == _POLLS_IN_SILENCE:
+            log.warning("The monitor is busy, or still starting. Waiting for it; Ctrl-C withdraws the request.")
+        if poll * _POLL_SECONDS > _ANSWER_SECONDS and _take_request(store):
             raise StorageError(f"the monitor of {folder} has not answered in {_ANSWER_SECONDS} s. Nothing was changed")
         time.sleep(_POLL_SECONDS)
         with contextlib.suppress(FolderInUse), contextlib.closing(Store(folder, owner=True)) as owned:
@@ -119,5 +121,6 @@ def _answer(core: Core) -> None:
                 raise OptionError("a new incident opened while this was waiting. Nothing was changed: look at it first")
             done = core.act(Action.from_stored(request["action"]), answer_to=request["id"])
             log.warning("On request: %s", done.summary)
-        except DriftwatchError as error:
-            store.set_facts({"answer": {"id": request["id"], "error": str(error)}})
+        except Exception as error:  # Even after a bug the sender must get an answer.
+            message = str(error) if isinstance(error, DriftwatchError) else repr(error)
+            store.set_facts({"answer": {"id": request["id"], "error": message}})

@@ -11,10 +11,11 @@ from types import MappingProxyType
 from typing import Any
 
 from driftwatch.engine.fit import prepare
-from driftwatch.errors import DataError, DriftwatchError
+from driftwatch.errors import DataError, DriftwatchError, StorageError
 from driftwatch.monitor import requests
 from driftwatch.monitor.core import Core
 from driftwatch.monitor.engine import Engine
+from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
 from driftwatch.options import WatchOptions
 from driftwatch.results import MonitorStatus, WindowResult
@@ -50,6 +51,20 @@ class Watch:
     def status(self) -> MonitorStatus:
         status = self._core.status if self._core else MonitorStatus(self._options.name)
         return replace(status, backlog=self._backlog, outage=self._outage, failure=self._failure)
+
+    def act(self, action: Action) -> Action:
+        """Carry out feedback from any thread, between two steps or after the run. Returns it with what came of it."""
+        if not (core := self._core):
+            raise StorageError("the monitor has not started. Nothing was changed")
+        if core.is_open or not self.store.folder:
+            return core.act(action)
+        self.store.require_in_place()
+        with contextlib.closing(Store(self.store.folder, owner=True)) as store:
+            core = Core.resume(store)
+            with contextlib.closing(core):
+                done = core.act(action)
+        self._core = core
+        return done
 
     def run(self, stop: threading.Event) -> Generator[WindowResult, None, None]:
         """Yield each window once it is stored, until `stop` is set or a finite source ends."""

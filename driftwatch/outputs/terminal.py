@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from driftwatch.monitor.journal import Action
 from driftwatch.outputs.sentences import blind_sentence, headline, joint_sentence, null_sentence, reason
 from driftwatch.outputs.text import printable
 from driftwatch.phrases import cell, counted, listed, number, p_value, percent
@@ -112,11 +113,10 @@ class Terminal:
             self.say(f"{'':8}ALARM OPEN since {_start(incident.since)}. Look at: {names}", "bold red")
         self._incident = incident
 
-    def accepted(self) -> None:
-        """Close the alarm that the last window left open, if it did."""
-        if self._incident:
-            self.say(f"{'':8}Alarm closed: the change was accepted as the new normal.", "bold green")
-            self._incident = None
+    def actions(self, actions: Iterable[Action]) -> None:
+        for action in actions:
+            who, why = f" by {action.by}" if action.by else "", f" Note: {action.note}" if action.note else ""
+            self.say(f"{'':8}{action.time or 'Later'}, {action.kind}{who}: {action.summary}{why}", "bold")
 
     def _news(self, result: WindowResult) -> list[str]:
         """New columns and changed types, which are no drift, in the first window that has them."""

@@ -69,8 +69,8 @@ def test_fit_monitor_accept_and_history_work_together(tmp_path):
     assert records(driftwatch(f"history {tmp_path}/state --json --last 2")) == records(watched)[1:]
     assert "ALARM OPEN since row 0. Look at: express" in driftwatch(f"history {tmp_path}/state").stdout
     assert "Alarm closed" not in driftwatch(f"history {tmp_path}/state").stdout
-    assert driftwatch(f"accept {tmp_path}/state").stdout.startswith("The new reference is the last 2 windows.")
-    assert driftwatch(f"history {tmp_path}/state").stdout.endswith("the change was accepted as the new normal.\n")
+    assert driftwatch(f"accept {tmp_path}/state").stdout.startswith("Accepted as the new normal")
+    assert driftwatch(f"history {tmp_path}/state").stdout.endswith("Incident 1 is closed.\n")
     assert f"inside it: {tmp_path}/state" in driftwatch(f"history {tmp_path}").stderr
 
 

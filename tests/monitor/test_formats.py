@@ -19,7 +19,6 @@ from driftwatch.detect import archive
 from driftwatch.monitor import migration
 from driftwatch.monitor.core import Core
 from driftwatch.monitor.store import Store
-from driftwatch.options import MonitorOptions
 from scripts.make_format_fixtures import FIXTURES, ROWS, hours, orders, prices, write_fixtures, write_sources
 from tests.monitor.streams import run, stored, watch
 
@@ -82,9 +81,8 @@ def test_the_rows_of_a_version_1_reference_still_fall_where_they_were_counted():
 @each_state
 def test_a_version_1_state_opens_whole(states, name):
     before = contents(states / name)
-    options = MonitorOptions.parse(before["facts"]["options"])
     with contextlib.closing(Store(states / name, owner=True)) as store:
-        engine = Core(store, dw.load(states / name / "reference-copy.driftwatch"), options).engine
+        engine = Core.resume(store).engine
         assert leaves(store.fact("engine")).items() <= leaves(json.loads(json.dumps(engine.state()))).items()
         assert store.offsets() == {json.loads(key): value for key, value in before["marks"].items()}
     assert engine.status().rows == before["facts"]["engine"]["status"]["rows"]

@@ -154,7 +154,6 @@ def test_a_state_refuses_another_reference_or_window_and_stays_whole(tmp_path, r
     run(reference, iter(stream[:1]), state=tmp_path)
     for other, options, message in [
         (gaussian(9000, 92, 2), {"window": 300}, "made with another reference"),
-        (reference, {"ignore": "x0"}, "or other columns"),
         (reference, {"window": 500, "null": "sampling"}, "made with --window 300"),
         (reference, {"time_column": "x0"}, "made without --time-column"),
     ]:

@@ -1,25 +1,13 @@
-"""Reading and changing a state folder."""
+"""Reading a state folder."""
 
 from contextlib import closing
 from pathlib import Path
 
 import click
 
-from driftwatch.cli.console import print_json, reporting, terminal
+from driftwatch.cli.console import print_json, terminal
 from driftwatch.cli.parameters import PATH, command, json_option
 from driftwatch.outputs.text import printable
-
-
-@command
-@click.argument("folder", type=PATH, metavar="DIR")
-def accept(folder: Path) -> None:
-    """Make the latest windows of a --state folder its reference, and close the incident."""
-    from driftwatch.monitor import requests
-    from driftwatch.monitor.journal import Action
-
-    with reporting():
-        click.echo(requests.send(folder, Action("accept")).summary)
-    click.echo("A short reference is less sensitive. Quiet windows will grow it back.")
 
 
 @command
@@ -27,14 +15,25 @@ def accept(folder: Path) -> None:
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the last N windows.")
 @json_option
 def history(folder: Path, last: int | None, as_json: bool) -> None:
-    """List the stored windows of a --state folder."""
+    """List the stored windows of a --state folder, and the feedback that followed them."""
+    from driftwatch.monitor.journal import Action
     from driftwatch.monitor.store import Store
 
     screen = terminal()
     with closing(Store(folder)) as store:
         if not any(store.windows(last=1)):
             click.echo(f"warning: {printable(str(folder))} holds no windows yet", err=True)
+        following: dict[int | None, list[Action]] = {}
+        for action in store.actions():
+            following.setdefault(action.window, []).append(action)
+        if as_json:
+            following[0] = following.pop(None, []) + following.get(0, [])  # Each line is a window.
+        elif not last:
+            screen.actions(following.get(None, []))
         for result in store.windows(last):
-            print_json(result.to_dict()) if as_json else screen.window(result)
-        if not as_json and all(incident.until is not None for incident in store.incidents(last=1)):
-            screen.accepted()
+            actions = following.get(result.window.index, [])
+            if as_json:
+                print_json(result.to_dict() | ({"actions": [done.to_dict() for done in actions]} if actions else {}))
+            else:
+                screen.window(result)
+                screen.actions(actions)

@@ -1,0 +1,166 @@
+"""What people tell a monitor: which columns to mute, and which changes are normal. The last of those can be undone."""
+
+import copy
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from driftwatch.detect.window_null import FEWEST_WINDOWS
+from driftwatch.errors import OptionError
+from driftwatch.monitor.journal import Action, iso_time
+from driftwatch.monitor.spill import Part
+from driftwatch.monitor.tracker import Tracker
+from driftwatch.options.values import parse_duration
+from driftwatch.phrases import counted, listed
+from driftwatch.sources.headings import Finder
+
+_LONGEST_NOTE = 2000
+
+
+class _Before(NamedTuple):
+    """The tracker as it was before an accept or a dismiss, which came after the window of this index."""
+
+    kind: str
+    window: int | None
+    state: dict[str, Any]
+    parts: dict[int, Part]
+
+
+class Feedback:
+    """Carries out actions on a tracker. One that is refused changes nothing."""
+
+    def __init__(self, tracker: Tracker, columns: Iterable[str], zone: str) -> None:
+        self._tracker, self._columns, self._zone = tracker, list(columns), zone
+        self.muted: Mapping[str, str | None] = {}
+        """Until when each column is muted. It is replaced, never changed, since statuses share it."""
+        self._overlooked: dict[str, float] = {}
+        """Columns that raise no alarm because they were not read, and for how many more rows."""
+        self._before: _Before | None = None
+
+    @property
+    def undoable(self) -> str | None:
+        return self._before.kind if self._before else None
+
+    def apply(self, action: Action, now: float | None) -> Action:
+        """Return `action` with what came of it. `now` is event time, where there is any."""
+        if len(action.note or "") + len(action.by or "") > _LONGEST_NOTE:
+            raise OptionError(f"a note can have at most {_LONGEST_NOTE:,} characters")
+        if action.until is not None and action.kind != "mute":
+            raise OptionError(f"{action.kind} takes no --until")
+        if action.columns and action.kind in ("dismiss", "undo"):
+            raise OptionError(f"{action.kind} takes no column")
+        if not action.columns and action.kind in ("mute", "unmute"):
+            raise OptionError(f"name the column to {action.kind}")
+        action = replace(action, columns=self._find(action.columns))
+        match action.kind:
+            case "mute":
+                return self._mute(action, now)
+            case "unmute":
+                return self._unmute(action)
+            case "accept" | "dismiss":
+                return self._make_normal(action)
+            case "undo":
+                return self._undo(action)
+        raise OptionError(f"there is no action {action.kind!r}")
+
+    def expired(self, now: float) -> list[str]:
+        return [
+            name for name, until in self.muted.items() if until and datetime.fromisoformat(until).timestamp() <= now
+        ]
+
+    def overlook(self, columns: Iterable[str], rows: float) -> None:
+        self._overlooked |= dict.fromkeys(columns, rows)
+        self.count(0)
+
+    def count(self, rows: int) -> None:
+        """Take note of judged rows."""
+        if self._overlooked:
+            self._overlooked = {name: left - rows for name, left in self._overlooked.items() if left > rows}
+            self._tell_tracker()
+
+    @property
+    def parts(self) -> list[Part]:
+        return list(self._before.parts.values()) if self._before else []
+
+    def state(self) -> dict[str, Any]:
+        before = self._before and {**self._before._asdict(), "parts": list(self._before.parts)}
+        return {"muted": self.muted, "overlooked": self._overlooked, "undo": before}
+
+    def restore(self, state: Mapping[str, Any], parts: Mapping[int, Part]) -> None:
+        self.muted, self._overlooked, before = state["muted"], state["overlooked"], state["undo"]
+        self._before = before and _Before(**{**before, "parts": {number: parts[number] for number in before["parts"]}})
+        self._tell_tracker()
+
+    def _mute(self, action: Action, now: float | None) -> Action:
+        until = None if action.until is None else self._expiry(action.until, now)
+        self.muted = {**self.muted, **dict.fromkeys(action.columns, until)}
+        self._tell_tracker()
+        return replace(action, until=until, summary=f"Muted {listed(action.columns)} until {until or 'it is unmuted'}.")
+
+    def _unmute(self, action: Action) -> Action:
+        if not (columns := [name for name in action.columns if name in self.muted]):
+            raise OptionError(f"{listed(action.columns)} is not muted")
+        self.muted = {name: until for name, until in self.muted.items() if name not in columns}
+        self._tell_tracker()
+        return replace(action, columns=columns, summary=f"Unmuted {listed(columns)}.")
+
+    def _make_normal(self, action: Action) -> Action:
+        tracker, warning = self._tracker, None
+        parts = {part.number: part for part in tracker.parts}
+        before = _Before(action.kind, action.window, copy.deepcopy(tracker.state()), parts)
+        if action.kind == "dismiss":
+            if not tracker.incident:
+                raise OptionError("there is nothing to dismiss: no incident is open")
+            tracker.dismiss()
+            summary = "Dismissed as a false alarm: its windows now count as ordinary."
+        else:
+            count = tracker.accept(action.columns) if action.columns else tracker.accept()
+            windows, scope = counted(count, "window"), f" of {listed(action.columns)}" if action.columns else ""
+            summary = f"Accepted as the new normal: the reference{scope} is now the last {windows}."
+            if count < FEWEST_WINDOWS:
+                warning = (
+                    f"The new normal rests on only {windows}, until quiet ones add to it. "
+                    "If this was a false alarm, undo this and dismiss the incident instead."
+                )
+        self._before = before
+        return replace(action, summary=summary, warning=warning)
+
+    def _undo(self, action: Action) -> Action:
+        if not (before := self._before):
+            raise OptionError("there is nothing to undo: only the last accept or dismiss can be taken back, once")
+        # Once more windows have been judged, the incident of that time is past, and only the reference goes back.
+        since = {} if action.window == before.window else {"incidents": self._tracker.state()["incidents"]}
+        self._tracker.restore(before.state | since, before.parts)
+        self._tell_tracker()
+        self._before = None
+        return replace(action, summary=f"Took back the last {before.kind}: the reference is as it was before.")
+
+    def _tell_tracker(self) -> None:
+        self._tracker.muted = {*self.muted, *self._overlooked}
+
+    def _find(self, names: list[str]) -> list[str]:
+        """The columns that users mean by `names`. An incident can blame one that the reference lacks."""
+        incident = self._tracker.incident
+        known = list(dict.fromkeys([*self._columns, *self.muted, *(incident.cause if incident else ())]))
+        finder = Finder(known)
+        if unknown := [name for name in names if not finder.find(name)]:
+            raise OptionError(f"the monitor has no column {listed(unknown)}. It has {listed(self._columns, most=20)}")
+        return [known[index] for index in sorted(finder.find_all(names))]
+
+    def _expiry(self, when: str, now: float | None) -> str:
+        try:
+            try:
+                moment = datetime.fromtimestamp(now or time.time(), UTC) + timedelta(seconds=parse_duration(when))
+            except ValueError:
+                moment = datetime.fromisoformat(when.strip())
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self._zone))).timestamp()
+            until = iso_time(seconds)
+        except (ValueError, OverflowError):
+            expected = "a date such as 2024-03-06, a time such as 2024-03-06T14:00, or a duration such as 3d"
+            raise OptionError(f"--until cannot be {listed([when])}: expected {expected}") from None
+        if now is not None and seconds <= now:
+            raise OptionError(f"--until {until} has passed: the monitor's time is {iso_time(now)}")
+        return until
