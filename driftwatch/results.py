@@ -97,7 +97,7 @@ class JointResult:
 
 
 @dataclass(frozen=True)
-class ColumnResult(Record):
+class ColumnResult:
     """One column's tests. `p_value` is corrected for their number, and `summary` says what changed."""
 
     name: str
