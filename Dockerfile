@@ -8,12 +8,14 @@ FROM python:3.11-slim
 COPY --from=build /opt/driftwatch /opt/driftwatch
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /var/lib/driftwatch driftwatch \
     && install -d -o driftwatch -g driftwatch /var/lib/driftwatch /var/cache/driftwatch
-ENV PATH=/opt/driftwatch/bin:$PATH NUMBA_CACHE_DIR=/var/cache/driftwatch PYTHONUNBUFFERED=1
+ENV PATH=/opt/driftwatch/bin:$PATH XDG_CACHE_HOME=/var/cache/driftwatch PYTHONUNBUFFERED=1
+
+# Try the installation. As root, this leaves the machine code inside the package, where no volume hides it.
+# What is missing there, as on another kind of CPU, is compiled into XDG_CACHE_HOME at its first use.
+RUN cd "$(mktemp -d)" && XDG_CACHE_HOME=$PWD driftwatch demo >/dev/null && rm -r "$PWD"
+
 USER 10001:10001
 WORKDIR /var/lib/driftwatch
-
-# Try the installation and fill Numba's cache. On another kind of CPU, Numba compiles again at the first start.
-RUN cd "$(mktemp -d)" && driftwatch demo >/dev/null && rm -r "$PWD"
 
 EXPOSE 9464
 HEALTHCHECK --interval=30s --timeout=10s --start-period=60s \

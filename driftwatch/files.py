@@ -1,6 +1,8 @@
 """Local files: where a user's name for one leads, and writing one so that no reader sees half of it."""
 
 import contextlib
+import hashlib
+import importlib.resources
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,3 +32,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def source_digest(package: str) -> str:
+    """A hash of a package's Python files, which does not depend on where they lie or how their lines end."""
+    digest, entries = hashlib.sha256(), [importlib.resources.files(package)]
+    for entry in entries:
+        if entry.name.endswith(".py"):
+            digest.update(f"{entry.name}\0{entry.read_text('utf-8')}\0".encode())
+        elif entry.is_dir() and entry.name != "__pycache__":
+            entries += sorted(entry.iterdir(), key=lambda child: child.name)
+    return digest.hexdigest()

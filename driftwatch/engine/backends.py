@@ -2,20 +2,18 @@
 
 import contextlib
 import functools
-import math
 import multiprocessing
-import os
 import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from driftwatch.engine.dask_backend import connect, locally, on_cluster
 from driftwatch.engine.progress import Advance
+from driftwatch.engine.resources import default_workers
 from driftwatch.errors import OptionError
 from driftwatch.options import ScanOptions
 from driftwatch.sources.base import Split
@@ -43,7 +41,7 @@ BACKENDS: dict[str, Callable[[int], AbstractContextManager[Backend]]] = {
 
 def open_backend(options: ScanOptions) -> AbstractContextManager[Backend]:
     """The backend or cluster that `options` names, or else the cluster of an active Dask client, or else threads."""
-    name, workers = options.scheduler, options.workers or _cores()
+    name, workers = options.scheduler, options.workers or default_workers()
     if not name:
         client = _active_client()
         return nullcontext(ThreadBackend(workers) if client is None else on_cluster(client))
@@ -101,13 +99,3 @@ def _active_client() -> Any:
         with contextlib.suppress(ValueError):
             return distributed.default_client()
     return None
-
-
-def _cores() -> int:
-    """The cores that this process may use. A container sees all of its host's, and each thread costs memory."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):  # No cgroup, or a quota of "max".
-        return cores
-    return min(cores, math.ceil(quota / period))

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from driftwatch.engine.progress import Advance
 from driftwatch.errors import DriftwatchError, OptionError
+from driftwatch.files import source_digest
 from driftwatch.sources.base import Split
 from driftwatch.sources.memory import partition_of, with_partition
 
@@ -25,6 +26,8 @@ CONNECT_SECONDS = 10
 WORKER_SECONDS = 120
 """How long a cluster may be without workers before that is an error."""
 _FAN_IN = 8
+_ANOTHER_BUILD = "a Dask worker has another build of driftwatch: install this machine's there, and restart it"
+BUILD = source_digest("driftwatch")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class DaskBackend:
         graph[f"task-{name}"] = task
         level = leaves = [(f"scan-{name}", index) for index in range(len(splits))]
         for key, split, partition in zip(leaves, splits, partitions, strict=True):
-            scan = functools.partial(_scan, key[1], split if partition is None else with_partition(split, None))
+            scan = functools.partial(_scan, BUILD, key[1], split if partition is None else with_partition(split, None))
             graph[key] = Task(key, scan, TaskRef(f"task-{name}"), None if partition is None else TaskRef(partition.key))
         while len(level) > 1:
             groups = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
@@ -55,7 +58,8 @@ class DaskBackend:
         return result
 
 
-def _scan(index: int, split: Split, task: Callable[[int, Split], T], partition: Any) -> T:
+def _scan(build: str, index: int, split: Split, task: Callable[[int, Split], T], partition: Any) -> T:
+    _require_build(build)  # Again, since a worker can join at any time.
     return task(index, split if partition is None else with_partition(split, partition))
 
 
@@ -107,14 +111,16 @@ def on_cluster(client: Any) -> DaskBackend:
                 future.release()
 
     try:
-        client.run(_import)
-    except ImportError as error:
-        raise DriftwatchError(f"the Dask workers need the same packages as this machine: {error}") from None
+        client.run(_require_build, BUILD)
+    except (ImportError, AttributeError) as error:
+        raise DriftwatchError(f"{_ANOTHER_BUILD} ({error})") from None
     return DaskBackend(compute)
 
 
-def _import() -> None:
-    """To unpickle this function, a worker must import the package."""
+def _require_build(build: str) -> None:
+    """Run on a worker. Other code there would give wrong numbers without any error."""
+    if build != BUILD:
+        raise DriftwatchError(_ANOTHER_BUILD)
 
 
 def _as_completed(client: Any, futures: list[Any]) -> Iterator[Any]:

@@ -83,7 +83,7 @@ def bin_numbers(
 @compiled((reads(u1, 2), i8, writes(i8, 2)))
 def count_bins(bins: Codes, rows: int, counts: Ints) -> None:
     """Add the first `rows` of bins[column, row] to counts[column, bin]."""
-    # An increment costs the same whatever it counts, so many rows are counted two at a time.
+    # For many rows, counting pairs of rows in a two-way table halves the number of increments.
     half = rows // 2 if rows > 2 * BINS**2 else 0
     pairs, tally = np.empty(half, np.uint16), np.empty(BINS * BINS if half else 0, np.uint32)
     for column in range(len(bins)):

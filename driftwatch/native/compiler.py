@@ -1,4 +1,4 @@
-"""How every routine is compiled: once, into Numba's cache, and without the GIL."""
+"""How every routine is compiled: once, into a cache, and without the GIL."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
+
+from driftwatch.native.cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,11 +35,12 @@ def compiled(*signatures: tuple[Any, ...], reorder_sums: bool = False) -> Callab
     def decorate(function: Function) -> Function:
         @functools.cache
         def machine_code(dtype: Any) -> Any:
-            chosen = [s for s in signatures if dtype is None or s[0].dtype == numba.from_dtype(dtype)]
-            try:
-                return numba.njit(chosen, cache=True, **options)(function)
-            except RuntimeError:  # No folder for the cache is writable, so every process has to compile.
-                return numba.njit(chosen, **options)(function)
+            [signature] = [s for s in signatures if dtype is None or s[0].dtype == numba.from_dtype(dtype)]
+            dispatcher = numba.njit(**options)(function)
+            dispatcher._cache = Cache(f"{function.__module__.rpartition('.')[2]}.{function.__name__}")
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
+            return dispatcher
 
         @functools.wraps(function)
         def call(*arguments: Any) -> Any:

@@ -1,7 +1,7 @@
 """Exact squared distances between a panel of rows and a list of points, after rounding both to a grid.
 
 Coordinates lie within ±CLIP, so they fit small integers, and a processor multiplies two *shorts* or four *bytes* in the
-time of one float. A grid is given by its steps to the unit. Integers travel in the bits of float32.
+time of one float. A grid is given by its steps to the unit. The integers are stored in float32 arrays, bit for bit.
 """
 
 import math
@@ -58,7 +58,9 @@ def points_as_bytes(points: Singles, grid: float) -> tuple[Singles, Singles]:
     norms = np.einsum("bpc,bpc->bp", steps, steps, dtype=np.int32)
     norms += 2 * int(CLIP * grid) * steps.sum(axis=2, dtype=np.int32)
     quads = steps.view(np.float32)
-    side_by_side = quads.reshape(len(quads), -1, STEP, quads.shape[2]).swapaxes(2, 3)  # In the order of their use.
+    side_by_side = quads.reshape(len(quads), -1, STEP, quads.shape[2]).swapaxes(
+        2, 3
+    )  # Laid out in the order in which the loop reads them.
     return np.ascontiguousarray(side_by_side).reshape(quads.shape), norms.view(np.float32)
 
 
@@ -151,7 +153,7 @@ def _add_quads(
 def by_bytes(panel: Singles, norms: Singles, points: Singles, point_norms: Singles, out: Singles) -> None:
     """Write r² in steps, as |x|² + |y|² - 2 x·y."""
     quads = points.shape[1]
-    # On its own, the first call is compiled without its branches.
+    # The first call stands outside the loop, so that the compiler can drop its branches.
     _add_quads(panel, norms, points, point_norms, 0, min(_QUADS_AT_ONCE, quads), out)
     for start in range(_QUADS_AT_ONCE, quads, _QUADS_AT_ONCE):
         _add_quads(panel, norms, points, point_norms, start, min(start + _QUADS_AT_ONCE, quads), out)

@@ -1,4 +1,4 @@
-"""Operations on integers that travel in a vector's bits. A lane holds one int32, a *pair* of int16, or four bytes."""
+"""Operations on integers stored in a float vector's bits. A lane holds one int32, a *pair* of int16, or four bytes."""
 
 import functools
 import platform
@@ -83,7 +83,7 @@ def byte_products(builder: Any, unsigned: Any, signed: Any) -> Any:
         for first in (0, 1)
     )
     dots = builder.add(even, odd)
-    if _X86:  # Its instruction saturates, so LLVM picks it only if asked for that.
+    if _X86:  # The instruction (pmaddubsw) saturates, so LLVM emits it only for a saturating sum.
         for relation, limit in ("<", 2**15 - 1), (">", -(2**15)):
             limits = _WIDE_PAIRS([limit] * 2 * LANES)
             dots = builder.select(builder.icmp_signed(relation, dots, limits), dots, limits)
@@ -109,7 +109,7 @@ def count_below(builder: Any, table: Any, vector: Any, group: Any) -> Any:
 
     def edge(index: int) -> Any:
         row = builder.load(address(builder, table, I32(8 * index), ir.VectorType(ir.FloatType(), 8)), align=4)
-        row.set_metadata("invariant.load", builder.module.add_metadata([]))  # So that it stays in a register.
+        row.set_metadata("invariant.load", builder.module.add_metadata([]))  # Keeps the loaded value in a register.
         picked = FLOATS(ir.Undefined)
         for lane in map(I32, range(LANES)):
             element = builder.extract_element(row, builder.extract_element(group, lane))

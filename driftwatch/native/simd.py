@@ -3,8 +3,6 @@
 LLVM's auto-vectoriser cannot keep a tile of accumulators in registers, which is where the speed comes from. Operations
 are written in portable LLVM. Offsets count elements from the start of a contiguous array of any shape, and nothing
 checks bounds.
-
-Numba's cache does not notice a change to an operation: after editing one, delete the ``__pycache__`` beside it.
 """
 
 from collections.abc import Callable

@@ -114,7 +114,7 @@ def exp2(builder: Any, power: Any, floor: Any) -> Any:
 
 @primitive(types.none)
 def transpose(builder: Any, source: Any, start: Any, stride: Any, target: Any, offset: Any, step: Any) -> None:
-    """Copy a square of LANES × LANES elements, turned over. Its rows lie `stride` apart, and then `step` apart."""
+    """Copy a square of LANES × LANES elements, transposed. Its rows lie `stride` apart, and then `step` apart."""
 
     def row(array: Any, first: Any, distance: Any, index: int) -> Any:
         return address(builder, array, builder.add(first, builder.mul(distance, distance.type(index))))

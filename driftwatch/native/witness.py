@@ -1,7 +1,7 @@
 """Witness values of rows against blocks of anchors: the loop that every row of a large data set goes through.
 
-It takes two liberties. Rows are rounded to a grid that is fine beside the bandwidth, and the Gaussian is replaced by a
-polynomial that stays within 0.0005 of it. Both sides are treated alike, so neither can bias the test's null.
+It makes two approximations. Rows are rounded to a grid that is fine beside the bandwidth, and the Gaussian is replaced
+by a polynomial that stays within 0.0005 of it. Both sides are treated alike, so neither can bias the test's null.
 """
 
 import math
@@ -31,10 +31,10 @@ RUN = 32
 """Rows that go to one block together: whole panels at any vector width."""
 FLOATS, SHORTS, BYTES = range(3)
 _FEWEST_STEPS = 24
-"""Of a byte grid, within the finest distance that matters."""
+"""How many steps a byte grid must have within the finest distance that matters."""
 _CURVATURE = 0.472
 _CACHE_LINE = 16
-"""In float32."""
+"""Counted in float32 elements."""
 
 
 class Anchors(NamedTuple):
@@ -78,7 +78,7 @@ _gaussian_sums = gaussian_sums_by(_rough_gaussian)
 
 @helper
 def _prefetch_next_run(columns: Singles, first: int, blocks: Ints, points: Singles, point_norms: Singles) -> None:
-    """The hardware foresees neither so many columns at once nor the next run's random block."""
+    """Prefetch the next run. The hardware cannot follow so many columns, or guess that run's random block."""
     for column in range(len(columns)):
         prefetch(columns, column * columns.shape[1] + first + 2 * RUN)
     following, count = blocks[min(first // RUN + 1, len(blocks) - 1)], points.shape[1]
@@ -117,7 +117,9 @@ def witness_sums(
     panel, values = aligned(width * PANEL), aligned(count * PANEL)
     norms, sums = aligned(PANEL), aligned(levels * PANEL)
     power_per_step = 0.5 * (scale / grid) ** 2
-    rate = min(max(power_per_step * math.log(2) / 16, 1e-18), 2.0)  # Beyond these, nothing changes but overflow.
+    rate = min(
+        max(power_per_step * math.log(2) / 16, 1e-18), 2.0
+    )  # The limits only prevent overflow.
     for first in range(0, len(blocks) * RUN, PANEL):
         block = blocks[first // RUN]
         _prefetch_next_run(columns, first, blocks, points, point_norms)

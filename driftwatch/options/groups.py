@@ -60,7 +60,9 @@ class ScanOptions(OptionGroup):
     """Large data"""
 
     sample: int | None = option(None, "Use about N rows of each data set instead of all.", "N", ge=30)
-    workers: int | None = option(None, "Local threads or processes. Default: all cores.", "N", ge=1, le=1024)
+    workers: int | None = option(
+        None, "Local threads or processes. Default: as cores and memory allow.", "N", ge=1, le=1024
+    )
     scheduler: str | None = option(None, "Run on Dask: threads, processes, synchronous, or a cluster's address.", "S")
 
 

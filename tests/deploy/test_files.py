@@ -82,4 +82,5 @@ def test_kubernetes_runs_a_valid_configuration_with_its_state_on_the_volume(tmp_
 
     dockerfile = (ROOT / "Dockerfile").read_text()
     assert f"USER {pod['spec']['securityContext']['runAsUser']}:" in dockerfile
-    assert f"NUMBA_CACHE_DIR={mounts['numba-cache']} " in dockerfile
+    assert f"XDG_CACHE_HOME={mounts['numba-cache']} " in dockerfile
+    assert "NUMBA_CACHE_DIR" not in dockerfile  # It would replace the cache that the image holds.

@@ -142,6 +142,36 @@ def test_data_in_memory_is_read_on_the_workers_of_an_active_client(cluster, kind
         assert isinstance(backend, ThreadBackend)
 
 
+def test_a_worker_with_another_build_is_refused(cluster, monkeypatch):
+    with open_backend(ScanOptions(scheduler=cluster)) as opened_before:
+        monkeypatch.setattr("driftwatch.engine.dask_backend.BUILD", "another")
+        with pytest.raises(DriftwatchError, match="another build"):
+            opened_before.fold([0], fail_at_three, operator.add, print)
+    with pytest.raises(DriftwatchError, match="another build"):
+        fold({"scheduler": cluster}, [], total)
+
+
+@pytest.mark.parametrize(
+    ("limits", "workers"),
+    [
+        ({"memory.max": "max", "cpu.max": "max 100000"}, 16),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"memory.max": 2 * 2**30}, 6),
+        ({"pod/memory.max": 2**30, "pod/box/memory.max": "max"}, 2),
+        ({"memory/memory.limit_in_bytes": 2**28}, 1),
+    ],
+)
+def test_the_default_number_of_workers_heeds_a_containers_limits(limits, workers, tmp_path, monkeypatch):
+    for name, text in {"cgroup": "0::/pod/box", **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr("driftwatch.engine.resources.CGROUPS", tmp_path)
+    monkeypatch.setattr("driftwatch.engine.resources.MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16), raising=False)
+    with open_backend(ScanOptions()) as backend:
+        assert backend.workers == workers
+
+
 def test_a_killed_worker_costs_only_time(cluster, tmp_path):
     ballast = np.ones(2_000_000)
 

@@ -54,7 +54,7 @@ spec:
         - name: config
           configMap:
             name: driftwatch
-        - name: numba-cache
+        - name: numba-cache  # Only for machine code that the image lacks, as on another kind of CPU.
           emptyDir: {}
         - name: tmp
           emptyDir: {}
