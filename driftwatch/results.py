@@ -107,6 +107,8 @@ class ColumnResult:
     score: float
     drift: bool
     summary: Sentence
+    impact: float | None = field(default=None, kw_only=True, metadata=OPTIONAL)
+    """With a `prediction` column: how far this column's change moves the predictions, in their own unit."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,45 @@ class ExampleRow:
 
 
 @dataclass(frozen=True)
+class Condition:
+    """The rows whose `column` has one `value`, or lies from `low` to `high`. With neither, those that lack a value."""
+
+    column: str
+    value: str | None = field(default=None, metadata=OPTIONAL)
+    low: float | None = field(default=None, metadata=OPTIONAL)
+    high: float | None = field(default=None, metadata=OPTIONAL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice(Condition):
+    """The rows that hold the change in the column `changed`. They meet this condition, and `also` if there is one."""
+
+    also: Condition | None = field(default=None, metadata=OPTIONAL)
+    share: float
+    """Of the current rows."""
+    description: Sentence
+    """The conditions in words."""
+    changed: str
+    summary: Sentence
+    """What changed within these rows, since the result's `onset` if it has one."""
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    """How well the `prediction` column predicts the `label`. A figure that cannot be had is None."""
+
+    metric: Literal["roc_auc", "mae"]
+    reference: float | None
+    estimated: float | None
+    """From the scores alone, assuming that each score is as often right as it was in the reference."""
+    realised: float | None
+    labelled: int = 0
+    """How many current rows `realised` rests on."""
+    withheld: Sentence | None = None
+    """Why a classifier has no estimate."""
+
+
+@dataclass(frozen=True)
 class WindowSpan:
     """Where a window lies: ISO times or row offsets, `end` excluded."""
 
@@ -214,6 +255,12 @@ class Result(Record):
         What the data was judged against: independent rows, or the reference's window-to-window variation.
     score
         The strongest test's statistic over its threshold, so above 1 exactly when `status` is drift.
+    where
+        The slice of rows that holds the change, or None if it is spread over all rows.
+    onset
+        The time at which the change began, or None if it fills the window or there is no time column.
+    model
+        With `prediction` and `label` columns: the model's performance.
     blind
         Columns in which even a gross shift would pass unseen, because the reference itself varies that much.
     notes
@@ -234,6 +281,9 @@ class Result(Record):
     segments: list[SegmentResult] | None = field(default=None, metadata=OPTIONAL)
     partitions: list[PartitionResult] | None = field(default=None, metadata=OPTIONAL)
     examples: list[ExampleRow] | None = field(default=None, metadata=OPTIONAL)
+    where: Slice | None = None
+    onset: str | None = None
+    model: ModelResult | None = field(default=None, metadata=OPTIONAL)
     _schema_changes: list[Sentence] = field(default_factory=list, compare=False)
     """New columns and changed types that are no drift, each in a few words."""
     _samples: Samples | None = field(default=None, compare=False, metadata={"exclude": True})

@@ -3,7 +3,7 @@
 import numpy as np
 
 from driftwatch.arrays import Array, Codes, Ints, Singles
-from driftwatch.native.compiler import compiled, f4, f8, i8, reads, u1, writes
+from driftwatch.native.compiler import compiled, f4, f8, i4, i8, reads, u1, writes
 from driftwatch.native.integers import count_below, find_group, store_bytes, to_integers
 from driftwatch.native.simd import LANES
 from driftwatch.native.tile import aligned
@@ -103,6 +103,16 @@ def count_bins(bins: Codes, rows: int, counts: Ints) -> None:
                 total[second] += seconds[second]
                 with_first += seconds[second]
             total[first] += with_first
+
+
+@compiled((reads(u1, 2), i8, reads(u1, 2), reads(i8, 2), writes(i4, 3)))
+def count_pairs(bins: Codes, rows: int, groups: Codes, pairs: Ints, tables: Array) -> None:
+    """For each pair of columns, add the rows to tables[pair, the first's bin, groups[second, the second's bin]]."""
+    for pair in range(len(pairs)):
+        first, second = bins[pairs[pair, 0]], bins[pairs[pair, 1]]
+        table, group_of = tables[pair], groups[pairs[pair, 1]]
+        for row in range(rows):
+            table[first[row], group_of[second[row]]] += 1
 
 
 @compiled((reads(u1), reads(f4, 2), writes(f4, 2)))

@@ -117,9 +117,7 @@ def witness_sums(
     panel, values = aligned(width * PANEL), aligned(count * PANEL)
     norms, sums = aligned(PANEL), aligned(levels * PANEL)
     power_per_step = 0.5 * (scale / grid) ** 2
-    rate = min(
-        max(power_per_step * math.log(2) / 16, 1e-18), 2.0
-    )  # The limits only prevent overflow.
+    rate = min(max(power_per_step * math.log(2) / 16, 1e-18), 2.0)  # The limits only prevent overflow.
     for first in range(0, len(blocks) * RUN, PANEL):
         block = blocks[first // RUN]
         _prefetch_next_run(columns, first, blocks, points, point_norms)

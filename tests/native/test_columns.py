@@ -34,6 +34,12 @@ def test_counting_and_placing_bins(rows):
     bins.count_bins(codes, rows, counts)
     assert counts.tolist() == [(1 + np.bincount(line[:rows], minlength=bins.BINS)).tolist() for line in codes]
 
+    groups, tables = rng.integers(0, 5, (3, bins.BINS)).astype(np.uint8), np.zeros((2, bins.BINS, 5), np.int32)
+    bins.count_pairs(codes, rows, groups, np.array([[0, 2], [2, 1]]), tables)
+    for table, (first, second) in zip(tables, [(0, 2), (2, 1)], strict=True):
+        np.subtract.at(table, (codes[first, :rows], groups[second, codes[second, :rows]]), 1)
+    assert not tables.any()
+
     places, coordinates = rng.normal(size=(2, bins.BINS)).astype(np.float32), np.zeros((2, rows + 23), np.float32)
     bins.place_bins(codes[0, :rows], places, coordinates)
     assert coordinates[:, :rows].tolist() == places[:, codes[0, :rows]].tolist()

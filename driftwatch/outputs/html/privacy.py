@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from driftwatch.phrases import Phrase, harmless
-from driftwatch.results import MonitorStatus, Result
+from driftwatch.results import Condition, MonitorStatus, Result, Slice
 
 AnyResult = TypeVar("AnyResult", bound=Result)
 
@@ -25,6 +25,7 @@ def without_values(result: AnyResult) -> AnyResult:
         partitions=result.partitions
         and [replace(p, path=f"file #{i}", summary=_summary(p.summary)) for i, p in enumerate(result.partitions, 1)],
         examples=None,
+        where=result.where and _slice(result.where),
     )
 
 
@@ -44,6 +45,17 @@ def path_without_values(path: str) -> str:
     'lake/city=…/day=…'
     """
     return re.sub(r"=[^/]*", "=…", path)
+
+
+def _slice(where: Slice) -> Slice:
+    return Slice(
+        where.column,
+        also=where.also and Condition(where.also.column),
+        share=where.share,
+        description=_summary(where.description),
+        changed=where.changed,
+        summary=_summary(where.summary),
+    )
 
 
 def _summary(text: str) -> str:
