@@ -107,7 +107,7 @@ class ColumnResult:
     score: float
     drift: bool
     summary: Sentence
-    impact: float | None = field(default=None, kw_only=True, metadata=OPTIONAL)
+    impact: float | None = field(default=None, kw_only=True)
     """With a `prediction` column: how far this column's change moves the predictions, in their own unit."""
 
 
