@@ -21,6 +21,7 @@ NullName = Literal["sampling", "windows"]
 
 OPTIONAL = {"exclude_if": lambda value: value is None}
 """The metadata of a field that is left out, and not null, where it does not apply."""
+_INTERNAL: dict[str, Any] = {"compare": False, "repr": False, "metadata": {"exclude": True}}
 
 
 def _wordings(text: str, info: SerializationInfo) -> Any:
@@ -439,3 +440,12 @@ class MonitorStatus(Record):
     """Why the source cannot be read just now; it is being retried."""
     failure: str | None = None
     """Why the monitor has stopped."""
+    stall_after: float = 3600
+    """For how many seconds the source may be silent."""
+    notifications: Mapping[str, int] = field(default_factory=dict)
+    """Attempts to deliver one since the process started, by outcome."""
+    undelivered: str | None = None
+    """Why notifications are waiting."""
+    _earlier_counts: tuple[tuple[float, int, int, int], ...] = field(default=(), **_INTERNAL)
+    """The counters at some recent times, from which `health` tells rates."""
+    _counts_at_verdict: tuple[float, int, int, int] | None = field(default=None, **_INTERNAL)

@@ -42,7 +42,7 @@ def flight_days() -> list[pa.Table]:
 
 def run_demo(serve: bool, pace: float, loop: bool, as_json: bool, listen: ListenOptions, report: ReportOptions) -> None:
     if serve and not listen.listen:
-        listen = ListenOptions(listen=Address("127.0.0.1", 9464))
+        listen = listen.model_copy(update={"listen": Address("127.0.0.1", 9464)})
     if not report.report and not (serve or loop):
         folder = Path() if os.access(".", os.W_OK) else Path(tempfile.mkdtemp(prefix="driftwatch-"))
         report = report.model_copy(update={"report": folder / "driftwatch-demo.html"})

@@ -15,6 +15,7 @@ from driftwatch.engine.side import select
 from driftwatch.errors import DataError, OptionError
 from driftwatch.monitor.assigner import Closed, TimeAssigner, WindowAssigner
 from driftwatch.monitor.feedback import Feedback
+from driftwatch.monitor.health import Counts, with_counts_noted
 from driftwatch.monitor.identity import Changes
 from driftwatch.monitor.journal import Action, Entry, iso_time
 from driftwatch.monitor.rejections import Rejections
@@ -28,6 +29,7 @@ from driftwatch.sources.base import Rejection
 log = logging.getLogger("driftwatch")
 
 _STORED_STATUS = ("windows", "rows", "rejected", "alarms", "last_row_time", "last_window_time", "accepted")
+_STORED_COUNTS = ("_earlier_counts", "_counts_at_verdict")
 
 
 class Engine:
@@ -44,7 +46,7 @@ class Engine:
         self._spill = SpillStore(scratch)
         self._assigner = (TimeAssigner if self._by_time else WindowAssigner)(options, self._spill)
         self._start_tracking()
-        self._status = MonitorStatus(options.name)
+        self._status = with_counts_noted(MonitorStatus(options.name, _counts_at_verdict=(0, 0, 0, 0)))
         self._waiting_since: float | None = None
         """When the first rows since the last window arrived."""
         self._rejections = Rejections()
@@ -61,6 +63,7 @@ class Engine:
 
     def add(self, rows: PlainRows) -> Iterator[WindowResult]:
         if rows.num_rows:
+            self._status = with_counts_noted(self._status)
             self._status = replace(self._status, rows=self._status.rows + rows.num_rows, last_row_time=time.time())
             self._waiting_since = self._waiting_since or self._status.last_row_time
             for event in self._assigner.add(rows):
@@ -71,6 +74,7 @@ class Engine:
 
     def reject(self, rejection: Rejection) -> None:
         self._rejections.add(rejection)
+        self._status = with_counts_noted(self._status)
         self._status = replace(self._status, rejected=_plus(self._status.rejected, rejection.reason, rejection.count))
 
     def end_file(self) -> Iterator[WindowResult]:
@@ -101,6 +105,7 @@ class Engine:
             windows=_plus(status.windows, result.status, 1),
             last_window_time=time.time(),
             accepted=False,
+            _counts_at_verdict=Counts.of(status, time.time()),
         )
         self._waiting_since = None
         self.journal.append(Entry(result, incident, alarms > earlier_alarms, time.time()))
@@ -127,6 +132,7 @@ class Engine:
             undoable=self._feedback.undoable,
             event_time=self._assigner.event_time,
             reference_window_rows=self.tracker.window_rows,
+            stall_after=self.options.stall_after or MonitorStatus.stall_after,
             overdue=bool(since and latest and latest - since > self._assigner.patience),
         )
 
@@ -136,7 +142,7 @@ class Engine:
 
     def state(self) -> dict[str, Any]:
         return {
-            "status": {name: getattr(self._status, name) for name in _STORED_STATUS},
+            "status": {name: getattr(self._status, name) for name in _STORED_STATUS + _STORED_COUNTS},
             "waiting_since": self._waiting_since,
             "assigner": self._assigner.state(),
             "tracker": self.tracker.state(),

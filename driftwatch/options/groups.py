@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from driftwatch.options.base import OptionGroup, option
 from driftwatch.options.reading import ReadOptions
-from driftwatch.options.values import AddressOption, Bandwidth, Duration, Names, Window, WindowOption
+from driftwatch.options.values import AddressOption, Bandwidth, Duration, Names, PublicUrl, Window, WindowOption
 
 KernelName = Literal["gaussian", "laplacian", "matern32", "matern52"]
 RETAINED_WINDOWS = 100_000
@@ -82,6 +82,7 @@ class AlarmOptions(OptionGroup):
     alarm_budget: int = option(1000, "The mean number of clean windows between false alarms.", "N", ge=2, le=10**12)
     rolling: int | None = option(None, "Let the reference follow the last N windows outside incidents.", "N", ge=2)
     accept_after: int | None = option(None, "Make an incident of N windows the new normal.", "N", ge=1)
+    stall_after: Duration | None = option(None, "How long a silent source is still healthy. Default: 1h.", "D")
 
 
 class StateOptions(OptionGroup):
@@ -98,6 +99,7 @@ class ListenOptions(OptionGroup):
     """Serving"""
 
     listen: AddressOption | None = option(None, "Serve /metrics, /healthz and a status page here.", "HOST:PORT")
+    public_url: PublicUrl | None = option(None, "Where people open that page, if it is behind a proxy.", "URL")
 
 
 class ReportOptions(OptionGroup):

@@ -59,6 +59,7 @@ class MonitorKeywords(CompareKeywords, total=False):
     alarm_budget: int
     rolling: int | None
     accept_after: int | None
+    stall_after: str | timedelta | None
 
 
 def keywords(model: type[OptionGroup]) -> Callable[[Function], Function]:

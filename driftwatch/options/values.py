@@ -82,6 +82,14 @@ class Address:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+def parse_public_url(value: object) -> str:
+    """The address at which people open a service, without a slash at its end."""
+    url = str(value).rstrip("/")
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?(/[^\s?#]*)?", url):
+        raise ValueError("expected an address such as https://driftwatch.example.com")
+    return url
+
+
 def _split_names(value: Any) -> Any:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
@@ -100,5 +108,6 @@ def _bandwidth(value: Any) -> float | str:
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
 Duration = Annotated[float, PlainValidator(parse_duration), PlainSerializer(format_duration)]
 WindowOption = Annotated[Window, PlainValidator(Window.parse), PlainSerializer(str)]
+PublicUrl = Annotated[str, PlainValidator(parse_public_url)]
 AddressOption = Annotated[Address, PlainValidator(Address.parse), PlainSerializer(str)]
 Bandwidth = Annotated[float | str, PlainValidator(_bandwidth)]

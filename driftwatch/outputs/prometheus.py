@@ -6,12 +6,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple, get_args
 
-from prometheus_client import Metric, generate_latest
+from prometheus_client import CollectorRegistry, Gauge, Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from driftwatch.errors import OptionError
 from driftwatch.files import replacing
-from driftwatch.monitor.health import Observable
+from driftwatch.monitor.health import Observable, ProblemName, problems
 from driftwatch.outputs.text import label
 from driftwatch.results import MonitorStatus, Result, Status
 from driftwatch.sources.base import RejectionReason
@@ -24,6 +24,9 @@ _FAMILIES = {
     "up": "1 unless the monitor has failed.",
     "ready": "1 once the reference and the stored state are loaded.",
     "start_timestamp_seconds": "When the process began to export this monitor.",
+    "health": "1 for each problem that the monitor has, 0 for the others.",
+    "notifications_total": "Attempts to deliver a notification, by outcome.",
+    "stall_after_seconds": "How long the source may be silent before that is a stall.",
     "source_up": "0 while the source cannot be read and is being retried.",
     "source_backlog": "Files or messages that wait in the source.",
     "rows_total": "Rows read.",
@@ -33,7 +36,8 @@ _FAMILIES = {
     "windows_total": "Closed windows, by status.",
     "reference_window_rows": "Rows in a typical window of the reference.",
     "alarm": "1 while an incident is open.",
-    "alarms_total": "Incidents opened.",
+    "alarms_total": "Incidents opened, and times that one gained a cause.",
+    "incident_id": "The id of the open incident.",
     "alarm_cause": "1 for each column that the open incident blames.",
     "cause_rank": "The place of each blamed column, 1 being the likeliest cause.",
     "verdict": "1 for the status of the last verdict, 0 for the others.",
@@ -48,6 +52,7 @@ _FAMILIES = {
     "running_z_score": "The z over all windows since the reference was set.",
     "column_effect": "The column's MMD in the last verdict.",
     "column_drift": "1 if the column drifted in the last verdict.",
+    "column_muted": "1 for each column that is muted.",
     "column_blind": "1 for each column in which even a gross shift would pass unseen.",
     "segment_drift": "1 if the segment drifted in the last verdict.",
     "omitted_series": "Columns or segments of the last verdict that the caps left out.",
@@ -83,13 +88,24 @@ class MetricsCollector(Collector):
         for monitor in self._monitors:
             ready = monitor.ready  # First, so that a status from before the restore is never taken for a later one.
             status = monitor.status
+            found = {problem.name for problem in problems(status, ready, time.time())}
             life = [
                 _Sample("up", status.failure is None),
                 _Sample("ready", ready),
                 _Sample("start_timestamp_seconds", self._started),
+                *(_Sample("health", name in found, {"problem": name}) for name in get_args(ProblemName)),
+                *(_Sample("notifications_total", n, {"outcome": key}) for key, n in status.notifications.items()),
             ]
             _fill(families, {"monitor": status.name}, [*life, *_status_samples(status)] if ready else life)
         return families.values()
+
+
+def console_links(urls: Mapping[str, str], registry: CollectorRegistry) -> None:
+    """Export the address of each monitor's page, so that an alert can link to it."""
+    meaning = "1, with the address of the monitor's page."
+    info = Gauge("driftwatch_console_info", meaning, ["monitor", "url"], registry=registry)
+    for name, url in urls.items():
+        info.labels(label(name), url).set(1)
 
 
 def write_textfile(result: Result, name: str, path: Path) -> None:
@@ -128,6 +144,7 @@ def _fill(families: Mapping[str, Metric], owner: Mapping[str, str], samples: Ite
 def _status_samples(status: MonitorStatus) -> Iterator[_Sample]:
     yield _Sample("source_up", status.outage is None)
     yield _Sample("source_backlog", status.backlog)
+    yield _Sample("stall_after_seconds", status.stall_after)
     yield _Sample("rows_total", status.rows)
     # A counter that first appears at 1 has no increase, so every label starts at 0.
     for reason, count in {**dict.fromkeys(get_args(RejectionReason), 0), **status.rejected}.items():
@@ -145,6 +162,8 @@ def _status_samples(status: MonitorStatus) -> Iterator[_Sample]:
     yield _Sample("alarms_total", status.alarms)
     yield from (_Sample("alarm_cause", 1, {"column": name}) for name in blamed[:MAX_COLUMNS])
     yield from _rank_samples(blamed)
+    yield _Sample("incident_id", status.incident.id if status.incident else None)
+    yield from (_Sample("column_muted", 1, {"column": name}) for name in sorted(status.muted)[:MAX_COLUMNS])
 
     if last := status.last:
         yield _Sample("running_mmd2", last.running.mmd2)

@@ -1,10 +1,11 @@
-"""The Sink plug point: where finished results go. A new sink is one callable, and one line in `SINKS`."""
+"""The Sink plug point: where finished results and messages go. A new sink is one callable, and one line in a table."""
 
 import json
 import logging
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
+from driftwatch.outputs.notifications import Apprise, Message, Webhook
 from driftwatch.outputs.terminal import Terminal
 from driftwatch.results import WindowResult, plain
 
@@ -42,3 +43,9 @@ SINKS: dict[str, Callable[[], Sink[WindowResult]]] = {
     "json": lambda: _print_json,
     "log": lambda: _log,
 }
+
+RECEIVERS: dict[str, Callable[[str], Sink[Message]]] = {
+    "webhook": Webhook,
+    "apprise": Apprise,
+}
+"""By their keys under `notify`. Each is made from its address, and fed from an outbox that retries."""

@@ -4,34 +4,51 @@ Scalars stay text until the option classes parse them, as on the command line. S
 the option ``null`` is a key like any other, and a column named ``no`` or ``007`` keeps its name.
 """
 
+import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
 from driftwatch.errors import OptionError
 from driftwatch.files import local_path
 from driftwatch.options import Address, ReportOptions, WatchOptions
+from driftwatch.options.values import parse_public_url
+from driftwatch.outputs.notifications import Message
+from driftwatch.outputs.sinks import RECEIVERS, Sink
 from driftwatch.sources.registry import settings_keys, source_for
 
 DEFAULT_ADDRESS = Address("127.0.0.1", 9464)
+PUSHED = "http"
+"""The `source` of a monitor whose rows are posted to the API."""
+
+Value = TypeVar("Value")
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?")
 
 
 @dataclass(frozen=True)
+class Receiver:
+    """An item of `notify`. Its address is a secret, so the outbox knows it by a `key` that is a hash of that."""
+
+    key: str
+    send: Sink[Message] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class MonitorConfig:
-    """The arguments of one `Watch`, and whether its status page leaves the data's values out."""
+    """The arguments of one `Watch`, and what the service needs besides to show it and to tell of it."""
 
     reference: str
     source: str
     options: WatchOptions
     source_settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     hide_values: bool = False
+    notify: tuple[Receiver, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,6 +58,8 @@ class ServiceConfig:
     listen: Address
     monitors: list[MonitorConfig]
     variables: Mapping[str, str] = field(repr=False)
+    token: str | None = field(default=None, repr=False)
+    public_url: str | None = None
 
 
 def load_config(path: Path) -> ServiceConfig:
@@ -144,21 +163,46 @@ class _Entry:
 def _service(root: _Entry) -> ServiceConfig:
     entries = root.mapping()
     for key, entry in entries.items():
-        if key not in ("listen", "defaults", "monitors"):
-            raise entry.error("unknown key; expected 'listen', 'defaults' or 'monitors'")
-    listen = _address(entries["listen"]) if "listen" in entries else DEFAULT_ADDRESS
+        if key not in ("listen", "token", "public_url", "defaults", "monitors"):
+            raise entry.error("unknown key; expected 'listen', 'token', 'public_url', 'defaults' or 'monitors'")
+    listen = _parsed(entries["listen"], Address.parse) if "listen" in entries else DEFAULT_ADDRESS
     defaults = _settings(entries["defaults"]) if "defaults" in entries else {}
     if "monitors" not in entries or not (items := entries["monitors"].items()):
         raise entries.get("monitors", root).error("expected at least one item under 'monitors'")
     monitors = [_monitor(item, defaults) for item in items]
     _check_apart(items, monitors)
-    return ServiceConfig(listen, monitors, root.variables)
+    token = _token(entries["token"]) if "token" in entries else None
+    public_url = _parsed(entries["public_url"], parse_public_url) if "public_url" in entries else None
+    return ServiceConfig(listen, monitors, root.variables, token, public_url)
 
 
-def _address(entry: _Entry) -> Address:
+def _token(entry: _Entry) -> str:
+    token = entry.text().strip()  # A secret that was read from a file often ends with a line break.
+    if not re.fullmatch(r"[ -~]+", token):
+        raise entry.error("expected printable ASCII, since it is sent in a header")
+    return token
+
+
+def _receivers(entry: _Entry) -> tuple[Receiver, ...]:
+    receivers: dict[str, Receiver] = {}
+    for item in [] if entry.unset else entry.items():
+        kinds = item.mapping() if isinstance(item.node, yaml.MappingNode) else {"apprise": item}
+        if len(kinds) != 1 or not kinds.keys() <= RECEIVERS.keys():
+            raise item.error("expected {webhook: URL}, or an Apprise URL")
+        [(kind, value)] = kinds.items()
+        address = value.text().strip()
+        key = hashlib.sha256(address.encode(errors="replace")).hexdigest()[:16]
+        try:
+            receivers[key] = Receiver(key, RECEIVERS[kind](address))
+        except OptionError as error:
+            raise item.error(str(error)) from None
+    return tuple(receivers.values())
+
+
+def _parsed(entry: _Entry, parse: Callable[[str], Value]) -> Value:
     text = entry.text()
     try:
-        return Address.parse(text)
+        return parse(text)
     except ValueError as error:
         raise entry.error(str(error)) from None
 
@@ -167,7 +211,11 @@ def _settings(section: _Entry) -> dict[str, Any]:
     """The defaults, or what one monitor says itself. Each key is checked alone, so that an error can name it."""
     settings: dict[str, Any] = {}
     for key, entry in section.mapping().items():
-        if key in ("reference", "source"):
+        if key == "notify":
+            settings[key] = _receivers(entry)
+        elif key == "source" and entry.text() == PUSHED:
+            settings[key] = PUSHED
+        elif key in ("reference", "source"):
             settings[key] = entry.location()
         elif key in settings_keys():
             settings[key] = {name: setting.text() for name, setting in entry.mapping().items()}
@@ -189,9 +237,11 @@ def _monitor(item: _Entry, defaults: Mapping[str, Any]) -> MonitorConfig:
     source_settings = sections.pop(source_for(source).settings_key or "", {})
     for key in filter(own.get, sections):
         raise item.mapping()[key].error(f"these settings need a {key}:// source")
-    hide_values = ReportOptions.take(settings).hide_values
+    if source == PUSHED and not settings.get("state"):
+        raise item.error("'source: http' needs a 'state' folder, in which rows are stored before they are acknowledged")
+    hide_values, notify = ReportOptions.take(settings).hide_values, settings.pop("notify", ())
     try:
-        return MonitorConfig(reference, source, WatchOptions.parse(settings), source_settings, hide_values)
+        return MonitorConfig(reference, source, WatchOptions.parse(settings), source_settings, hide_values, notify)
     except OptionError as error:
         raise item.error(str(error)) from None
 

@@ -14,6 +14,7 @@ from starlette.routing import Route
 from driftwatch.monitor.health import Observable
 from driftwatch.outputs.html import History, MonitorView, monitor_page, overview_page
 from driftwatch.outputs.text import label
+from driftwatch.service.monitors import Served
 
 
 @dataclass(frozen=True)
@@ -31,19 +32,23 @@ class Shown:
         return MonitorView.of(status, ready, self.history.past, self.hide_values, time.time() if live else None)
 
 
+def routes(monitors: Sequence[Served]) -> list[Route]:
+    def respond(request: Request) -> HTMLResponse:
+        pages = StatusPages([Shown(each, History.of(each.store), each.hide_values) for each in monitors])
+        if (page := pages("/" + request.path_params["page"])) is None:
+            raise HTTPException(404)
+        return HTMLResponse(page)
+
+    return [Route("/{page:path}", respond)]
+
+
 class StatusPages:
-    """Its `routes` read only finished snapshots, so no monitor and no scrape ever waits for it."""
+    """It reads only finished snapshots, so no monitor and no scrape ever waits for it."""
 
     def __init__(self, monitors: Sequence[Shown]) -> None:
         # Every page is at the top level and links are relative, so a proxy may put them under any prefix.
         self._monitors = {f"monitor-{label(shown.monitor.status.name)}": shown for shown in monitors}
         self._drawing = threading.Lock()  # However many people look, they take one thread's time at most.
-        self.routes = [Route("/{page:path}", self._respond)]
-
-    def _respond(self, request: Request) -> HTMLResponse:
-        if (page := self("/" + request.path_params["page"])) is None:
-            raise HTTPException(404)
-        return HTMLResponse(page)
 
     def __call__(self, path: str) -> str | None:
         several, shown = len(self._monitors) > 1, self._monitors.get(path.removeprefix("/"))

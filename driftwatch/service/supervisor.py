@@ -1,4 +1,4 @@
-"""Run several monitors side by side, and restart those that fail."""
+"""Keep a monitor running: restart it when it fails, ever more slowly."""
 
 import contextlib
 import logging
@@ -6,63 +6,29 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
 from typing import Protocol
 
 from driftwatch.engine.progress import Advance, reporter
 from driftwatch.errors import DriftwatchError
-from driftwatch.monitor.health import Observable
-from driftwatch.outputs.html import History
+from driftwatch.monitor.journal import Action
+from driftwatch.monitor.store import Store
 from driftwatch.outputs.sinks import SINKS
 from driftwatch.results import MonitorStatus, WindowResult
-from driftwatch.service.config import MonitorConfig, load_config
-from driftwatch.service.http import listening
-from driftwatch.service.logs import Redact, current_monitor, json_logs, redactor
-from driftwatch.service.pages import Shown, StatusPages
-from driftwatch.service.signals import stop_on_signals
+from driftwatch.service.logs import Redact, current_monitor
+from driftwatch.service.monitors import Operable
 
 FIRST_DELAY = 1.0
 LONGEST_DELAY = 300.0
 PROBATION = 30.0
 """How many seconds a restarted monitor that closes no window must last to count as healthy."""
-GRACE = 20.0
-"""How many seconds the monitors get to stop. Their state survives being cut off."""
 
 log = logging.getLogger("driftwatch")
 
 
-class Runnable(Observable, Protocol):
+class Runnable(Operable, Protocol):
     """What the supervisor needs of a `Watch`."""
 
     def run(self, stop: threading.Event) -> Iterator[WindowResult]: ...
-
-
-def serve(config: Path) -> None:
-    """Run the monitors of a YAML file until SIGTERM or SIGINT."""
-    service = load_config(config)
-    redact = redactor(service.variables)
-    with stop_on_signals() as stop, json_logs(redact):
-        monitors = [_supervise(monitor, redact) for monitor in service.monitors]
-        shown = [Shown(m, m.history, c.hide_values) for m, c in zip(monitors, service.monitors, strict=True)]
-        with listening(service.listen, monitors, StatusPages(shown).routes) as address:
-            log.info("listening", extra={"fields": {"address": str(address)}})
-            threads = [threading.Thread(target=monitor.run, args=(stop,), daemon=True) for monitor in monitors]
-            for thread in threads:
-                thread.start()
-            while not stop.wait(0.5):  # Python handles a signal that another thread caught only when this one wakes.
-                pass
-            log.info("stopping")
-            deadline = time.monotonic() + GRACE
-            for thread in threads:
-                thread.join(max(0, deadline - time.monotonic()))
-
-
-def _supervise(config: MonitorConfig, redact: Redact) -> "Supervised":
-    from driftwatch.monitor.watch import Watch  # Late, so that a mistake in the file is reported without loading Numba.
-
-    start = partial(Watch, config.reference, config.source, config.options, config.source_settings)
-    return Supervised(start, resumable=config.options.state is not None and config.source != "-", redact=redact)
 
 
 @dataclass(frozen=True)
@@ -89,8 +55,7 @@ class Supervised:
         self._resumable = resumable
         self._redact = redact
         self._attempt = _Attempt(start())
-        self.history = History()
-        self._sinks = [self.history.add, SINKS["log"]()]
+        self._log = SINKS["log"]()
 
     @property
     def ready(self) -> bool:
@@ -107,10 +72,18 @@ class Supervised:
         outage = status.outage
         return replace(status, failure=failure and self._redact(failure), outage=outage and self._redact(outage))
 
+    @property
+    def store(self) -> Store:
+        attempt = self._attempt
+        is_open = attempt.watch.ready or attempt.watch.store.folder
+        return (attempt.watch if is_open else attempt.restored or attempt.watch).store
+
+    def act(self, action: Action) -> Action:
+        return self._attempt.watch.act(action)
+
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set, a finite source ends, or the monitor fails and cannot safely be restarted."""
         current_monitor.set(self.status.name)
-        self.history.resume(self._attempt.watch)
         delay = FIRST_DELAY
         while True:
             began = time.monotonic()
@@ -139,8 +112,7 @@ class Supervised:
             with _abandoned_if(lambda: stop.is_set() and not watch.ready):
                 for result in watch.run(stop):
                     self._attempt = _Attempt(watch)
-                    for sink in self._sinks:
-                        sink(result)
+                    self._log(result)
         except Exception as error:
             expected = isinstance(error, DriftwatchError)
             failure = str(error) if expected else f"{type(error).__name__}: {error}"

@@ -5,6 +5,7 @@ from typing import Any
 
 from driftwatch.options import ReadOptions
 from driftwatch.sources.filters import Filter
+from driftwatch.sources.http.inbox import Pushed
 from driftwatch.sources.kafka.feed import Kafka
 from driftwatch.sources.memory import Memory
 from driftwatch.sources.paths import Files
@@ -12,6 +13,7 @@ from driftwatch.sources.source import Source
 
 SOURCES: list[type[Source]] = [
     Kafka,
+    Pushed,
     Files,
     Memory,
 ]

@@ -5,11 +5,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import driftwatch as dw
-from driftwatch.options import Address
 from driftwatch.outputs.html import History, monitor_page
-from driftwatch.service.http import listening
-from driftwatch.service.pages import Shown, StatusPages
-from tests.service.fakes import monitor
+from driftwatch.service.pages import Shown
+from tests.service.fakes import monitor, serving
 from tests.support import program, sales
 
 pytestmark = pytest.mark.slow
@@ -146,7 +144,7 @@ def test_a_notebook_that_drops_styles_and_drawings_shows_no_stray_labels(tab, re
 
 def test_the_overview_puts_trouble_first_and_leads_to_each_monitor(tab, watched):
     monitors = [Shown(monitor("idle"), History()), watched]
-    with listening(Address("127.0.0.1", 0), [shown.monitor for shown in monitors], StatusPages(monitors)) as address:
+    with serving([shown.monitor for shown in monitors]) as address:
         tab.goto(f"http://{address}/")
         assert tab.locator("h2").all_inner_texts() == ["a/b? <i>", "idle"]
         tab.get_by_role("link", name="a/b? <i>").click()

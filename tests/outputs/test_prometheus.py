@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
 from driftwatch.errors import OptionError, StorageError
-from driftwatch.outputs.prometheus import MAX_COLUMNS, MAX_SEGMENTS, MetricsCollector, write_textfile
+from driftwatch.outputs.prometheus import MAX_COLUMNS, MAX_SEGMENTS, MetricsCollector, console_links, write_textfile
 from driftwatch.results import Incident, JointResult, Rows, SegmentResult, SkippedColumn
 from tests.service.fakes import column, monitor, series, window
 from tests.support import program
@@ -33,7 +33,7 @@ def test_counters_and_the_alarm_start_at_zero_and_nothing_else_has_a_value():
 
 def test_a_monitor_that_has_not_restored_its_state_claims_no_calm():
     page = scrape(monitor(ready=False))
-    assert exported(page) == {"up", "ready", "start_timestamp_seconds"}
+    assert exported(page) == {"up", "ready", "start_timestamp_seconds", "health"}
     assert (series(page, "up"), series(page, "ready")) == ({"orders": 1}, {"orders": 0})
 
 
@@ -133,4 +133,6 @@ def test_a_textfile_that_cannot_be_written_is_one_clear_error(tmp_path):
 
 def test_the_manual_lists_every_metric_and_no_other():
     manual = (Path(__file__).parents[2] / "docs" / "reference" / "metrics.md").read_text()
-    assert set(re.findall(r"driftwatch_\w+", manual)) == set(re.findall(r"# TYPE (\w+)", scrape(monitor())))
+    console_links({"orders": "https://watch.example.com/monitor-orders"}, registry := CollectorRegistry())
+    page = scrape(monitor()) + generate_latest(registry).decode()
+    assert set(re.findall(r"driftwatch_\w+", manual)) == set(re.findall(r"# TYPE (\w+)", page))

@@ -1,17 +1,26 @@
 """Monitors that hold whatever status a test gives them, and ways to read what is exported about them."""
 
 import http.client
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from driftwatch.monitor.store import Store
+from driftwatch.options import Address
 from driftwatch.phrases import Phrase
 from driftwatch.results import ColumnResult, JointResult, MonitorStatus, Rows, Running, WindowResult, WindowSpan
+from driftwatch.service.access import Access
+from driftwatch.service.app import application
+from driftwatch.service.http import listening
+from driftwatch.service.monitors import Served
+
+ANY_PORT = Address("127.0.0.1", 0)
 
 
 def monitor(name="orders", ready=True, **status):
-    return SimpleNamespace(status=MonitorStatus(name, **status), ready=ready)
+    return SimpleNamespace(status=MonitorStatus(name, **status), ready=ready, store=Store())
 
 
 def column(name, effect=0.01, drift=False):
@@ -42,6 +51,28 @@ def series(page, name, by="monitor"):
     values = {sample.labels[by]: sample.value for sample in samples}
     assert len(values) == len(samples)
     return values
+
+
+def serving(monitors, address=ANY_PORT, access=None):
+    """A context in which `monitors` are served. `access` may claim another address than the one that is bound."""
+    served = [each if isinstance(each, Served) else Served(each) for each in monitors]
+    return listening(address, application(served, access or Access(address)))
+
+
+def call(port, path, body=None, **headers):
+    """A reply, with its body as `.content`. A `body` makes it a POST, and an underscore in a header is a hyphen."""
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    try:
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        connection.request(
+            "GET" if body is None else "POST", path, json.dumps(body) if isinstance(body, dict) else body, headers
+        )
+        reply = connection.getresponse()
+        content = reply.read().decode()
+        reply.content = json.loads(content) if reply.headers["Content-Type"] == "application/json" else content
+        return reply
+    finally:
+        connection.close()
 
 
 def get(port, path, host="127.0.0.1"):

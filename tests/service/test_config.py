@@ -123,6 +123,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_the_manual_has_a_valid_example_and_every_key(load, monkeypatch):
+    monkeypatch.setenv("DRIFTWATCH_TOKEN", "x")
     monkeypatch.setenv("KAFKA_PASSWORD", "x")
     manual = (ROOT / "docs" / "reference" / "configuration.md").read_text()
     config = load(re.search(r"```yaml\n(.*?)```", manual, re.S)[1])

@@ -2,20 +2,12 @@
 
 import re
 import subprocess
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 
 import pytest
 
-from driftwatch.options import Address
 from driftwatch.outputs.html import History
-from driftwatch.results import Incident, WindowSpan
-from driftwatch.service import pages
-from driftwatch.service.http import listening
+from driftwatch.results import Incident
 from driftwatch.service.pages import Shown, StatusPages
-from driftwatch.service.supervisor import Supervised
 from tests.outputs.test_html import words
 from tests.outputs.test_html_history import closed
 from tests.service.fakes import get, monitor, window
@@ -63,7 +55,7 @@ THIN = [window(status="too_few_rows", score=None, cause=[], columns=[], alarm=Fa
         (
             CALM,
             {"overdue": True},
-            "doubt",
+            "bad",
             "Overdue Rows arrive, but no window closes: their times are stuck or wrong.",
         ),
         ([closed(3, 5, 3), closed(4, 0.2, 3)], {}, "bad", "Alarm Drift since row 300 in price: median 1 → 3"),
@@ -91,16 +83,6 @@ def test_a_new_fault_is_told_during_an_old_incident():
     assert banners(page)[1] == ("bad", "New The last window also drifted in fee: median 1 → 9")
 
 
-def test_a_daily_feed_is_not_silent_after_three_hours():
-    daily = window(status="ok", cause=[], window=WindowSpan(0, "2024-05-01T00:00:00Z", "2024-05-02T00:00:00Z"))
-    assert banners(StatusPages([shown([daily], last_row_time=time.time() - 3 * 3600)])("/"))[0][0] == "calm"
-
-
-def test_a_window_that_ends_after_the_year_9999_does_not_break_the_page():
-    wild = window(status="ok", cause=[], window=WindowSpan(0, "9999-12-31T00:00:00Z", "10000-01-01T00:00:00Z"))
-    assert banners(StatusPages([shown([wild], last_row_time=86_400)])("/"))[0][1].startswith("Silent")
-
-
 def test_the_open_incident_is_shown_and_after_it_is_accepted_the_worst():
     windows = [closed(0, 50, 0), closed(1), closed(2, 3, 2, "fee")]
     assert "The open incident, #2 Window 2" in words(StatusPages([shown(windows)])("/"))
@@ -113,28 +95,6 @@ def test_hidden_values_stay_out_of_the_overview_and_of_failures():
     for page in site("/"), site("/monitor-a"):
         assert "price: the median moved" in page
         assert not re.search("secret|4711", page)
-
-
-def test_a_slow_page_holds_up_neither_a_scrape_nor_the_monitor(monkeypatch):
-    drawing, finish, one = threading.Event(), threading.Event(), shown(CALM)
-
-    def slow_page(view, **_):
-        drawing.set()
-        finish.wait(60)
-        return f"{view.past.windows} window"
-
-    monkeypatch.setattr(pages, "monitor_page", slow_page)
-    with (
-        listening(Address("127.0.0.1", 0), [one.monitor], StatusPages([one]).routes) as at,
-        ThreadPoolExecutor() as pool,
-    ):
-        page = pool.submit(get, at.port, "/")
-        assert drawing.wait(60)
-        one.history.add(closed(1))
-        assert (get(at.port, "/metrics")[0], get(at.port, "/nothing")[0]) == (200, 404)
-        assert not page.done()
-        finish.set()
-        assert page.result() == (200, "1 window")
 
 
 @pytest.fixture
@@ -162,7 +122,6 @@ def test_a_signal_ends_with_a_report_and_a_restart_keeps_the_history(shop, tmp_p
     text = words(report.read_text())
     assert "Alarm Drift since row 0 in shop: new values (0% → 100%)" in text
     assert "#1 row 0 ▲ open 3 " in text
-    assert "There are no pictures" in text
     assert "moon" not in text
 
 
@@ -201,11 +160,3 @@ def test_serve_shows_each_monitor(shop, tmp_path):
         "new values (0% → 100%)",
         "new value 'moon' (0% → 100%)",
     ]
-
-
-def test_a_supervised_monitor_starts_with_its_stored_windows():
-    watch = monitor()
-    watch.stored_windows, watch.run = lambda last: iter([closed(0), closed(1)]), lambda stop: iter([closed(2)])
-    supervised = Supervised(lambda: watch, resumable=True)
-    copy_context().run(supervised.run, threading.Event())  # It names the monitor in its context, for the log.
-    assert [span.start for span in supervised.history.past.spans] == [0, 100, 200]

@@ -1,7 +1,7 @@
 """Running monitors."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,9 +10,6 @@ from driftwatch.cli.guards import check_outputs
 from driftwatch.cli.parameters import PATH, command, json_option, options_of, reference_argument, take
 from driftwatch.options import ListenOptions, ReportOptions, WatchOptions
 from driftwatch.service.signals import stop_on_signals
-
-if TYPE_CHECKING:
-    pass
 
 
 @command
@@ -39,8 +36,18 @@ def monitor(reference: str, source: str, as_json: bool, **options: Any) -> None:
 
 @command
 @click.argument("config", type=PATH)
-def serve(config: Path) -> None:
+@click.option("--check", is_flag=True, help="Only open every reference, source and state. Exit status: 0 or 2.")
+def serve(config: Path, check: bool) -> None:
     """Run several monitors from one YAML file, on one port."""
-    from driftwatch.service import supervisor
+    from driftwatch.service.config import load_config
 
-    supervisor.serve(config)
+    service = load_config(config)  # First, so that a mistake in the file is reported without loading Numba.
+    if check:
+        from driftwatch.service.preflight import check_service
+
+        with reporting():
+            check_service(service, click.echo)
+    else:
+        from driftwatch.service.serving import run_service
+
+        run_service(service)

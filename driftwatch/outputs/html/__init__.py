@@ -5,9 +5,11 @@ The compiled code is imported with the first picture, so a monitor that nobody l
 
 from driftwatch.outputs.html.documents import (
     monitor_page,
+    monitor_report,
     notebook_view,
     overview_page,
     result_page,
+    sign_in_page,
     write_page,
 )
 from driftwatch.outputs.html.history import History
@@ -18,9 +20,11 @@ __all__ = [
     "History",
     "MonitorView",
     "monitor_page",
+    "monitor_report",
     "notebook_text",
     "notebook_view",
     "overview_page",
     "result_page",
+    "sign_in_page",
     "write_page",
 ]

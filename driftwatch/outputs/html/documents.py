@@ -4,6 +4,7 @@ import functools
 import re
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from driftwatch import phrases
 from driftwatch.files import replacing
 from driftwatch.outputs import sentences
 from driftwatch.outputs.html import privacy
-from driftwatch.outputs.html.history import SHADE_STEPS
+from driftwatch.outputs.html.history import SHADE_STEPS, History
 from driftwatch.outputs.html.timeline import moment
 from driftwatch.outputs.html.verdicts import TONES, clock, result_verdict
 from driftwatch.outputs.html.views import Evidence, MonitorView
@@ -46,6 +47,18 @@ def overview_page(monitors: Mapping[str, MonitorView]) -> str:
     """Monitors by the addresses of their own pages. Those in trouble come first."""
     ranked = sorted(monitors.items(), key=lambda item: TONES.index(item[1].verdicts[0].tone))
     return _render("overview.html", monitors=ranked, hide_values=False, live=True)
+
+
+def monitor_report(monitor: Any, hide_values: bool, failure: str | None = None) -> str:
+    """A monitor's page as one file. `failure` says why its run has ended, in case the monitor does not know."""
+    status = replace(monitor.status, failure=monitor.status.failure or failure)
+    return monitor_page(MonitorView.of(status, monitor.ready, History.of(monitor.store).past, hide_values, None))
+
+
+def sign_in_page(wrong: bool) -> str:
+    """A form that posts `token` to the address at which it is shown."""
+    ask = "That is not the token." if wrong else "Token:"
+    return f'<!doctype html><form method="post"><label>{ask} <input type="password" name="token"></label></form>'
 
 
 def write_page(path: Path, page: str) -> None:

@@ -1,11 +1,11 @@
 """What a monitor's page remembers of its windows, in bounded memory however long it runs."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Protocol, runtime_checkable
 
+from driftwatch.monitor.store import Store
 from driftwatch.results import Incident, WindowResult, WindowSpan
 
 SHADE_STEPS = (0.7, 1, 3, 10)
@@ -14,13 +14,6 @@ DRIFT_SHADE = 2
 
 _MOST_SPANS, _RECENT, _MOST_EPISODES, _MOST_COLUMNS = 400, 100, 50, 32
 _REPLAYED = 1000
-
-
-@runtime_checkable
-class Stored(Protocol):
-    """A monitor that may have closed windows in an earlier run."""
-
-    def stored_windows(self, last: int) -> Iterator[WindowResult]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,11 +94,13 @@ class History:
     def __init__(self) -> None:
         self.past = Past()
 
-    def resume(self, monitor: object) -> None:
-        """Start with the latest of the windows that `monitor` has stored, if it stores any."""
-        if isinstance(monitor, Stored):
-            for result in monitor.stored_windows(_REPLAYED):
-                self.add(result)
+    @classmethod
+    def of(cls, store: Store) -> "History":
+        """The latest of the stored windows."""
+        history = cls()
+        for result in store.windows(_REPLAYED):
+            history.add((result.status == "drift" and store.window(result.window.index)) or result)
+        return history
 
     def add(self, result: WindowResult) -> None:
         past = self.past

@@ -1,0 +1,155 @@
+"""The web application: /metrics, /healthz, the API and the pages, behind one guard."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Sequence
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from driftwatch.errors import DataError, DriftwatchError, OptionError
+from driftwatch.monitor.health import problems
+from driftwatch.outputs.prometheus import MetricsCollector, console_links
+from driftwatch.outputs.text import printable
+from driftwatch.service import api, pages
+from driftwatch.service.access import Access
+from driftwatch.service.monitors import Served
+from driftwatch.sources.http.bodies import MAX_BODY_BYTES, TooLarge
+from driftwatch.sources.http.inbox import Behind, KeyReused
+
+MAX_FORM_BYTES = 2**16
+"""The limit on every body but one of rows."""
+_LINGER_SECONDS = 5
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self' 'unsafe-inline'; script-src 'self'; connect-src 'self'; "
+        "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_STATUS_OF = {TooLarge: 413, KeyReused: 409, Behind: 429, OptionError: 400, DataError: 400, DriftwatchError: 503}
+
+log = logging.getLogger("driftwatch")
+
+
+def application(monitors: Sequence[Served], access: Access) -> Starlette:
+    """Everything that one port serves."""
+    if not access.takes_actions:
+        log.warning(
+            "Listening on %s without a token: anyone who can reach it can read the pages, and nothing can be changed "
+            "or pushed over HTTP.",
+            access.address,
+        )
+    app = Starlette(
+        routes=[*_probes(monitors, access.public_url), *api.routes(monitors), *pages.routes(monitors)],
+        middleware=[Middleware(_Guard, access)],
+        exception_handlers=dict.fromkeys([HTTPException, DriftwatchError, Exception], _error),
+    )
+    app.state.takes_actions = access.takes_actions
+    return app
+
+
+def _probes(monitors: Sequence[Served], public_url: str | None) -> list[Route]:
+    """They only read snapshots, so they run on the event loop, where no slow page can take their thread."""
+    registry = CollectorRegistry()
+    registry.register(MetricsCollector(*monitors))
+    ProcessCollector(registry=registry)
+    if public_url:
+        console_links({monitor.status.name: monitor.link(public_url) for monitor in monitors}, registry)
+
+    async def metrics(_: Request) -> Response:
+        return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")
+
+    async def healthz(_: Request) -> Response:
+        lines, down = [], False
+        for monitor in monitors:
+            ready, status = monitor.ready, monitor.status
+            found = problems(status, ready, time.time())
+            detailed = {"failed": f"failed: {status.failure}", "source_down": f"source is down: {status.outage}"}
+            state = detailed.get(found[0].name, found[0].name) if found else "ok"
+            lines.append(printable(f"{status.name}: {state}") + "\n")
+            down |= any(problem.down for problem in found)
+        return PlainTextResponse("".join(lines), 503 if down else 200)
+
+    return [Route("/metrics", metrics), Route("/healthz", healthz)]
+
+
+async def _error(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return api.answer({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, DriftwatchError):
+        status = next(status for kind, status in _STATUS_OF.items() if isinstance(error, kind))
+        return api.answer({"error": str(error)}, status, {"Retry-After": "1"} if status in (429, 503) else None)
+    return api.answer({"error": "internal error. The log has the details"}, 500)
+
+
+class _Guard:
+    """Applies the rules of access, the limit on bodies and the security headers to every request."""
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith("/api/"):
+            scope["path"] = scope["path"].removesuffix("/")
+        exchange = _Exchange(scope, receive, send)
+        request = Request(scope, exchange.receive)
+        with contextlib.suppress(ClientDisconnect):
+            try:
+                response = await self._access.intercept(request)
+            except HTTPException as error:
+                response = await _error(request, error)
+            await (response or self._app)(scope, exchange.receive, exchange.send)
+
+
+class _Exchange:
+    """The two directions of one request."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+        is_rows = scope["path"].startswith("/api/") and scope["path"].endswith("/rows")
+        self._limit = MAX_BODY_BYTES if is_rows else MAX_FORM_BYTES
+        self._declared = int(Request(scope).headers.get("content-length", 0))
+        self._received, self._unread = 0, scope["method"] == "POST"
+
+    async def receive(self) -> Message:
+        self._check(self._declared)
+        message = await self._next()
+        self._check(self._received)
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message).update(_HEADERS)
+        elif self._unread and not message.get("more_body"):
+            # Most clients read no answer before they have sent all. Closing now would hide the refusal from them.
+            await self._send({**message, "more_body": True})
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    while self._unread:
+                        await self._next()
+            message = {"type": "http.response.body"}
+        await self._send(message)
+
+    async def _next(self) -> Message:
+        message = await self._receive()
+        self._received += len(message.get("body", b""))
+        self._unread = message.get("more_body", False)
+        return message
+
+    def _check(self, size: int) -> None:
+        if size > self._limit:
+            raise HTTPException(413, f"the body is over the limit of {self._limit:,} bytes")

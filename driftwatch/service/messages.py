@@ -1,0 +1,54 @@
+"""What is said of incidents and health outside the pages: in notifications, and in the API."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from driftwatch.monitor.health import Problem
+from driftwatch.monitor.journal import IncidentEvent
+from driftwatch.outputs.html import privacy
+from driftwatch.outputs.notifications import Message
+from driftwatch.outputs.sentences import headline
+from driftwatch.outputs.text import printable
+from driftwatch.phrases import Phrase, counted, listed
+from driftwatch.results import Incident
+from driftwatch.service.monitors import Served
+
+AnyIncident = TypeVar("AnyIncident", bound=Incident)
+
+
+def shown(sentence: str, hide_values: bool) -> str:
+    return sentence.redacted if hide_values and isinstance(sentence, Phrase) else sentence
+
+
+def incident_shown(incident: AnyIncident, hide_values: bool) -> AnyIncident:
+    return incident
+
+
+def health_summary(problems: Sequence[Problem], hide_values: bool) -> str:
+    sentences = [shown(problem.sentence, hide_values).removesuffix(".") + "." for problem in problems]
+    return printable(" ".join(sentences)) or "The monitor is healthy again."
+
+
+def incident_message(event: IncidentEvent, monitor: Served, url: str) -> Message:
+    name, incident = monitor.status.name, incident_shown(event.incident, monitor.hide_values)
+    summary = printable(_incident_summary(event, monitor))
+    return Message(
+        f"{name}/{event.number}", event.kind, name, incident.to_dict(), summary, monitor.link(url, incident.id)
+    )
+
+
+def _incident_summary(event: IncidentEvent, monitor: Served) -> str:
+    incident = event.incident
+    causes = listed(incident.cause) or "the table as a whole"
+    if event.action:
+        by = f" (by {event.action.by})" if event.action.by else ""
+        return f"The incident in {causes} was {event.kind} with '{event.action.kind}'{by}."
+    if event.kind == "closed":
+        windows = counted(incident.last_window - incident.first_window + 1, "window")
+        return f"The drift in {causes} is over, after {windows}."
+    gained = [name for name, index in incident.blamed.items() if index == event.window]
+    lead = f"New: {listed(gained)}. " if event.kind == "widened" and gained else ""
+    result = None if event.window is None else monitor.store.window(event.window)
+    if not result or result.status != "drift":  # Its evidence added up over several windows.
+        return f"{lead}Drift in {causes}."
+    return lead + headline(privacy.without_values(result) if monitor.hide_values else result)

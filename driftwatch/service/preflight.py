@@ -1,0 +1,133 @@
+"""`serve --check`: open all that a service would, and change nothing. A service may be running on the same file."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import pyarrow as pa
+
+from driftwatch.detect.reference import Reference
+from driftwatch.engine.fit import prepare
+from driftwatch.errors import DataError, DriftwatchError, StorageError
+from driftwatch.files import local_path
+from driftwatch.monitor.engine import Engine
+from driftwatch.monitor.identity import require_compatible
+from driftwatch.monitor.store import Store
+from driftwatch.options import WatchOptions
+from driftwatch.outputs.text import printable
+from driftwatch.phrases import counted, listed
+from driftwatch.service.config import PUSHED, MonitorConfig, ServiceConfig
+from driftwatch.service.logs import redactor
+from driftwatch.sources.base import Rejection
+from driftwatch.sources.feeds import open_feed
+
+_MOST_DELIVERIES = 100
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What was found of one `part` of a monitor."""
+
+    part: str
+    ok: bool
+    detail: str
+
+
+def check_service(service: ServiceConfig, say: Callable[[str], object]) -> None:
+    """`say` a line for each part of each monitor, and raise if any has failed."""
+    redact, failed = redactor(service.variables), []
+    for config in service.monitors:
+        for outcome in _check_monitor(config):
+            verdict = "ok" if outcome.ok else "FAILED"
+            say(printable(redact(f"{config.options.name}: {outcome.part} {verdict}: {outcome.detail}")))
+            failed += [] if outcome.ok else [f"{config.options.name}, {outcome.part}: {outcome.detail}"]
+    if failed:
+        raise DriftwatchError(redact("\n  ".join([f"the check found {counted(len(failed), 'problem')}", *failed])))
+
+
+def _check_monitor(config: MonitorConfig) -> Iterator[_Outcome]:
+    """Its reference, and if that can be used, its source and its state."""
+    try:
+        reference, options = prepare(config.reference, config.options)
+        engine = Engine(reference, options)
+    except DriftwatchError as error:
+        yield _Outcome("reference", False, str(error))
+        return
+    tested = counted(len(reference.layout.tested), "column")
+    yield _Outcome("reference", True, f"{counted(reference.rows, 'row')}, {tested} tested")
+    yield _outcome("source", partial(_source, config, options, engine))
+    yield _outcome("state", partial(_state, config, options, reference))
+
+
+def _outcome(part: str, check: Callable[[], str]) -> _Outcome:
+    try:
+        return _Outcome(part, True, check())
+    except DriftwatchError as error:
+        return _Outcome(part, False, str(error))
+
+
+def _source(config: MonitorConfig, options: WatchOptions, engine: Engine) -> str:
+    if config.source == PUSHED:
+        return "takes rows that are pushed over HTTP"
+    if config.source == "-" or local_path(config.source).is_fifo():
+        return "a pipe, which was not read"
+    if (rows := _first_rows(config, options, engine)) is None:
+        return "it has no rows yet"
+    engine.check_first_rows(rows)
+    expected, found = engine.reference.layout.names, rows.schema.names
+    if missing := [name for name in expected if name not in found]:
+        raise DataError(
+            f"its first rows lack {listed(missing, 10)}, which the reference has. They have {listed(found, 10)}"
+        )
+    return "its first rows have the reference's columns"
+
+
+def _first_rows(config: MonitorConfig, options: WatchOptions, engine: Engine) -> pa.RecordBatch | None:
+    """Nothing is acknowledged, so the source keeps no trace of this."""
+    try:
+        feed = open_feed(
+            config.source,
+            options,
+            engine.selection,
+            filter=options.filter,
+            offsets={},
+            follow=False,
+            name=options.name,
+            settings=config.source_settings,
+        )
+        with contextlib.closing(feed), contextlib.closing(feed.deliveries()) as deliveries:
+            rejected: list[Rejection] = []
+            for _, delivery in zip(range(_MOST_DELIVERIES), deliveries, strict=False):
+                if delivery.batch is not None and delivery.batch.num_rows:
+                    return delivery.batch
+                rejected += delivery.rejected
+    except DataError as error:
+        if options.follow and str(error).endswith("holds no data files"):
+            return None
+        raise
+    if rejected:
+        raise DataError(f"its first rows were all set aside: {rejected[0].detail}")
+    return None
+
+
+def _state(config: MonitorConfig, options: WatchOptions, reference: Reference) -> str:
+    if not options.state:
+        return "none, so a restart forgets everything"
+    folder = local_path(options.state)
+    _require_writable(folder)
+    if not (folder / "state.sqlite").exists():
+        return f"{folder} will be made"
+    with contextlib.closing(Store(folder)) as store:
+        require_compatible(store, config.reference, reference, options)
+        last = next(store.windows(last=1), None)
+    return f"{folder} resumes after {counted(last.window.index + 1 if last else 0, 'window')}"
+
+
+def _require_writable(folder: Path) -> None:
+    try:
+        TemporaryFile(dir=next(path for path in (folder, *folder.absolute().parents) if path.exists())).close()
+    except OSError as error:
+        raise StorageError(f"cannot write to {folder}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Rows that are pushed to a service over HTTP."""
