@@ -50,6 +50,8 @@ _FAMILIES = {
     "p_value": "The joint test's p-value, for independent rows.",
     "running_mmd2": "The squared MMD over all windows since the reference was set.",
     "running_z_score": "The z over all windows since the reference was set.",
+    "model_performance": "The model's ROC AUC or mean absolute error: in the reference, estimated, or realised.",
+    "column_impact": "How far the column's change in the last verdict moves the prediction.",
     "column_effect": "The column's MMD in the last verdict.",
     "column_drift": "1 if the column drifted in the last verdict.",
     "column_muted": "1 for each column that is muted.",
@@ -187,12 +189,17 @@ def _verdict_samples(result: Result, blamed: Sequence[str]) -> Iterator[_Sample]
     yield _Sample("mmd2", result.joint.mmd2)
     yield _Sample("z_score", result.joint.z)
     yield _Sample("p_value", result.joint.p_value)
+    if model := result.model:
+        figures = {"reference": model.reference, "estimated": model.estimated, "realised": model.realised}
+        for kind, value in figures.items():
+            yield _Sample("model_performance", value, {"metric": model.metric, "kind": kind})
     yield from _column_samples(result, blamed)
     yield from _segment_samples(result)
 
 
 def _column_samples(result: Result, blamed: Sequence[str]) -> Iterator[_Sample]:
     effects = {column.name: column.effect for column in result.columns}
+    impacts = {column.name: column.impact for column in result.columns}
     drift = {column.name: column.drift for column in result.columns}
     drift |= {column.name: True for column in result.skipped if column.drift}
     # Calm columns are kept by name, not by effect: the same ones in every window, so that series do not churn.
@@ -200,6 +207,7 @@ def _column_samples(result: Result, blamed: Sequence[str]) -> Iterator[_Sample]:
     kept = [name for name in dict.fromkeys(ranked) if name in drift][:MAX_COLUMNS]
     for name in kept:
         yield _Sample("column_effect", effects.get(name), {"column": name})
+        yield _Sample("column_impact", impacts.get(name), {"column": name})
         yield _Sample("column_drift", drift[name], {"column": name})
     yield _Sample("omitted_series", len(drift) - len(kept), {"kind": "column"})
 

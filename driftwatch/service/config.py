@@ -157,6 +157,8 @@ class _Entry:
             for part, text in zip(parts, texts, strict=True):  # Show what the file says, not what a variable holds.
                 problem = problem.replace(repr(text), repr(part.node.value))
             raise self.error(problem) from None
+        if name == "state" and "://" in self.text():
+            raise self.error("expected a folder on a local disk, not an address. In a container, use a volume")
         return self.location() if name == "state" else value
 
 

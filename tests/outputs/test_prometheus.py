@@ -1,5 +1,6 @@
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from driftwatch.errors import OptionError, StorageError
 from driftwatch.outputs.prometheus import MAX_COLUMNS, MAX_SEGMENTS, MetricsCollector, console_links, write_textfile
-from driftwatch.results import Incident, JointResult, Rows, SegmentResult, SkippedColumn
+from driftwatch.results import Incident, JointResult, ModelResult, Rows, SegmentResult, SkippedColumn
 from tests.service.fakes import column, monitor, series, window
 from tests.support import program
 
@@ -35,6 +36,20 @@ def test_a_monitor_that_has_not_restored_its_state_claims_no_calm():
     page = scrape(monitor(ready=False))
     assert exported(page) == {"up", "ready", "start_timestamp_seconds", "health"}
     assert (series(page, "up"), series(page, "ready")) == ({"orders": 1}, {"orders": 0})
+
+
+def test_a_models_figures_are_exported_as_far_as_they_are_known():
+    columns = [replace(column("price"), impact=0.25), column("city")]
+    page = scrape(monitor(last=window(model=ModelResult("roc_auc", 0.91, 0.84, None), columns=columns)))
+    assert series(page, "model_performance", "kind") == {"reference": 0.91, "estimated": 0.84}
+    assert series(page, "column_impact", "column") == {"price": 0.25}
+
+
+def test_health_mutes_and_notifications_are_exported():
+    page = scrape(monitor(undelivered="down", notifications={"sent": 0, "failed": 2}, muted={"age": None}))
+    assert [name for name, value in series(page, "health", "problem").items() if value] == ["undelivered"]
+    assert series(page, "notifications_total", "outcome") == {"sent": 0, "failed": 2}
+    assert series(page, "column_muted", "column") == {"age": 1}
 
 
 def test_a_window_and_its_incident_are_exported():
