@@ -232,7 +232,7 @@ def _monitor(item: _Entry, defaults: Mapping[str, Any]) -> MonitorConfig:
     for key in ("name", "reference", "source"):
         if settings.get(key) is None:
             raise item.error(f"the key {key!r} is required")
-    if settings.get("follow") is None:
+    if settings.get("follow") is None or settings["source"] == PUSHED:
         settings["follow"] = True
     reference, source = settings.pop("reference"), settings.pop("source")
     sections = {key: {**defaults.get(key, {}), **settings.pop(key, {})} for key in settings_keys()}

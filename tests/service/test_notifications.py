@@ -14,6 +14,7 @@ from aiosmtpd.controller import Controller
 import driftwatch as dw
 from driftwatch.errors import OptionError
 from driftwatch.monitor.health import problems
+from driftwatch.monitor.store import Store
 from driftwatch.outputs.notifications import Apprise, Message, Undelivered, Webhook
 from driftwatch.service.config import Receiver, load_config
 from driftwatch.service.monitors import Served
@@ -93,6 +94,21 @@ def test_a_corrected_address_gets_what_waited_and_an_added_one_no_history(tmp_pa
     assert ([message.event for message in corrected], added) == (["opened"], [])
     assert "shop" in corrected[0].summary
     assert "moon" not in repr(corrected)
+
+
+def test_a_state_that_begins_anew_is_told_from_its_first_event():
+    def broken_and_accepted():
+        shop = dw.Monitor(sales(5000, 0), window=500)
+        shop.update(sales(1500, 1).assign(shop="moon"))
+        shop.accept()
+        return shop.store
+
+    orders, received = monitor(), []
+    work = outbox_of(orders, None, to=received.append)[1]
+    for store in broken_and_accepted(), Store(), broken_and_accepted():
+        orders.store = store
+        work()
+    assert [message.event for message in received] == ["opened", "closed"] * 2
 
 
 def test_only_a_problem_that_lasts_is_told_and_once(tmp_path):

@@ -15,8 +15,11 @@ import pytest
 from pyarrow import csv, feather
 
 import examples.numpy_source  # noqa: F401 - registers itself
+from driftwatch.monitor.store import Store
+from driftwatch.sources.base import Selection
+from driftwatch.sources.http.inbox import Inbox, Pushed
 from tests.sources import servers
-from tests.sources.consumers import parquet_bytes
+from tests.sources.consumers import READING, parquet_bytes
 
 PLACES = []
 
@@ -129,3 +132,17 @@ def kafka(folder, request):
         topic.send(rows.to_pandas().to_json(orient="records", lines=True, date_format="iso").splitlines())
 
     return Place(add, lambda: topic.url)
+
+
+@place("resume", "wait")
+def pushed(folder, request):
+    store = Store()
+    inbox = Inbox(lambda: store)
+
+    def add(rows):
+        with (source := Pushed(inbox, READING)).resources:
+            if not inbox.reader:  # It takes rows only while it is being followed.
+                source.follow(Selection(), {}, wait=True)
+            inbox.push(rows.to_pandas().to_csv(index=False).encode(), "csv")
+
+    return Place(add, lambda: inbox)

@@ -26,7 +26,7 @@ KEY_SECONDS = 7 * 86_400
 
 _OFFSET = "http:push"
 _DELIVERY_BYTES = 8 * 2**20
-_IDLE_SECONDS, _OPENING_SECONDS = 0.5, 2
+_GATHERING_SECONDS, _IDLE_SECONDS, _OPENING_SECONDS = 0.2, 0.5, 2
 _TABLES = (
     "CREATE TABLE IF NOT EXISTS pushes (number INTEGER PRIMARY KEY AUTOINCREMENT, rows BLOB NOT NULL)",
     "CREATE TABLE IF NOT EXISTS push_keys (key TEXT PRIMARY KEY, digest BLOB, rows INTEGER, time REAL)",
@@ -85,7 +85,7 @@ class Pushed(Source):
         self.address.reader = self
         self.address.is_open.set()
         self.resources.callback(self._close)
-        return self._deliveries()
+        return self._deliveries(wait)
 
     def acknowledge(self) -> None:
         with self._store.transaction():
@@ -122,13 +122,15 @@ class Pushed(Source):
             raise Behind(f"the monitor is {pushes:,} pushes behind, so no row was taken. Send them again later")
         return None
 
-    def _deliveries(self) -> Iterator[Delivery]:
+    def _deliveries(self, wait: bool) -> Iterator[Delivery]:
         """Small pushes are delivered together, since each delivery costs a commit."""
         store, by_file = self._store, self.address.by_file
         while True:
             self._arrived.clear()
             waiting = store.execute("SELECT number, length(rows) FROM pushes WHERE number > ?", self._delivered)
             if not waiting:
+                if not wait:
+                    return
                 yield Delivery(backlog=0)
                 self._arrived.wait(_IDLE_SECONDS)
                 continue
@@ -140,6 +142,8 @@ class Pushed(Source):
                 if by_file or size >= _DELIVERY_BYTES:
                     break
             yield Delivery(concat_batch(batches), {_OFFSET: self._delivered}, ends_file=by_file, backlog=backlog)
+            if wait and not backlog:
+                time.sleep(_GATHERING_SECONDS)
 
     def _close(self) -> None:
         self.address.is_open.clear()
