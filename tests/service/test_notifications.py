@@ -2,13 +2,16 @@
 
 import email.policy
 import http.server
+import io
 import itertools
 import json
+import socket
 import threading
 import time
 from dataclasses import replace
 
 import pytest
+import requests
 from aiosmtpd.controller import Controller
 
 import driftwatch as dw
@@ -162,6 +165,36 @@ def test_users_text_stays_text_in_a_mail():
     text = mail.get_content()
     assert "@all" not in text
     assert text.replace("\u200b", "").splitlines() == [f"Opened. {HOSTILE.summary}", HOSTILE.url]
+
+
+@pytest.fixture
+def posted(monkeypatch):
+    """What Apprise would post to a service whose host is fixed. Nothing leaves the process."""
+    bodies = []
+
+    def send(adapter, request, **_):
+        bodies.append(json.loads(request.body))
+        response = requests.Response()
+        response.status_code, response.raw, response.request = 200, io.BytesIO(b"ok"), request
+        return response
+
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("a request got past the stand-in"))
+    monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", send)
+    return bodies
+
+
+def test_closing_an_incident_resolves_its_page_and_no_other(posted):
+    for message in HOSTILE, replace(HOSTILE, event="closed", summary="Over."), replace(HOSTILE, incident={"id": 5}):
+        Apprise("pagerduty://integration@key")(message)
+    assert [body["event_action"] for body in posted] == ["trigger", "resolve", "trigger"]
+    assert posted[0]["dedup_key"] == posted[1]["dedup_key"] != posted[2]["dedup_key"]
+
+
+def test_slack_gets_no_markup(posted):
+    Apprise("slack://T1/B1/abc")(replace(HOSTILE, summary="<!channel> *now*"))
+    [body] = posted
+    assert body["mrkdwn"] is False
+    assert "&lt;\u200b!channel&gt; *now*" in body["attachments"][0]["text"]
 
 
 @pytest.mark.parametrize("item", ["{webhook: 'ftp://hunter2'}", "nothing://hunter2", "{slack: hunter2}", "[hunter2]"])
