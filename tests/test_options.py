@@ -21,7 +21,8 @@ from driftwatch.options import Address, CompareOptions, FitOptions, ListenOption
         ("file", Window("file"), "file"),
         ("90m", Window("seconds", 5400), "90m"),
         ("1.1h", Window("seconds", 3960), "66m"),
-        ("2w", Window("seconds", 1_209_600), "14d"),
+        ("2w", Window("seconds", 1_209_600, weeks=2), "2w"),
+        ("14d", Window("seconds", 1_209_600), "14d"),
         (timedelta(hours=24), Window("seconds", 86_400), "1d"),
     ],
 )

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags, Ints
 from driftwatch.arrow.buffers import booleans, from_strings, not_null, null, raw_values
+from driftwatch.arrow.zones import instants
 
 _MONTHS: tuple[str, ...] = ("january", "february", "march", "april", "may", "june")
 _MONTHS += ("july", "august", "september", "october", "november", "december")
@@ -61,7 +62,7 @@ class Interpretation:
     valid: Flags
 
 
-def interpretations(text: pa.Array) -> dict[str, Interpretation]:
+def interpretations(text: pa.Array, zone: str) -> dict[str, Interpretation]:
     """What each value means under each order of day, month and year. Most forms mean the same under all three."""
     fields = _Fields(text)
     first, second, third = (fields.number(name) for name in ("first", "second", "third"))
@@ -70,6 +71,7 @@ def interpretations(text: pa.Array) -> dict[str, Interpretation]:
     year_first = (fields.length("first") == 4) & (first_month == 0)
     short_year = ~year_first & (fields.length("third") <= 2)
     clock, sound = _clock(fields)
+    local = fields.length("zone") + fields.length("sign") == 0
     sound &= (first_month == 0) | (second_month == 0)
 
     result = {}
@@ -83,7 +85,7 @@ def interpretations(text: pa.Array) -> dict[str, Interpretation]:
         )
         if order == "ymd":
             exists &= ymd | (first_month > 0) | (second_month > 0)
-        result[order] = Interpretation(micros + clock, exists & sound)
+        result[order] = Interpretation(np.where(local, instants(micros + clock, zone), micros + clock), exists & sound)
     return result
 
 

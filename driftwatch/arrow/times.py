@@ -11,6 +11,7 @@ from driftwatch.arrow.ambiguity import STRAY_SHARE, AmbiguityError, shown
 from driftwatch.arrow.buffers import from_numpy, matches, not_null, null_where, raw_values
 from driftwatch.arrow.casts import TIME, contiguous, is_number, try_cast
 from driftwatch.arrow.dates import Interpretation, calendar_micros, interpretations
+from driftwatch.arrow.zones import UTC, in_zone, instants, time_type
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 
@@ -31,22 +32,22 @@ class Times:
 
 
 def as_times(array: pa.Array, name: str, reading: ReadOptions) -> pa.Array:
-    """The column `name` as timestamps in microseconds, UTC, without a zone. A value that is no time is null.
+    """The column `name` as plain times. One without a zone is in `reading`'s, and a value that is no time is null.
 
     Raises a `DataError` if a day cannot be told from a month, or if the column's type cannot hold times.
     """
-    array = contiguous(array)
+    array, zone = contiguous(array), reading.timezone
     kind = array.type
     if pa.types.is_dictionary(kind):
         return as_times(array.dictionary_decode(), name, reading)
     if pa.types.is_null(kind) or pa.types.is_boolean(kind):
-        return pa.nulls(len(array), TIME)
+        return pa.nulls(len(array), time_type(zone))
     if pa.types.is_date(kind):
         return as_times(array.cast(pa.date64()).view(pa.timestamp("ms")), name, reading)
     if pa.types.is_timestamp(kind):
-        return _from_numbers(array.view(pa.int64()), kind.unit)
+        return in_zone(_from_numbers(array.view(pa.int64()), kind.unit), zone, kind)
     if is_number(kind):
-        return _from_numbers(array, reading.time_unit)
+        return _from_numbers(array, reading.time_unit, zone)
     if kind not in (pa.string(), pa.large_string(), pa.string_view()):
         raise DataError(f"The time column {name!r} holds {kind}, not times. Name another with --time-column.")
     text = array.cast(pa.string())
@@ -68,21 +69,21 @@ def ambiguous_date(text: pa.Array, doubtful: Flags, name: str) -> AmbiguityError
 
 def parse_times(text: pa.Array, reading: ReadOptions, earlier: str | None = None) -> Times:
     """Parse strings. `earlier` is the order of day and month that earlier values of the column proved."""
-    order = reading.date_order or earlier
+    order, zone = reading.date_order or earlier, reading.timezone
     for kind in (TIME, pa.timestamp("us", "UTC")):
         if (iso := try_cast(text, kind)) is not None:
-            return Times(_from_numbers(iso.view(pa.int64()), "us"), order)
+            return Times(in_zone(_from_numbers(iso.view(pa.int64()), "us"), zone, kind), order)
     if (numbers := try_cast(text, pa.int64())) is not None:
-        return Times(_from_numbers(numbers, reading.time_unit), order)
+        return Times(_from_numbers(numbers, reading.time_unit, zone), order)
 
     encoded = pc.utf8_trim_whitespace(text).dictionary_encode()
     if not len(encoded.dictionary):
-        return Times(pa.nulls(len(text), TIME), order)
+        return Times(pa.nulls(len(text), time_type(zone)), order)
     known = not_null(text)
     codes = np.where(known, raw_values(encoded.indices, np.int32), 0)
     options = {
         key: Interpretation(option.micros[codes], option.valid[codes] & known)
-        for key, option in interpretations(encoded.dictionary).items()
+        for key, option in interpretations(encoded.dictionary, zone).items()
     }
     doubtful = None
     if not reading.date_order:
@@ -91,13 +92,13 @@ def parse_times(text: pa.Array, reading: ReadOptions, earlier: str | None = None
         options["ymd"] = Interpretation(options["ymd"].micros, options["ymd"].valid & (hyphens | _alike(options)))
         order, doubtful = _judge_order(options, earlier)
     chosen = options[order or max(options, key=lambda key: int(options[key].valid.sum()))]
-    values = from_numpy(chosen.micros, chosen.valid).view(TIME)
+    values = from_numpy(chosen.micros, chosen.valid).view(time_type(zone))
 
     numeric = matches(encoded.dictionary, r"^-?\d+(\.\d*)?([eE]\+?\d+)?$")[codes] & known
     if numeric.any():
         digits = null_where(encoded.dictionary_decode(), ~numeric)
         numbers = try_cast(digits, pa.int64()) or digits.cast(pa.float64())
-        values = pc.coalesce(values, _from_numbers(numbers, reading.time_unit))
+        values = pc.coalesce(values, _from_numbers(numbers, reading.time_unit, zone))
     return Times(values, order, doubtful)
 
 
@@ -125,7 +126,7 @@ def _judge_order(options: dict[str, Interpretation], earlier: str | None) -> tup
     return None, differ if differ.any() else None
 
 
-def _from_numbers(array: pa.Array, unit: str | None) -> pa.Array:
+def _from_numbers(array: pa.Array, unit: str | None, zone: str = UTC) -> pa.Array:
     """Times from counts of `unit`. Without one, each value is judged alone, so its neighbours change nothing."""
     valid = not_null(array)
     fraction: Array | float = 0.0
@@ -148,11 +149,13 @@ def _from_numbers(array: pa.Array, unit: str | None) -> pa.Array:
     parts = np.round(fraction * scale, -3 if unit == "excel" else 0).astype(np.int64)
     micros = np.where(scale, whole * scale + parts, whole // 1000)
     if unit is None:
-        micros, valid = _read_calendar_digits(whole, micros, valid)
-    return from_numpy(micros, valid & (micros >= _YEAR_1) & (micros < _YEAR_10000)).view(TIME)
+        micros, valid = _read_calendar_digits(whole, micros, valid, zone)
+    elif unit == "excel":
+        micros = instants(micros, zone)
+    return from_numpy(micros, valid & (micros >= _YEAR_1) & (micros < _YEAR_10000)).view(time_type(zone))
 
 
-def _read_calendar_digits(whole: Ints, micros: Ints, valid: Flags) -> tuple[Ints, Flags]:
+def _read_calendar_digits(whole: Ints, micros: Ints, valid: Flags, zone: str) -> tuple[Ints, Flags]:
     """Reread yyyymmdd, yyyymmddhhmm and yyyymmddhhmmss, which as epoch times would fall in 1970, 1976 or 2600."""
     for clock in (1, 10**4, 10**6):
         spelt = (whole >= 1900_00_00 * clock) & (whole < 2101_00_00 * clock)
@@ -160,6 +163,6 @@ def _read_calendar_digits(whole: Ints, micros: Ints, valid: Flags) -> tuple[Ints
             date, time = np.divmod(np.where(spelt, whole, 0) * (10**6 // clock), 10**6)
             hour, minute, second = time // 10**4, time // 100 % 100, time % 100
             midnight, exists = calendar_micros(date // 10**4, date // 100 % 100, date % 100)
-            micros = np.where(spelt, midnight + (hour * 3600 + minute * 60 + second) * 10**6, micros)
+            micros = np.where(spelt, instants(midnight + (hour * 3600 + minute * 60 + second) * 10**6, zone), micros)
             valid = valid & (~spelt | (exists & (hour < 24) & (minute < 60) & (second < 60)))
     return micros, valid

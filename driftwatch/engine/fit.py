@@ -24,7 +24,7 @@ from driftwatch.sources.headings import Finder
 
 Options = TypeVar("Options", bound=FitOptions)
 
-_BAKED_IN = ("numeric", "categorical", "text", "identifiers", "by", "max_segments", "reference_filter")
+_BAKED_IN = ("numeric", "categorical", "text", "identifiers", "by", "max_segments", "reference_filter", "timezone")
 
 
 def prepare(data: Any, options: Options) -> tuple[Reference, Options]:
@@ -96,7 +96,7 @@ def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
     wanted = {n for i, n in enumerate(names) if n == options.by or (i in chosen and n != options.time_column)}
     reference = replace(reference.restricted(wanted), settings=_settings(options))
     reference.layout.require_tests()
-    if options.window == fitted.window:
+    if (options.window.unit, options.window.size) == (fitted.window.unit, fitted.window.size):  # 7d stands for 1w.
         return reference, options
     if options.null != "sampling" and "window" in fitted.model_fields_set and len(reference.windows) >= FEWEST_WINDOWS:
         raise OptionError(
@@ -111,4 +111,5 @@ def _settings(options: FitOptions) -> dict[str, Any]:
     groups: list[Mapping[str, Any]] = [
         options.given(group) for group in (ColumnOptions, LearningOptions, VerdictOptions)
     ]
-    return {name: value for group in groups for name, value in group.items()}
+    zone = {"timezone": options.timezone} if "timezone" in options.model_fields_set else {}
+    return {name: value for group in (*groups, zone) for name, value in group.items()}

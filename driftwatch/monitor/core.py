@@ -8,7 +8,14 @@ from typing import Any
 from driftwatch.detect.reference import Reference
 from driftwatch.errors import OptionError, StorageError
 from driftwatch.monitor.engine import Engine
-from driftwatch.monitor.identity import REFERENCE_COPY, Changes, fixed_options, load_copy, require_compatible
+from driftwatch.monitor.identity import (
+    REFERENCE_COPY,
+    Changes,
+    fixed_options,
+    load_copy,
+    require_compatible,
+    with_stored_weeks,
+)
 from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
 from driftwatch.options import MonitorOptions
@@ -36,6 +43,7 @@ class Core:
     @classmethod
     def start(cls, store: Store, data: Any, reference: Reference, options: MonitorOptions) -> "Core":
         """Resume the stored state, if it was made with these windows and this `reference`, prepared from `data`."""
+        options = with_stored_weeks(store, options)
         core = cls(store, reference, options, require_compatible(store, data, reference, options))
         if core.engine.journal:  # Before the copy is replaced, since that tells the next start what has changed.
             core._commit({})

@@ -13,18 +13,19 @@ from driftwatch.encode.buffers import Rows as PlainRows
 from driftwatch.encode.windows import MICROSECONDS
 from driftwatch.engine.side import select
 from driftwatch.errors import DataError, OptionError
-from driftwatch.monitor.assigner import Closed, TimeAssigner, WindowAssigner
+from driftwatch.monitor.assigner import Closed, WindowAssigner
 from driftwatch.monitor.feedback import Feedback
 from driftwatch.monitor.health import Counts, with_counts_noted
 from driftwatch.monitor.identity import Changes
 from driftwatch.monitor.journal import Action, Entry, iso_time
 from driftwatch.monitor.rejections import Rejections
 from driftwatch.monitor.spill import Part, SpillStore
+from driftwatch.monitor.timing import TimeAssigner
 from driftwatch.monitor.tracker import Tracker
 from driftwatch.options import MonitorOptions
 from driftwatch.phrases import listed
 from driftwatch.results import Incident, MonitorStatus, WindowResult
-from driftwatch.sources.base import Rejection
+from driftwatch.sources.base import Delivery, Preview, Rejection
 
 log = logging.getLogger("driftwatch")
 
@@ -44,7 +45,9 @@ class Engine:
         self.reference, self.options, self._by_time = reference, options, options.window.unit == "seconds"
         self.selection = select(options, reference.layout)
         self._spill = SpillStore(scratch)
-        self._assigner = (TimeAssigner if self._by_time else WindowAssigner)(options, self._spill)
+        self._assigner = WindowAssigner(options, self._spill)
+        if self._by_time:
+            self._assigner = TimeAssigner(options, self._spill, reference.whole.sample)
         self._start_tracking()
         self._status = with_counts_noted(MonitorStatus(options.name, _counts_at_verdict=(0, 0, 0, 0)))
         self._waiting_since: float | None = None
@@ -66,11 +69,26 @@ class Engine:
             self._status = with_counts_noted(self._status)
             self._status = replace(self._status, rows=self._status.rows + rows.num_rows, last_row_time=time.time())
             self._waiting_since = self._waiting_since or self._status.last_row_time
-            for event in self._assigner.add(rows):
-                if isinstance(event, Rejection):
-                    self.reject(event)
-                else:
-                    yield self.judge(event)
+            yield from self._settle(self._assigner.add(rows))
+
+    def expect(self, preview: Preview | None) -> Iterator[WindowResult]:
+        """Learn the times of rows that are all there, so that none is late. With None, hold rows until told again."""
+        yield from self._settle(self._assigner.expect(preview))
+
+    def take(self, delivery: Delivery, strict: bool) -> Iterator[WindowResult]:
+        """Do all that a delivery calls for. If `strict`, first rows without the time column are an error."""
+        for rejection in delivery.rejected:
+            self.reject(rejection)
+        if delivery.preview is not None:
+            yield from self.expect(delivery.preview)
+        if delivery.batch is not None:
+            if strict:
+                self.check_first_rows(delivery.batch)
+            yield from self.add(delivery.batch)
+        if delivery.ends_file:
+            yield from self.end_file()
+        if delivery.complete_until is not None:
+            yield from map(self.judge, self._assigner.complete(delivery.complete_until))
 
     def reject(self, rejection: Rejection) -> None:
         self._rejections.add(rejection)
@@ -84,6 +102,7 @@ class Engine:
         return map(self.judge, self._assigner.wait(seconds))
 
     def flush(self) -> Iterator[WindowResult]:
+        yield from self.expect(())
         yield from map(self.judge, self._assigner.flush())
         for note in self._rejections.notes:
             log.warning("No window reports this yet: %s", note)
@@ -174,9 +193,16 @@ class Engine:
             done = self._log(Action("reconfigure", [*changes.added, *changes.removed], summary=summary + remark))
             log.warning("%s", done.summary)
 
+    def _settle(self, events: Iterable[Closed | Rejection]) -> Iterator[WindowResult]:
+        for event in events:
+            if isinstance(event, Rejection):
+                self.reject(event)
+            else:
+                yield self.judge(event)
+
     def _start_tracking(self) -> None:
         self.tracker = Tracker(self.reference, self.options, self._spill)
-        self._feedback = Feedback(self.tracker, self.reference.layout.names, "UTC")
+        self._feedback = Feedback(self.tracker, self.reference.layout.names, self.options.timezone)
 
     def _restore_tracking(self, state: Mapping[str, Any], parts: dict[int, Part], changes: Changes) -> str:
         """Returns a sentence on what could not be carried over, if anything."""

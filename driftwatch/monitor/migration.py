@@ -1,9 +1,10 @@
 """The tables of a state folder, and the steps that bring an older format up to them."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from driftwatch.errors import StorageError
+from driftwatch.monitor.gaps import Gaps
 from driftwatch.monitor.journal import Action, Entry
 
 if TYPE_CHECKING:
@@ -51,7 +52,9 @@ def _version(store: "Store") -> int:
 
 
 def _engine_to_2(engine: dict[str, Any]) -> None:
-    engine["assigner"] = engine.pop("cutter")
+    engine["assigner"] = assigner = engine.pop("cutter")
+    if "watermark" in assigner:
+        assigner |= {"gaps": asdict(Gaps()), "held": []}
     engine["feedback"] = {"muted": {}, "overlooked": {}, "undo": None}
     engine["status"]["alarms"] = engine["incidents"]["count"]
     engine["tracker"] = {key: engine.pop(key) for key in ("baseline", "incidents", "running")}

@@ -1,8 +1,10 @@
 """The monitor that an application feeds itself."""
 
+import contextlib
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -18,7 +20,8 @@ from driftwatch.options.keywords import MonitorKeywords, keywords
 from driftwatch.options.values import format_duration
 from driftwatch.phrases import counted, listed
 from driftwatch.results import MonitorStatus, WindowResult
-from driftwatch.sources.feeds import plain_batches
+from driftwatch.sources.feeds import open_feed
+from driftwatch.sources.frames import to_table
 
 log = logging.getLogger("driftwatch")
 
@@ -96,12 +99,17 @@ class Monitor:
         list of WindowResult
             One for each window that closed, in order. The class's example shows a call.
         """
-        engine = self._core.engine
+        engine, options = self._core.engine, self._core.engine.options
+        data = batch if (table := to_table(batch)) is None else table
 
         def work() -> Iterator[WindowResult]:
-            for rows in plain_batches(batch, engine.selection, engine.options, engine.options.filter, engine.reject):
-                engine.check_first_rows(rows)
-                yield from engine.add(rows)
+            feed = open_feed(data, options, engine.selection, filter=options.filter, offsets={}, follow=False, name="")
+            with contextlib.closing(feed):
+                if not feed.source.repeatable:  # It has no preview, so its rows wait until it ends.
+                    yield from engine.expect(None)
+                for delivery in feed.deliveries():
+                    yield from engine.take(replace(delivery, ends_file=False), strict=True)
+            yield from engine.expect(())
             yield from engine.end_file()
 
         return self._run(work())

@@ -5,10 +5,10 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 from driftwatch.engine.fit import prepare
 from driftwatch.errors import DataError, DriftwatchError, StorageError
@@ -23,6 +23,7 @@ from driftwatch.sources.base import Delivery
 from driftwatch.sources.feeds import open_feed
 
 log = logging.getLogger("driftwatch")
+Item = TypeVar("Item")
 
 _SHORTEST_SILENCE = 1.0
 """In seconds. A shorter pause is only the source at work, and must not change which rows are late."""
@@ -104,7 +105,7 @@ class Watch:
         if isinstance(deliveries := feed.deliveries(), Generator):
             stack.callback(deliveries.close)
 
-        for delivery, windows in _steps(engine, deliveries, options.follow):
+        for delivery, windows in _steps(engine, deliveries, options.follow, stop):
             self._note(delivery)
             work, offsets = _until(stop, windows), delivery.offsets
             while results := _advance(core, work, offsets):
@@ -128,9 +129,9 @@ class _Stopped(Exception):
     """A stop came in the middle of a delivery. None of that is stored, so the next run takes it again."""
 
 
-def _until(stop: threading.Event, windows: Iterator[WindowResult]) -> Iterator[WindowResult]:
-    for result in windows:
-        yield result
+def _until(stop: threading.Event, items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        yield item
         if stop.is_set():
             raise _Stopped
 
@@ -145,19 +146,15 @@ def _advance(core: Core, work: Iterator[WindowResult], offsets: Mapping[str, Any
 
 
 def _steps(
-    engine: Engine, deliveries: Iterator[Delivery], follow: bool
+    engine: Engine, deliveries: Iterator[Delivery], follow: bool, stop: threading.Event
 ) -> Iterator[tuple[Delivery, Iterator[WindowResult]]]:
     """Each delivery, and the end of the source, with the windows that it closes."""
 
     def take(delivery: Delivery, silence: float) -> Iterator[WindowResult]:
-        for rejection in delivery.rejected:
-            engine.reject(rejection)
-        if delivery.batch is not None:
-            if not follow:  # A follower must get past a bad first message, which every restart would meet again.
-                engine.check_first_rows(delivery.batch)
-            yield from engine.add(delivery.batch)
-        if delivery.ends_file:
-            yield from engine.end_file()
+        if delivery.preview:
+            delivery = replace(delivery, preview=_until(stop, delivery.preview))
+        # A follower must get past a bad first message, which every restart would meet again.
+        yield from engine.take(delivery, strict=not follow)
         if silence >= _SHORTEST_SILENCE:
             yield from engine.wait(silence)
 

@@ -1,15 +1,20 @@
 """How far event time has come, judged so that outliers cannot move it."""
 
+import bisect
+import time as clock
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from driftwatch.arrays import Ints
-from driftwatch.encode.windows import NO_TIME
+from driftwatch.encode.windows import DAY, MICROSECONDS, NO_TIME
 
 _GROUP = 16
 """Time advances to the median of each so many rows, counted from the start of the stream: batches play no part."""
 _GROUPS_TO_JUMP = 8
+_MOST_SKIPS = 16
+_FAR_FUTURE = 300 * DAY
+"""Less than a year, so that a wrong year is in it."""
 
 
 @dataclass
@@ -24,8 +29,11 @@ class Position:
     """How far an ordinary step can go: twice the recent steps ahead, since a sparse stream takes long ones."""
     leap: int = NO_TIME
     """Where a leap that is in doubt has landed."""
-    skipped: list[int] = field(default_factory=lambda: [NO_TIME, NO_TIME])
-    """The span that the last jump passed over. If the stream returns to it, that jump was a mistake."""
+    skipped: list[int] = field(default_factory=list)
+    """The starts and ends of the longest spans that jumps passed over, the time before the first rows among them.
+
+    If the stream returns to one, that jump was a mistake.
+    """
     doubted_groups: int = 0
     """How many groups in a row have told of a jump, from `first_doubted` to `last_doubted`."""
     first_doubted: int = NO_TIME
@@ -57,6 +65,10 @@ class Watermark:
         """Whether `time` is an ordinary step, or a leap whose clock has `run` for long enough."""
         return time <= self.time + self.reach and (time <= self.position.horizon + self._slack or run >= self._slack)
 
+    def is_possible(self, time: int) -> bool:
+        """Whether `time` is not far ahead both of the stream and of this machine's clock, as in a wrong unit."""
+        return self.time == NO_TIME or time <= max(self.time, _now()) + self.reach + _FAR_FUTURE
+
     def observe(self, times: Ints) -> Ints:
         """Advance by some rows' times. Returns the watermark before each of them, and then after the last."""
         at = self.position
@@ -71,7 +83,7 @@ class Watermark:
     def _advance(self, medians: Ints) -> Ints:
         at = self.position
         marks = np.maximum.accumulate(np.append(at.time, medians))
-        odd = (medians > marks[:-1] + self._slack) | ((at.skipped[0] <= medians) & (medians < at.skipped[1]))
+        odd = (medians > marks[:-1] + self._slack) | (medians < marks[:-1] - self.reach)
         if at.doubted_groups or at.leap != NO_TIME or odd.any():
             return np.array([at.time, *map(self._step, medians.tolist())])
         at.time, at.horizon = int(marks[-1]), int((marks[1:] + 2 * np.diff(marks)).max(initial=at.horizon))
@@ -81,15 +93,32 @@ class Watermark:
         at = self.position
         if at.time == NO_TIME:
             at.time, at.horizon, at.skipped = median, median, [NO_TIME, median - self.reach]
-        # The very first rows have nothing to be checked against, so for one window they are easily overruled.
-        from_start = at.skipped[0] == NO_TIME
-        can_return = not from_start or at.time < at.skipped[1] + self.reach + self._span
-        returns = can_return and at.skipped[0] <= median < at.skipped[1]
-        if returns or median > at.time + self.reach:
-            self._weigh_jump(median, returns, at_once=returns and from_start)
+        if self._has_skipped(median):
+            # The very first rows have nothing to be checked against, so for one window they are easily overruled.
+            self._weigh_jump(median, returns=True, at_once=len(at.skipped) == 2 and self._first_run() < self._span)
+        elif median > at.time + self.reach:
+            if self.is_possible(median):
+                self._weigh_jump(median, returns=False, at_once=False)
         elif median >= at.time - self._slack:  # Older rows must end no doubt, or a stuck producer could stop time.
             self._follow(median)
         return at.time
+
+    def _has_skipped(self, median: int) -> bool:
+        """Whether a time behind the watermark is one that it has not been through, so that its rows are no replay."""
+        at = self.position
+        if median >= at.time - self.reach:
+            return False
+        if median <= _now() < at.time - _FAR_FUTURE:
+            return True
+        index = bisect.bisect(at.skipped, median)
+        if index == 1 and at.skipped[0] == NO_TIME and (run := self._first_run()) >= self._span:
+            return median < at.skipped[1] - run  # A replay may well start somewhat before the monitor did.
+        return index % 2 == 1
+
+    def _first_run(self) -> int:
+        """For how long the stream's first clock ran."""
+        first, start, *jumps = self.position.skipped
+        return (jumps[0] if jumps else self.time) - start - self.reach if first == NO_TIME != start else self._span
 
     def _follow(self, median: int) -> None:
         at = self.position
@@ -105,6 +134,13 @@ class Watermark:
             at.doubted_groups, at.first_doubted = 0, median
         at.doubted_groups, at.last_doubted = at.doubted_groups + 1, median
         if at.doubted_groups >= _GROUPS_TO_JUMP and (at_once or median - at.first_doubted >= self._span):
-            at.skipped = [NO_TIME, NO_TIME] if returns else [at.time, at.first_doubted - self.reach]
+            spans = list(zip(at.skipped[::2], at.skipped[1::2], strict=True)) + [(at.time, median)] * (not returns)
+            spans = [(start, min(end, at.first_doubted - self.reach)) for start, end in spans]
+            longest = sorted(spans, key=lambda span: span[0] - span[1])[:_MOST_SKIPS]
+            at.skipped = [time for start, end in sorted(longest) if start < end for time in (start, end)]
             at.time = at.horizon = median if median <= previous + self.reach else previous
             at.doubted_groups, at.leap = 0, NO_TIME
+
+
+def _now() -> int:
+    return int(clock.time() * MICROSECONDS)

@@ -9,6 +9,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from driftwatch.options.base import OptionGroup, option
+from driftwatch.options.calendars import Dates, HolidayCodes
 from driftwatch.options.reading import ReadOptions
 from driftwatch.options.values import AddressOption, Bandwidth, Duration, Names, PublicUrl, Window, WindowOption
 
@@ -34,8 +35,10 @@ class LearningOptions(OptionGroup):
     """Learning the reference"""
 
     window: WindowOption = option(
-        Window("rows", 10_000), "A number of rows (5000), a span of event time (15m, 1h, 1d) or 'file'.", "W"
+        Window("rows", 10_000), "A number of rows (5000), a span of event time (15m, 1h, 1d, 1w, 1mo) or 'file'.", "W"
     )
+    holidays: HolidayCodes = option((), "Public holidays are not ordinary days: those of US, GB-ENG, ...", "CODE")
+    special_days: Dates = option((), "Your own days that are not ordinary, such as 2024-11-29.", "DATE,DATE")
     reference_filter: str | None = option(None, "Read only the reference rows that match.", "EXPR")
     kernel: KernelName = option("gaussian", "The kernel of the joint test.")
     bandwidth: Bandwidth = option(

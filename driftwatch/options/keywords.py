@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any, Literal, TypedDict, TypeVar
 
 from driftwatch.options.base import OptionGroup, describe
@@ -23,6 +23,8 @@ class FitKeywords(TypedDict, total=False):
     max_segments: int
 
     window: int | str | timedelta
+    holidays: str | Sequence[str]
+    special_days: str | Sequence[str | date]
     reference_filter: str | None
     kernel: KernelName
     bandwidth: Literal["median", "select"] | float
@@ -45,6 +47,7 @@ class FitKeywords(TypedDict, total=False):
     encoding: str | None
     date_order: str | None
     time_unit: str | None
+    timezone: str
     missing_values: Sequence[str]
     keep_values: Sequence[str]
 

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import field_validator
 
 from driftwatch.options.base import OptionGroup, option
+from driftwatch.options.calendars import Zone
 from driftwatch.options.values import Names
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -28,6 +29,7 @@ class ReadOptions(OptionGroup):
     time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = option(
         None, "What a numeric time column counts: units since 1970, or a spreadsheet's days. Default: told by size."
     )
+    timezone: Zone = option("UTC", "The IANA zone of windows, weekdays and hours, and of times without one.", "ZONE")
     missing_values: Names = option((), "More spellings of a missing value in CSV files.", "A,B")
     keep_values: Names = option((), "Text such as NA or null that is a real value in CSV files.", "A,B")
 

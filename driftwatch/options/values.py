@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _LONGEST_SECONDS = 36_500 * _SECONDS["d"]
+_MEAN_MONTH = 2_629_746
 _MOST_ROWS = 2**62
 
 
@@ -37,10 +38,15 @@ def format_duration(seconds: float) -> str:
 
 @dataclass(frozen=True)
 class Window:
-    """How a stream is cut: every `size` rows, every `size` seconds of event time, or file by file."""
+    """How a stream is cut: every `size` rows, every `size` seconds of event time, or file by file.
+
+    Calendar `weeks` and `months` count as seconds too. Their `size` is their mean length.
+    """
 
     unit: Literal["rows", "seconds", "file"]
     size: int = 1
+    weeks: int = 0
+    months: int = 0
 
     @classmethod
     def parse(cls, value: object) -> "Window":
@@ -50,15 +56,22 @@ class Window:
             return cls("file")
         if str(value).isdecimal() and 0 < int(str(value)) <= _MOST_ROWS:
             return cls("rows", int(str(value)))
+        if match := re.fullmatch(r"([1-9]\d{0,2}) *(w|mo)", str(value).strip()):
+            weeks, months = (int(match[1]), 0) if match[2] == "w" else (0, int(match[1]))
+            return cls("seconds", weeks * _SECONDS["w"] + months * _MEAN_MONTH, weeks, months)
         try:
             seconds = parse_duration(value)
         except ValueError:
             seconds = 0
         if seconds < 1 or seconds % 1:
-            raise ValueError("expected a number of rows (5000), a span of whole seconds (15m, 1h, 1d) or 'file'")
+            raise ValueError(
+                "expected a number of rows (5000), a span of whole seconds (15m, 1h, 1d, 1w, 1mo) or 'file'"
+            )
         return cls("seconds", int(seconds))
 
     def __str__(self) -> str:
+        if self.weeks or self.months:
+            return f"{self.weeks}w" if self.weeks else f"{self.months}mo"
         return {"rows": str(self.size), "seconds": format_duration(self.size), "file": "file"}[self.unit]
 
 
@@ -90,7 +103,7 @@ def parse_public_url(value: object) -> str:
     return url
 
 
-def _split_names(value: Any) -> Any:
+def split_names(value: Any) -> Any:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
@@ -105,7 +118,7 @@ def _bandwidth(value: Any) -> float | str:
     raise ValueError("expected 'median', 'select' or a positive number")
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
+Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
 Duration = Annotated[float, PlainValidator(parse_duration), PlainSerializer(format_duration)]
 WindowOption = Annotated[Window, PlainValidator(Window.parse), PlainSerializer(str)]
 PublicUrl = Annotated[str, PlainValidator(parse_public_url)]

@@ -4,14 +4,14 @@ Whatever the format, a reader yields *plain* batches. Struct fields are columns 
 outer spaces and differ in more than those, and each column has one of these types:
 
 * null, bool, int64, float32, float64, string, or a dictionary of strings with int32 indices
-* timestamp in microseconds, without a zone and in UTC if it had one (dates too)
+* timestamp in microseconds since the epoch (dates too), of the type that `driftwatch.arrow.zones.time_type` gives
 * a list of float32 (any list of numbers; lengths may differ)
 
 Whatever else occurs (maps, other lists, bytes that are not text) becomes a string that is equal for equal values. A
 column may change its type between batches, or be absent from some.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -20,6 +20,8 @@ import pyarrow as pa
 from driftwatch.arrays import Ints
 
 RejectionReason = Literal["malformed", "unreadable_file", "expired", "bad_time", "late", "too_far_ahead"]
+Preview = Iterable[pa.RecordBatch]
+"""The time column of rows that are already there, and about to be delivered. It is read only if it is iterated."""
 
 
 def name_key(name: str) -> str:
@@ -45,6 +47,10 @@ class Selection:
     """Columns of a text file that stay strings even if they look like numbers or dates."""
     time: str | None = None
     """The column of event time. It comes out as timestamps whatever it held; a value that is no time is null."""
+
+    @property
+    def time_only(self) -> "Selection":
+        return Selection(include=(), time=self.time)
 
     @property
     def keys_and_time(self) -> tuple[str, ...]:
@@ -111,3 +117,7 @@ class Delivery:
     """Files or messages that still wait."""
     outage: str | None = None
     """Why the source cannot be read just now; the feed is retrying."""
+    preview: Preview | None = None
+    """What the next deliveries will bring, so that none of it need be late. An empty one says that all of it came."""
+    complete_until: int | None = None
+    """The time before which the data's writer says that there are no more rows, in microseconds."""

@@ -48,6 +48,10 @@ class Memory(Source):
     def name(self) -> str:
         return "the Dask collection" if _is_collection(self.address) else "the data"
 
+    @property
+    def repeatable(self) -> bool:
+        return _is_collection(self.address) or isinstance(self.address, pa.Table)
+
     def snapshot(self) -> Sequence[Split]:
         data, splits = self.address, self._split()
         if self.filter and _is_collection(data):  # Computing a partition would happen here, and not on a cluster.
@@ -120,7 +124,8 @@ class TableSplit:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickling a slice would copy the whole of the buffers that it is cut from.
-        return SpooledSplit, (_pack(_slices(self.table, self.chunk_rows)), self.start, self.rows, self.reading)
+        packed = _pack(_slices(self.table, self.chunk_rows, self.reading))
+        return SpooledSplit, (packed, self.start, self.rows, self.reading)
 
 
 @dataclass(frozen=True)
@@ -256,28 +261,28 @@ def _split_collection(collection: Any, reading: ReadOptions) -> list[PartitionSp
 
 
 def _chunk_rows(table: pa.Table) -> int:
-    return chunk_rows_like(next(_slices(table, PROBE_ROWS)))
+    return chunk_rows_like(next(_slices(table, PROBE_ROWS, ReadOptions())))
 
 
 def _plain_slices(table: pa.Table, size: int, selection: Selection, reading: ReadOptions) -> Iterator[pa.RecordBatch]:
-    return (make_plain(batch, selection, reading) for batch in _slices(table, size))
+    return (make_plain(batch, selection, reading) for batch in _slices(table, size, reading))
 
 
-def _slices(table: pa.Table, size: int) -> Iterator[pa.RecordBatch]:
+def _slices(table: pa.Table, size: int, reading: ReadOptions) -> Iterator[pa.RecordBatch]:
     for start in range(0, table.num_rows, size):
         rows = min(size, table.num_rows - start)
         if not table.num_columns:
             yield batch_of([], [], rows)
             continue
         batches = (table if rows == table.num_rows else table.slice(start, rows)).to_batches()
-        yield batches[0] if len(batches) == 1 else _joined(batches)
+        yield batches[0] if len(batches) == 1 else _joined(batches, reading)
 
 
-def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+def _joined(batches: list[pa.RecordBatch], reading: ReadOptions) -> pa.RecordBatch:
     try:
         return pa.concat_batches(batches)
     except pa.ArrowException:  # Dictionaries that hold a null, or that together outgrow their index type.
-        return concat_batch([make_plain(batch, Selection(), ReadOptions()) for batch in batches])
+        return concat_batch([make_plain(batch, Selection(), reading) for batch in batches])
 
 
 def _pack(batches: Iterable[pa.RecordBatch]) -> pa.Buffer:

@@ -48,6 +48,10 @@ class Files(Source):
         first, *others = self._paths
         return (_STDIN if first == "-" else redact(first)) + (f" and {len(others)} more" if others else "")
 
+    @property
+    def repeatable(self) -> bool:
+        return not any(map(_is_pipe, self._paths))
+
     def snapshot(self) -> Sequence[Split]:
         return split_files(self._list(), self.reading, self.filter)
 
@@ -60,7 +64,7 @@ class Files(Source):
                     yield from feed.deliveries()
 
             return filtered(tail, selection, self.reading, self.filter, checked=bool(offsets))
-        if wait and not any(map(_is_pipe, self._paths)):
+        if wait and self.repeatable:
             return FolderFeed(self._paths, self.reading, selection, self.filter, offsets).deliveries()
         return read_files(self._list(), self.reading, selection, self.filter, offsets)
 

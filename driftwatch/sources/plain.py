@@ -9,6 +9,7 @@ import pyarrow as pa
 from driftwatch.arrow.buffers import batch_of
 from driftwatch.arrow.casts import CODED, TIME, as_text, plain_array
 from driftwatch.arrow.times import as_times
+from driftwatch.arrow.zones import UTC, in_zone
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Selection, name_key
@@ -19,14 +20,17 @@ _NUMBERS = {pa.int64(), pa.float32(), pa.float64()}
 
 def make_plain(batch: pa.RecordBatch, selection: Selection, reading: ReadOptions) -> pa.RecordBatch:
     """Flatten `batch`, keep and rename the columns of `selection`, and give each a plain type."""
-    plan = _plan(SchemaKey(batch.schema), selection)
+    plan = _plan(SchemaKey(batch.schema), selection, reading.timezone)
     if plan.untouched:
         return batch
     if plan.indices is not None:
         picked = batch.select(plan.indices)
         return picked.rename_columns(plan.names) if plan.names else picked
     columns = [batch.column(leaf.route[0]) if leaf.is_plain else leaf_array(batch, leaf) for leaf in plan.leaves]
-    if plan.time is not None and columns[plan.time].type != TIME:
+    for index, leaf in enumerate(plan.leaves):
+        if columns[index].type == TIME:
+            columns[index] = in_zone(columns[index], reading.timezone, leaf.type)
+    if plan.time is not None and not pa.types.is_timestamp(columns[plan.time].type):
         columns[plan.time] = as_times(columns[plan.time], plan.names[plan.time], reading)
     return batch_of(columns, plan.names, batch.num_rows)
 
@@ -53,11 +57,11 @@ class _Plan:
 
 
 @functools.lru_cache(maxsize=32)
-def _plan(key: SchemaKey, selection: Selection) -> _Plan:
+def _plan(key: SchemaKey, selection: Selection, zone: str) -> _Plan:
     picked, narrowed = projection(key.schema, selection)
     names = list(narrowed.include or ())
     time = names.index(narrowed.time) if narrowed.time else None
-    ready = all(leaf.is_plain for leaf in picked)
+    ready = all(leaf.is_plain and (zone == UTC or leaf.type != TIME) for leaf in picked)
     ready = ready and (time is None or picked[time].type == TIME)
     indices = [leaf.route[0] for leaf in picked] if ready else None
     return _Plan(picked, names, time, indices, ready and names == key.schema.names)

@@ -45,6 +45,11 @@ class Source:
         """What messages and reports call it. It holds no secret."""
         return redact(str(self.address))
 
+    @property
+    def repeatable(self) -> bool:
+        """Whether its rows can be read a second time, unlike those of a pipe or an iterator."""
+        return True
+
     def snapshot(self) -> Sequence[Split]:
         """The rows that are there now."""
         raise DataError(f"{self.name} has no end, so it is a source for 'monitor' only")

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pytest
 
 from driftwatch.errors import OptionError
-from driftwatch.monitor import assigner, spill
-from driftwatch.monitor.assigner import Closed, TimeAssigner, WindowAssigner
+from driftwatch.monitor import sorter, spill, timing
+from driftwatch.monitor.assigner import Closed, WindowAssigner
 from driftwatch.monitor.spill import SpillStore
+from driftwatch.monitor.timing import TimeAssigner
 from driftwatch.options import MonitorOptions
 
 YEAR = 525_600
@@ -25,25 +26,36 @@ def hours(count, first=0, rows=300):
 
 
 class Stream:
-    """`windows` are (hour, row numbers, rejections since the window before)."""
+    """`windows` are (hour, row numbers, rejections since the window before), and `empty` the hours without rows."""
 
     def __init__(self, **options):
         self.options = MonitorOptions.parse({"window": "1h", "time_column": "at"} | options)
         self.spill, self.rows = SpillStore(), 0
-        self.assigner = TimeAssigner(self.options, self.spill)
+        self.assigner = TimeAssigner(self.options, self.spill, pa.table({}))
         self.windows, self.rejected, self._pending = [], Counter(), Counter()
+        self.empty, self.partial = [], []
 
-    def add(self, minutes):
+    def batch(self, minutes):
         minutes = np.asarray(minutes, float)
         at = pa.array((np.nan_to_num(minutes) * 60e6).astype(np.int64), pa.timestamp("us"), mask=np.isnan(minutes))
-        batch = pa.record_batch({"at": at, "row": self.rows + np.arange(len(minutes))})
+        return pa.record_batch({"at": at, "row": self.rows + np.arange(len(minutes))})
+
+    def add(self, minutes):
+        batch = self.batch(minutes)
         self.rows += len(minutes)
         return self.note(self.assigner.add(batch))
+
+    def expect(self, pieces):
+        return self.note(self.assigner.expect(None if pieces is None else map(self.batch, pieces)))
 
     def note(self, events):
         for event in events:
             if isinstance(event, Closed):
                 hour = (np.datetime64(event.start[:-1], "m").astype(int) - NOW) // 60
+                self.partial += [hour] * event.span.partial
+                if not event.parts:
+                    self.empty.append(hour)
+                    continue
                 rows = [row for part in event.parts for row in part.table()["row"].to_pylist()]
                 self.windows.append((hour, rows, self._pending))
                 self._pending = Counter()
@@ -60,7 +72,7 @@ class Stream:
 
     def restart(self):
         state, held = json.loads(json.dumps(self.assigner.state())), {part.number: part for part in self.assigner.parts}
-        self.assigner = TimeAssigner(self.options, self.spill)
+        self.assigner = TimeAssigner(self.options, self.spill, pa.table({}))
         self.assigner.restore(state, held)
 
     @property
@@ -74,7 +86,7 @@ def full(*numbers):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_neither_batches_nor_restarts_change_windows_or_rejections(seed, monkeypatch):
-    monkeypatch.setattr(assigner, "MOST_OPEN_WINDOWS", 12)
+    monkeypatch.setattr(timing, "MOST_OPEN_WINDOWS", 12)
     rng = np.random.default_rng(seed)
     minutes = np.concatenate([[NOW + YEAR] * 20, hours(3), hours(3, first=900), hours(4, first=3), hours(3, first=50)])
     minutes[2400:2440] += 80
@@ -90,7 +102,7 @@ def test_neither_batches_nor_restarts_change_windows_or_rejections(seed, monkeyp
         for start, stop in itertools.pairwise(sorted({0, *cuts, len(minutes)})):
             stream.add(minutes[start:stop]).restart()
         assert stream.flush().windows == whole.windows
-        assert stream.rejected == whole.rejected
+        assert (stream.rejected, stream.empty, stream.partial) == (whole.rejected, whole.empty, whole.partial)
 
 
 @pytest.mark.parametrize(("lateness", "first_size", "late"), [(None, 301, 1), ("0", 300, 2), ("40m", 302, 0)])
@@ -158,7 +170,7 @@ def test_a_producer_that_is_stuck_in_the_past_does_not_keep_a_gap_in_doubt(gap):
 
 
 def test_rows_that_keep_coming_for_a_distant_date_are_given_up_and_counted(monkeypatch):
-    monkeypatch.setattr(assigner, "MOST_ROWS_AHEAD", 100)
+    monkeypatch.setattr(timing, "MOST_ROWS_AHEAD", 100)
     minutes = hours(20)
     minutes[5::10] = NOW + 900 * YEAR
     whole, pieces = Stream().add(minutes), Stream()
@@ -241,6 +253,125 @@ def test_rows_scattered_over_many_windows_are_not_each_a_table_of_their_own():
         stream.add(minutes)
     assert len(stream.assigner.state()["open"]) == 1000
     assert len(stream.assigner.parts) <= 4096
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [hours(1, first=2) * 1000, hours(3, first=8760), np.concatenate([hours(2, first=500), hours(2, first=9000)])],
+    ids=["wrong unit", "wrong year", "two jumps"],
+)
+@pytest.mark.parametrize("before", [0, 2])
+def test_event_time_finds_its_way_back(wrong, before):
+    stream = Stream().add(hours(before)).add(wrong).add(hours(6, first=3))
+    assert stream.sizes[-3:] == full(5, 6, 7)
+    assert stream.rejected["late"] <= 340
+
+
+def test_times_in_the_wrong_unit_cost_no_good_rows():
+    stream = Stream().add(hours(2)).add(hours(1, first=2) * 1000).add(hours(4, first=3))
+    assert (stream.sizes, stream.empty, stream.rejected) == (full(0, 1, 3, 4, 5), [2], {})
+    assert stream.flush().empty == [2]
+
+
+def test_a_stored_watermark_in_the_far_future_gives_way():
+    stream = Stream().add(hours(2))
+    state = stream.assigner.state()
+    far = 900 * YEAR * 60_000_000
+    state["watermark"] |= {"time": far, "horizon": far, "skipped": [far - 10**12, far - 10**11]}
+    stream.assigner.restore(state | {"open": [], "first_open": 900 * 8760}, {})
+    assert stream.add(hours(5, first=2)).sizes[-2:] == full(4, 5)
+
+
+def test_a_replay_across_earlier_gaps_is_late():
+    stream = Stream().add(hours(3)).add(hours(3, first=20)).add(hours(3, first=40))
+    assert stream.add(hours(3)).add(hours(3, first=20)).rejected == {"late": 1800}
+
+
+def test_an_empty_window_is_reported_as_soon_as_time_has_passed_it():
+    stream = Stream().add(hours(2)).add(hours(1, first=3)[:100])
+    assert (stream.sizes, stream.empty) == (full(0, 1), [2])
+
+
+def test_empty_windows_are_reported_across_a_flush_and_a_restart():
+    stream = Stream().add(hours(2)).flush()
+    stream.restart()
+    assert stream.add(hours(1, first=9)).flush().empty == list(range(2, 9))
+    assert stream.partial == []
+
+
+def test_a_long_gap_gives_a_bounded_number_of_empty_windows():
+    assert Stream().add(hours(2)).add(hours(3, first=20_000)).flush().empty == list(range(2, 102))
+
+
+@pytest.mark.parametrize(("hour", "rows"), [(50, 1), (-50, 1), (9000, 1), (-50 * 8760, 300), (900 * 8760, 300)])
+def test_outliers_and_placeholders_leave_no_empty_windows(hour, rows):
+    minutes = np.sort(np.concatenate([hours(3), np.full(rows, NOW + 60 * hour)]))
+    stream = Stream().add(minutes).flush()
+    assert (stream.empty, stream.partial) == ([], [hour] * (rows == 1 or hour > 0))
+
+
+def test_silence_gives_empty_windows_once_each_and_up_to_a_bound():
+    stream = Stream().add(hours(2))
+    assert stream.wait(60).empty == []
+    assert stream.wait(70).empty == [2]
+    assert stream.wait(10**6).wait(10**7).empty == list(range(2, 102))
+    assert stream.add(hours(3, first=200)).flush().empty == list(range(2, 102))
+
+
+def test_a_nightly_export_is_taken_for_an_outage_only_once():
+    stream = Stream()
+    for day in range(3):
+        stream.add(hours(24, first=24 * day)).wait(24 * 60)
+    assert stream.sizes == full(*range(72))
+    assert stream.empty == list(range(24, 47))
+
+
+@pytest.mark.parametrize(
+    ("rows", "partial"), [(slice(None), []), (slice(100, None), [0]), (slice(None, -100), [2]), (slice(601), [2])]
+)
+def test_the_windows_that_finite_data_cuts_short_are_partial(rows, partial):
+    assert Stream().add(hours(3)[rows]).flush().partial == partial
+
+
+@pytest.mark.parametrize("minutes", [(0, 0), (30, 30), (20, 45)], ids=["dates", "noon", "opening hours"])
+def test_a_window_is_whole_if_its_rows_span_the_times_at_which_the_reference_has_rows(minutes):
+    usual, stream = NOW + np.linspace(*minutes, 300), Stream()
+    stream.assigner = TimeAssigner(stream.options, stream.spill, stream.batch(usual))
+    assert stream.add(usual).flush().add(usual + 60).flush().partial == []
+    assert stream.add(usual[:150] + 120).flush().partial == [2] * (minutes[0] < minutes[1])
+
+
+@pytest.mark.parametrize("previewed", [True, False])
+@pytest.mark.parametrize("order", ["newest first", "shuffled", "two regions", "one straggler"])
+def test_data_that_is_all_there_is_never_late(order, previewed, monkeypatch):
+    monkeypatch.setattr(sorter, "_SMALL_RUN", 100)
+    monkeypatch.setattr(spill, "_CELLS_IN_MEMORY", 10_000)
+    monkeypatch.setattr(timing, "MOST_OPEN_WINDOWS", 12)
+    minutes = hours(40, rows=100)
+    minutes = {
+        "newest first": minutes[::-1],
+        "shuffled": np.random.default_rng(0).permutation(minutes),
+        "two regions": np.concatenate([minutes[::2], minutes[1::2]]),
+        "one straggler": np.roll(minutes, -1),
+    }[order]
+    pieces, stream = np.array_split(np.insert(minutes, 700, np.nan), 11), Stream()
+    stream.expect(pieces if previewed else None)
+    for index, piece in enumerate(pieces):
+        if index == 5:
+            stream.restart()
+            stream.expect(pieces[index:] if previewed else None)
+        stream.add(piece)
+    stream.expect(()).flush()
+    assert (stream.sizes, stream.rejected) == ([(hour, 100) for hour in range(40)], {"bad_time": 1})
+    assert all(rows == sorted(rows) for _, rows, _ in stream.windows)
+
+
+def test_data_that_is_in_order_is_not_held_back():
+    pieces = np.array_split(hours(9), 7)
+    stream, plain = Stream().expect(pieces), Stream()
+    for piece in pieces:
+        assert stream.add(piece).windows == plain.add(piece).windows
+        assert stream.assigner.state()["held"] == []
 
 
 def test_a_lateness_that_could_not_be_honoured_is_refused():

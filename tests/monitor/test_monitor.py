@@ -30,16 +30,16 @@ def test_batches_change_no_result(shop):
 def test_batches_change_no_result_of_time_windows():
     reference = dw.fit(stamped(sales(6000, 42), "2023-03-01", 9), time_column="at", window="1h")
     stream = stamped(sales(2400, 43), "2023-04-01", 9)
-    stream.loc[[500, 1000, 1001, 1700], "at"] = pd.to_datetime(["2039-01-01", "2001-01-01", None, "2023-04-01"])
+    stream.loc[1001, "at"] = None
     monitor = dw.Monitor(reference)
     whole = replay(monitor, [stream])
-    assert [(result.rows.current, result.rows.rejected) for result in whole] == [
-        *[(400, 0), (399, 0), (398, 2), (400, 0), (399, 1), (400, 0)],
-        (1, 0),
-    ]
+    sizes = [(result.rows.current, result.rows.rejected) for result in whole]
+    assert sizes == [(400, 0), (400, 0), (399, 1), (400, 0), (400, 0), (400, 0)]
     assert (whole[0].window.start, whole[0].window.end) == ("2023-04-01T00:00:00Z", "2023-04-01T01:00:00Z")
-    assert whole[2].notes[1].startswith("Set aside 1 (late). The first: a row of 2001-01-01T00:00:00Z")
-    assert (monitor.status.rows, monitor.status.rejected) == (2400, {"late": 2, "bad_time": 1})
+    monitor.update(stream[:2])
+    assert (monitor.status.rows, monitor.status.rejected) == (2402, {"late": 2, "bad_time": 1})
+    [result] = replay(monitor, [stamped(sales(400, 44), "2023-04-01 06:00", 9)])
+    assert any(note.startswith("Set aside 2 (late). The first: a row of 2023-04-01T00:00:00Z") for note in result.notes)
     for batches in pieces(stream, 50), ragged(stream, 1, 5):
         assert dicts(replay(dw.Monitor(reference), batches)) == dicts(whole)
 

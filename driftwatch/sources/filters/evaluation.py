@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from driftwatch.arrays import Ints
 from driftwatch.arrow.buffers import constant, from_numpy, raw_values, scalar
-from driftwatch.arrow.casts import CODED, TIME, VECTOR, as_numbers, as_text, is_number, without_nan
+from driftwatch.arrow.casts import CODED, VECTOR, as_numbers, as_text, is_number, without_nan
 from driftwatch.arrow.times import as_times
+from driftwatch.arrow.zones import time_type
 from driftwatch.errors import OptionError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.filters.syntax import Comparison, Condition, Junction, Missing, Value, parse
@@ -44,7 +45,7 @@ class Filter:
     """
 
     def __init__(self, text: str, reading: ReadOptions) -> None:
-        self._condition = parse(text)
+        self._condition = parse(text, reading.timezone)
         self._reading = reading
         self.columns = tuple(dict.fromkeys(_columns(self._condition)))
 
@@ -96,10 +97,10 @@ class Filter:
         """A column and a literal in one type."""
         kind = array.type
         if kind != VECTOR and value.time is not None:
-            times = array if array.type == TIME else as_times(array, column, self._reading)
-            return times, scalar(value.time).cast(TIME)
-        if kind in (TIME, VECTOR):
-            held = "times: write a date such as '2024-01-31'" if kind == TIME else "vectors"
+            times = array if kind == time_type(self._reading.timezone) else as_times(array, column, self._reading)
+            return times, scalar(value.time).cast(times.type)
+        if kind == VECTOR or pa.types.is_timestamp(kind):
+            held = "vectors" if kind == VECTOR else "times: write a date such as '2024-01-31'"
             raise OptionError(f"the filter compares {column!r} with {value.text!r}, but that column holds {held}")
         if value.number is None or (value.quoted and kind == pa.string()):
             if is_number(kind) and operator not in ("=", "!="):
@@ -129,7 +130,7 @@ class Filter:
 
 def _keeps_order(kind: pa.DataType, value: Value) -> bool:
     """Whether a column is compared with `value` in the order of its own type. As numbers, "10" follows "9"."""
-    if kind == TIME:
+    if pa.types.is_timestamp(kind):
         return value.time is not None
     if kind == pa.string():
         return value.quoted and value.time is None

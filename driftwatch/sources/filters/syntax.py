@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, NoReturn
+from zoneinfo import ZoneInfo
 
 from driftwatch.errors import OptionError
 
@@ -54,13 +55,13 @@ class Junction:
 Condition = Comparison | Missing | Junction
 
 
-def parse(text: str) -> Condition:
+def parse(text: str, zone: str = "UTC") -> Condition:
     """The tree of a filter, or an `OptionError` that says where it stops making sense.
 
     >>> parse("not price is null")
     Missing(column='price', negated=True)
     """
-    return _Parser(text).whole()
+    return _Parser(text, zone).whole()
 
 
 def _negate(condition: Condition) -> Condition:
@@ -88,8 +89,8 @@ class _Token(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, text: str, zone: str) -> None:
+        self._text, self._zone = text, UTC if zone == "UTC" else ZoneInfo(zone)
         tokens = [_Token(match.lastgroup or "", match[0], match.start()) for match in _TOKEN.finditer(text)]
         self._tokens = [_Token("end", "", len(text)), *reversed(tokens)]
 
@@ -171,7 +172,7 @@ class _Parser:
             moment = datetime.fromisoformat(text)
         except ValueError:
             self._fail("a date that exists")
-        since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+        since_epoch = moment.replace(tzinfo=moment.tzinfo or self._zone) - datetime(1970, 1, 1, tzinfo=UTC)
         return since_epoch // timedelta(microseconds=1)
 
     def _accept(self, keyword: str) -> bool:

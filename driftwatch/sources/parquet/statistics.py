@@ -34,8 +34,9 @@ def _extremes(statistics: pq.Statistics) -> pa.Array | None:
     if logical.type == "DATE":
         return from_numpy(np.array(raw, np.int32)).view(pa.date32()).cast(TIME, safe=False)
     if logical.type == "TIMESTAMP":
-        unit = _TIME_UNITS[json.loads(logical.to_json())["timeUnit"]]
-        return from_numpy(np.array(raw, np.int64)).view(pa.timestamp(unit)).cast(TIME, safe=False)
+        stored = json.loads(logical.to_json())
+        times = from_numpy(np.array(raw, np.int64)).view(pa.timestamp(_TIME_UNITS[stored["timeUnit"]]))
+        return times.cast(pa.timestamp("us", "UTC" if stored["isAdjustedToUTC"] else None), safe=False)
     if logical.type in ("NONE", "INT") and physical in ("INT32", "INT64") and statistics.max < 2**63:
         return from_numpy(np.array([statistics.min, statistics.max], np.int64))
     if physical in ("FLOAT", "DOUBLE") and not np.isnan(raw).any():

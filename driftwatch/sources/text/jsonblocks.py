@@ -11,6 +11,7 @@ import pyarrow.json
 from driftwatch.arrays import Ints
 from driftwatch.arrow.buffers import batch_of
 from driftwatch.arrow.casts import plain_array
+from driftwatch.arrow.zones import UTC
 from driftwatch.errors import DataError
 from driftwatch.sources.base import Selection, name_key
 from driftwatch.sources.headings import MAX_NESTING
@@ -47,8 +48,8 @@ class _Piece:
 class JsonParser:
     """Parses the lines of one file."""
 
-    def __init__(self, name: str, selection: Selection) -> None:
-        self._name = name
+    def __init__(self, name: str, selection: Selection, zone: str) -> None:
+        self._name, self._zone = name, zone
         self._text = {name_key(name) for name in selection.text}
 
     def parse(self, text: bytes, *, strict: bool, first_line: int = 1) -> RawRows:
@@ -99,6 +100,7 @@ class JsonParser:
             name
             for name in set[str]().union(*clocks)
             if name_key(name) in self._text
+            or self._zone != UTC  # Arrow does not tell which of them had a zone.
             or any(name in piece.columns and not pa.types.is_timestamp(piece.columns[name].type) for piece in pieces)
         }
         return [

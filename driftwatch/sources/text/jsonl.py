@@ -19,7 +19,9 @@ def parse_records(records: Sequence[bytes], origin: str, reading: ReadOptions, s
         return f"{origin}, message {line + 1} of {len(records)}" if len(records) > 1 else origin
 
     lines = [_as_line(record) for record in records]
-    return salvage(lines, JsonParser(origin, selection), Typer(reading, selection, {}, endless=True), place)
+    return salvage(
+        lines, JsonParser(origin, selection, reading.timezone), Typer(reading, selection, {}, endless=True), place
+    )
 
 
 def salvage(lines: list[bytes], parser: JsonParser, typer: Typer, place: Callable[[int], str]) -> Typed:

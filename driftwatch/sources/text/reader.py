@@ -75,7 +75,7 @@ class TextReader:
         self._progress = _Progress(**state.get("progress", {}))
         self._formats = {key: InferredFormat(**inferred) for key, inferred in state.get("habits", {}).items()}
         self._typer = Typer(reading, selection, self._formats, endless=following)
-        self._json = JsonParser(name, selection) if format == "jsonl" else None
+        self._json = JsonParser(name, selection, reading.timezone) if format == "jsonl" else None
         self._csv = CsvParser(Dialect(**state["dialect"]), reading) if state.get("dialect") else None
         self._names: set[str] = set()
 

@@ -1,0 +1,45 @@
+"""Which windows are reported as empty."""
+
+from dataclasses import dataclass
+
+from driftwatch.encode.windows import NO_TIME
+
+MOST_EMPTY = 100
+"""A gap is reported as this many empty windows at most: its first ones."""
+
+
+@dataclass
+class Gaps:
+    """Where the stream's windows have got to, by their keys. A state folder stores these fields by name."""
+
+    next: int = NO_TIME
+    """The window after the last one with rows, outliers aside."""
+    reported: int = NO_TIME
+    """The empty windows before this one have been reported."""
+    silence: int = 0
+    """How long the source had been silent when that last made a window empty, in microseconds."""
+    delay: int = 0
+    """The longest silence after which rows still came for such a window, as they do from a nightly export."""
+
+    @property
+    def started(self) -> bool:
+        return self.next != NO_TIME
+
+    def is_near(self, key: int) -> bool:
+        return self.started and key - self.next <= MOST_EMPTY
+
+    def empty_before(self, key: int) -> range:
+        """The windows before `key` that are now to be reported as empty."""
+        if not self.started:
+            return range(0)
+        keys = range(max(self.next, self.reported), min(key, self.next + MOST_EMPTY))
+        self.reported = keys.stop if keys else self.reported
+        return keys
+
+    def fill(self, key: int) -> None:
+        """Note that a window had rows."""
+        if key < self.next - 1:  # Time has gone back.
+            self.reported = NO_TIME
+        elif key < self.reported:
+            self.delay = max(self.delay, self.silence)
+        self.next = key + 1

@@ -1,0 +1,207 @@
+"""Cutting a stream into windows of event time, and deciding when each one is complete."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from driftwatch.arrays import Ints
+from driftwatch.checks.base import MIN_ROWS
+from driftwatch.encode.buffers import Rows
+from driftwatch.encode.coverage import Coverage
+from driftwatch.encode.layout import groups
+from driftwatch.encode.windows import DAY, MICROSECONDS, NO_TIME, Windowing, rows_at
+from driftwatch.errors import OptionError
+from driftwatch.monitor.assigner import Closed, WindowAssigner
+from driftwatch.monitor.gaps import Gaps
+from driftwatch.monitor.sorter import Sorter
+from driftwatch.monitor.spill import Part, SpillStore
+from driftwatch.monitor.watermark import Position, Watermark
+from driftwatch.options import MonitorOptions
+from driftwatch.sources.base import Preview, Rejection
+
+MOST_OPEN_WINDOWS = 1000
+MOST_ROWS_AHEAD = 1_000_000
+"""How many rows may wait in windows far ahead of the watermark."""
+_LONGEST_GAP = 3650 * DAY
+"""Rows that lie further apart have no outage between them, but a placeholder such as 1970 on one side."""
+
+
+class TimeAssigner(WindowAssigner):
+    """A window closes when the watermark has passed its end by the allowed lateness, whether it has rows or not."""
+
+    def __init__(self, options: MonitorOptions, spill: SpillStore, reference_sample: Rows) -> None:
+        super().__init__(options, spill)
+        self._size = options.window.size * MICROSECONDS
+        self._lateness = self._size // 10 if options.lateness is None else round(options.lateness * MICROSECONDS)
+        if self._lateness > (most := MOST_OPEN_WINDOWS // 2) * self._size:
+            raise OptionError(f"--lateness can be at most {most} windows of {options.window}. Use a longer window")
+        self._windowing = Windowing(options)
+        self._coverage = Coverage(self._windowing, reference_sample)
+        self._sorter = Sorter(self._windowing, spill)
+        self._watermark, self._gaps = Watermark(self._size, self._lateness), Gaps()
+        self.patience = (self._watermark.reach + self._lateness) / MICROSECONDS + 60
+        self._first_open = NO_TIME
+        """Rows of any earlier window are late."""
+
+    def expect(self, preview: Preview | None) -> Iterator[Closed | Rejection]:
+        return itertools.chain.from_iterable(map(self._take, self._sorter.expect(preview)))
+
+    def add(self, rows: Rows) -> Iterator[Closed | Rejection]:
+        return itertools.chain.from_iterable(map(self._take, self._sorter.add(rows)))
+
+    def end_file(self) -> list[Closed]:
+        return []
+
+    def complete(self, until: int) -> list[Closed]:
+        limit = self._windowing.key_at(until)
+        return self._close_early(limit, trusted=limit)
+
+    def wait(self, seconds: float) -> list[Closed]:
+        """Event time is taken to run on with the clock. After a jump, the windows wait for a whole one."""
+        watermark, gaps, silence = self._watermark, self._gaps, round(seconds * MICROSECONDS)
+        if watermark.latest == NO_TIME:
+            return []
+        time, key_at = max(watermark.time, watermark.latest), self._windowing.key_at
+        if watermark.believes(time, run=silence):
+            closed = self._close_early(key_at(time + silence - self._lateness))
+        else:
+            closed = self._close_early(key_at(time) + 1) if silence >= self._size + self._lateness else []
+        if gaps.started:
+            # These windows stay open to rows, since the source may be a replay that has paused.
+            now = min(time, self._windowing.span(gaps.next).start) + silence - gaps.delay
+            if empty := self._empty_before(min([key_at(now - self._lateness), *self._open])):
+                closed, gaps.silence = closed + empty, silence
+        return closed
+
+    def flush(self) -> list[Closed]:
+        judged = [key for key, parts in self._open.items() if self._stands_alone(key, parts)]
+        last = max(filter(self._gaps.is_near, judged), default=min(judged, default=NO_TIME))
+        return self._close_early(max(self._open, default=0) + 1, cut_from=last)
+
+    @property
+    def event_time(self) -> float | None:
+        return None if self._watermark.time == NO_TIME else self._watermark.time / MICROSECONDS
+
+    @property
+    def parts(self) -> list[Part]:
+        return super().parts + self._sorter.parts
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {
+            "watermark": asdict(self._watermark.position),
+            "first_open": self._first_open,
+            "gaps": asdict(self._gaps),
+            "held": self._sorter.state(),
+        }
+
+    def restore(self, state: Mapping[str, Any], parts: Mapping[int, Part]) -> None:
+        super().restore(state, parts)
+        self._watermark.position, self._first_open = Position(**state["watermark"]), state["first_open"]
+        self._gaps = Gaps(**state["gaps"])
+        self._sorter.restore(state["held"], parts)
+
+    def _take(self, rows: Rows) -> Iterator[Closed | Rejection]:
+        """Rows are placed in stretches between the closings of windows, just as if they had come one by one."""
+        times = self._windowing.times(rows)
+        keys, timed = self._windowing.keys_at(times), times != NO_TIME
+        marks = self._watermark.observe(times[timed])
+        limits = self._windowing.keys_at(np.where(marks == NO_TIME, NO_TIME, marks - self._lateness))
+        limits = limits[np.append(0, np.cumsum(timed))]
+        turns = (np.flatnonzero(limits[1:] != limits[:-1]) + 1).tolist()
+        for start, stop in itertools.pairwise(sorted({0, *turns, len(times)})):
+            yield from self._place(rows.slice(start, stop - start), times[start:stop], keys[start:stop])
+            if (limit := int(limits[stop])) < limits[start]:  # The watermark has taken back a jump.
+                self._first_open, self._gaps = limit, Gaps()
+            elif limit > limits[start]:
+                yield from self._shed(limit)
+            yield from self._close_before(limit)
+
+    def _place(self, rows: Rows, times: Ints, keys: Ints) -> Iterator[Rejection]:
+        timed = times != NO_TIME
+        late = timed & (keys < self._first_open)
+        if not timed.all():
+            yield Rejection("bad_time", int((~timed).sum()), f"{self._options.time_column!r} is missing or is no time")
+        if late.any():
+            first = self._windowing.label(int(times[late][0]))
+            yield Rejection("late", int(late.sum()), f"a row of {first} came after its window closed; see --lateness")
+        accepted = np.flatnonzero(timed & ~late)
+        # At the limit the furthest windows give way, so that outliers never displace good rows.
+        furthest = max(sorted({*self._open, *np.unique(keys[accepted]).tolist()})[:MOST_OPEN_WINDOWS], default=NO_TIME)
+        evicted = sum(self._close(key).rows for key in list(self._open) if key > furthest)
+        kept = accepted[keys[accepted] <= furthest]
+        for key, members in groups(keys[kept]):
+            self._keep(key, rows_at(rows, kept[members]))
+        if dropped := evicted + len(accepted) - len(kept):
+            why = f"a row lies beyond {MOST_OPEN_WINDOWS:,} open windows; is the data in time order?"
+            yield Rejection("too_far_ahead", dropped, why)
+
+    def _shed(self, first_open: int) -> Iterator[Rejection]:
+        """Give up the furthest windows if they hold too much: a steady share of rows dated 9999 would fill the disk."""
+        ahead = sorted(key for key in self._open if key > first_open + self._reach)
+        held = itertools.accumulate([sum(part.rows for part in self._open[key]) for key in ahead])
+        if shed := [self._close(key) for key, rows in zip(ahead, held, strict=True) if rows > MOST_ROWS_AHEAD]:
+            why = f"over {MOST_ROWS_AHEAD:,} rows were waiting far ahead of the others, as in {shed[0].start}"
+            yield Rejection("too_far_ahead", sum(window.rows for window in shed), why)
+
+    @property
+    def _reach(self) -> int:
+        """How many windows from the first open one a row can be without making the watermark jump."""
+        return (self._lateness + self._watermark.reach) // self._size + 1
+
+    def _close_before(self, limit: int) -> Iterator[Closed]:
+        self._first_open = max(self._first_open, limit)
+        for key in sorted(key for key in self._open if key < limit):
+            yield from self._finish(key, is_plausible=self._gaps.started or key >= limit - self._reach)
+        if self._gaps.is_near(limit):
+            yield from self._empty_before(limit)
+
+    def _close_early(self, limit: int, trusted: int = NO_TIME, cut_from: int | None = None) -> list[Closed]:
+        """Close the windows with rows before `limit`, ahead of the watermark. The data ends within `cut_from` or later.
+
+        Only the times up to a closed window that is within its reach, or before `trusted`, become late. Otherwise a
+        replay that pauses, or a stream that ends on an outlier, would find all its next rows late.
+        """
+        keys, time, reach = sorted(key for key in self._open if key < limit), self._watermark.time, NO_TIME
+        if time != NO_TIME:
+            reach = self._windowing.key_at(time + self._watermark.reach)
+        last = max(reach, trusted - 1)
+        self._first_open = max([self._first_open, *(key + 1 for key in keys if key <= last)])
+        closed = []
+        for key in keys:
+            is_plausible = key <= max(last, self._gaps.next) and (self._gaps.started or key >= last - 2 * self._reach)
+            closed += self._finish(key, is_plausible, is_last=cut_from is not None and key >= cut_from)
+        return closed
+
+    def _finish(self, key: int, is_plausible: bool, is_last: bool = False) -> list[Closed]:
+        """Close a window with rows, after the empty ones before it.
+
+        A window of a few rows far from the others holds outliers. It leaves no gap, and its row count means nothing.
+        """
+        gaps, stands_alone, window = self._gaps, self._stands_alone(key, self._open[key]), self._close(key)
+        if not (stands_alone or (is_plausible and (gaps.is_near(key) or not gaps.started))):
+            return [replace(window, span=replace(window.span, partial=True))]
+        is_first = not gaps.is_near(key) and (not gaps.started or (key - gaps.next) * self._size > _LONGEST_GAP)
+        empty = [] if is_first else self._empty_before(key)
+        gaps.fill(key)
+        if is_first or is_last:
+            each = (self._windowing.times(part.table()) for part in window.parts)
+            extremes = [(times.min(), times.max()) for times in each]
+            first, last = int(np.min(extremes)) if is_first else None, int(np.max(extremes)) if is_last else None
+            partial = self._coverage.is_partial(window.span, window.rows, first, last)
+            window = replace(window, span=replace(window.span, partial=partial))
+        return [*empty, window]
+
+    def _stands_alone(self, key: int, parts: list[Part]) -> bool:
+        """Whether a window is part of the stream however far it lies from the others."""
+        rows = sum(part.rows for part in parts)
+        return rows >= MIN_ROWS and self._watermark.is_possible(int(self._windowing.starts(np.array([key]))[0]))
+
+    def _empty_before(self, key: int) -> list[Closed]:
+        return [self._close(empty) for empty in self._gaps.empty_before(key)]
+
+    def _close(self, key: int) -> Closed:
+        span = self._windowing.span(key)
+        return Closed(span, span.label, self._windowing.label(span.end), self._open.pop(key, []))
