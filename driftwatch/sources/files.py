@@ -22,7 +22,7 @@ _FEW_FILES = 64
 
 def format_of(file: File, reading: ReadOptions) -> str:
     if not file.size:
-        raise DataError(f"{file.name} is empty")
+        raise DataError(file.fault or f"{file.name} is empty")
     with file.blamed():
         named = BY_SUFFIX.get(suffix_of(file.name))
         if binary := by_magic(file.head(8)) or (named and FORMATS[named].magic and named):

@@ -1,5 +1,6 @@
 """Which files a path, folder, glob or S3 URL stands for, and in what order."""
 
+import errno
 import fnmatch
 import functools
 import logging
@@ -22,6 +23,7 @@ from driftwatch.sources.stores import SCHEMES, Store
 
 logger = logging.getLogger(__name__)
 
+_MARKER = "_SUCCESS"
 _WILDCARD = re.compile(r"[*?\[]")
 _TABLE_FORMATS = {
     "Delta": "deltalake.DeltaTable(path).to_pyarrow_dataset()",
@@ -44,6 +46,7 @@ class _Entry:
     parts: tuple[str, ...]
     size: int
     modified: int
+    fault: str | None = None
 
 
 def list_files(source: str, following: bool = False) -> Listing:
@@ -86,7 +89,7 @@ def _fixed_parts(parts: Sequence[str]) -> int:
 
 
 def _walk(folder: str, parts: tuple[str, ...], pattern: tuple[str, ...], above: frozenset[int]) -> Iterator[_Entry]:
-    """Every file below `folder` that `pattern` could match. What vanishes meanwhile is passed over."""
+    """Every file below `folder` that `pattern` could match. Broken links, and what vanishes, are passed over."""
     try:
         with os.scandir(folder) as scan:
             children = list(scan)
@@ -94,19 +97,20 @@ def _walk(folder: str, parts: tuple[str, ...], pattern: tuple[str, ...], above: 
         return
     step = pattern[len(parts)] if len(parts) < len(pattern) and "**" not in pattern[: len(parts) + 1] else "*"
     for child in children:
-        if step != "*" and not fnmatch.fnmatchcase(child.name, step):
-            continue
-        try:
-            found = child.stat()
-        except FileNotFoundError:
+        if step != "*" and child.name != _MARKER and not fnmatch.fnmatchcase(child.name, step):
             continue
         below = (*parts, child.name)
-        if stat.S_ISREG(found.st_mode):
-            yield _Entry(below, found.st_size, found.st_mtime_ns)
-        elif is_hidden(child.name) and not _table_format(child.name, ""):
-            continue
-        elif stat.S_ISDIR(found.st_mode) and not (child.is_symlink() and found.st_ino in above):
-            yield from _walk(child.path, below, pattern, above | {found.st_ino})
+        try:
+            found = child.stat()
+            if stat.S_ISREG(found.st_mode):
+                yield _Entry(below, found.st_size, found.st_mtime_ns)
+            elif is_hidden(child.name) and not _table_format(child.name, ""):
+                continue
+            elif stat.S_ISDIR(found.st_mode) and not (child.is_symlink() and found.st_ino in above):
+                yield from _walk(child.path, below, pattern, above | {found.st_ino})
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                yield _Entry(below, 0, 0, f"{child.path} cannot be listed: {error.strerror}")
 
 
 def _list_s3(url: Url, following: bool) -> Listing:
@@ -141,7 +145,8 @@ def _data_files(
     for entry in entries:
         if len(entry.parts) > 1 and (kind := _table_format(*entry.parts[-2:])):
             raise _refusal(source, kind)
-    entries = [entry for entry in entries if _matches(entry.parts, pattern) and not is_sidecar(entry.parts)]
+    markers = {entry.parts[:-1] for entry in entries if entry.parts[-1] == _MARKER}
+    entries = [e for e in entries if (e.fault or _matches(e.parts, pattern)) and not is_sidecar(e.parts)]
     formats = {BY_SUFFIX.get(suffix_of(entry.parts[-1])) for entry in entries} - {None}
     files = []
     for entry in entries:
@@ -149,9 +154,10 @@ def _data_files(
         if is_note(relative, formats):
             _warn_once(f"{shown}{relative} is taken for a note beside the data and is not read; a glob can name it")
         else:
-            files.append(
-                File(shown + relative, root + relative, entry.size, entry.modified, store, hive_keys(entry.parts))
-            )
+            above = (entry.parts[:depth] for depth in range(len(entry.parts) if markers else 0))
+            marked = tuple(root + "/".join(folder) for folder in above if folder in markers)
+            details = entry.size, entry.modified, store, hive_keys(entry.parts), marked, entry.fault
+            files.append(File(shown + relative, root + relative, *details))
     return sorted(files, key=lambda file: (natural_key(file.name), file.name))
 
 

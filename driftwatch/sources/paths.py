@@ -16,12 +16,13 @@ from driftwatch.options import ReadOptions
 from driftwatch.sources.addresses import redact
 from driftwatch.sources.base import Delivery, Selection, Split
 from driftwatch.sources.files import check_filter, format_of, split_files
-from driftwatch.sources.folders import FolderFeed, read_files
+from driftwatch.sources.folders import FolderFeed
 from driftwatch.sources.formats import BY_SUFFIX
 from driftwatch.sources.ledger import Ledger
 from driftwatch.sources.listing import Listing, list_files
 from driftwatch.sources.memory import no_room, scratch_folder
 from driftwatch.sources.names import is_compressed, suffix_of
+from driftwatch.sources.resuming import read_files
 from driftwatch.sources.source import Source
 from driftwatch.sources.storage import File, PrivateFile
 from driftwatch.sources.views import filtered

@@ -38,8 +38,14 @@ class File:
     """None for a local file."""
     keys: HiveKeys = ()
     """The Hive partition keys in its path."""
+    marked: tuple[str, ...] = field(default=(), compare=False)
+    """The locations of the folders above it that hold a ``_SUCCESS`` file."""
+    fault: str | None = None
+    """What is wrong with an entry that cannot be listed, such as a private folder. Opening it says so."""
 
     def open(self) -> pa.NativeFile:
+        if self.fault:
+            raise DataError(self.fault)
         if self.store is None:
             return pa.OSFile(os.fsencode(self.location))
         if self.size > SMALL_FILE:

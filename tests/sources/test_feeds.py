@@ -9,7 +9,7 @@ import pytest
 
 from driftwatch.errors import DataError, OptionError
 from driftwatch.options import ReadOptions
-from driftwatch.sources import folders
+from driftwatch.sources import folders, ledger
 from driftwatch.sources.base import Delivery
 from driftwatch.sources.pacing import paced
 from tests.sources.consumers import Consumer, parquet_bytes, save
@@ -63,7 +63,7 @@ def test_an_interrupted_file_is_finished_before_one_that_sorts_earlier(tmp_path)
     assert consumer.drain().rows == [*range(100_000), -1]
 
 
-def test_files_that_are_touched_extended_renamed_replaced_and_deleted(tmp_path):
+def test_files_that_are_touched_extended_renamed_replaced_and_deleted(tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_text("x\n1\n2\n")
     consumer = Consumer(tmp_path).drain()
     age(tmp_path / "a.csv")
@@ -75,7 +75,9 @@ def test_files_that_are_touched_extended_renamed_replaced_and_deleted(tmp_path):
     assert consumer.drain().rows == [1, 2, 3, 4]
     (tmp_path / "a.csv").write_text("x\n5\n6\n")
     (tmp_path / "old.csv").unlink()
-    assert (consumer.drain().rows, len(consumer.offsets)) == ([1, 2, 3, 4, 5, 6], 1)
+    assert consumer.drain().rows == [1, 2, 3, 4, 5, 6]
+    monkeypatch.setattr(ledger, "_REMEMBERED_SECONDS", 0)
+    assert len(consumer.drain().offsets) == 1
 
 
 def test_without_follow_every_fault_is_an_error(tmp_path):
