@@ -1,11 +1,11 @@
-# `docker compose up`, then open http://localhost:3000. The demo's planted fault comes about 90 seconds after the start.
+# `docker compose up`, then open the console at http://localhost:9464, or Grafana at http://localhost:3000.
 name: driftwatch
 
 services:
   driftwatch:
     build: .
     # Every interface of the container, so that Prometheus reaches it. On the host, ports are loopback only.
-    command: [demo, --serve, --loop, --pace, "1.25", --listen, "0.0.0.0:9464"]
+    command: [demo, --serve, --loop, --pace, "1.25", --listen, "0.0.0.0:9464", --public-url, "http://localhost:9464"]
     ports: ["127.0.0.1:9464:9464"]
     cap_drop: [ALL]
 

@@ -6,12 +6,31 @@ from typing import Any
 
 from panels import ALARM, CALM, NEUTRAL, TROUBLE, Json, colours, dashboard, lines, panel, stat, timeline, words
 
-STATES = [("ok", CALM), ("starting", NEUTRAL), ("no verdict", NEUTRAL), ("ALARM", ALARM), ("DOWN", TROUBLE)]
+STATES = [
+    ("ok", CALM),
+    ("starting", NEUTRAL),
+    ("no verdict", NEUTRAL),
+    ("ALARM", ALARM),
+    ("DOWN", TROUBLE),
+    ("unhealthy", TROUBLE),
+]
 MONITOR_LINK = {
     "title": "Open this monitor",
     "url": "/d/driftwatch-monitor?var-monitor=${__field.labels.monitor:percentencode}"
     "&${datasource:queryparam}&${__url_time_range}",
 }
+CONSOLE_LINK = {"title": "Open the latest incident", "url": "${__field.labels.url:raw}?incident=latest"}
+
+
+def console(where: str) -> Json:
+    return stat(
+        "Console",
+        "Click to open the latest incident, with its rows and its buttons. It needs the service's 'public_url'.",
+        {"{{monitor}}": f"max by (monitor, url) (driftwatch_console_info{where})"},
+        "name",
+        noValue="set public_url",
+        links=[CONSOLE_LINK],
+    )
 
 
 def state(where: str, over_time: bool = False) -> str:
@@ -25,6 +44,7 @@ def state(where: str, over_time: bool = False) -> str:
         f"3 * {alarm if over_time else f'driftwatch_alarm{where}'} > 0",
         f'2 * max without (status) (driftwatch_verdict{where[:-1]}, status="too_few_rows"}}) > 0',
         f"2 * driftwatch_verdict_overdue{where} > 0",
+        f'5 * max without (problem) (driftwatch_health{where[:-1]}, problem!~"starting|blind"}}) > 0',
         f"1 - driftwatch_ready{where}",
         f"4 + 0 * ({unreachable} unless on (monitor) driftwatch_up)",
     ]
@@ -55,7 +75,10 @@ def overview() -> Json:
     def each(expr: str) -> dict[str, str]:
         return {"{{monitor}}": f"max by (monitor) ({expr})"}
 
-    causes = {"{{monitor}}: {{column}}": f"min by (monitor, column) (driftwatch_cause_rank{where}) <= 3"}
+    causes = {
+        "{{monitor}}: {{column}}": f"min by (monitor, column) (driftwatch_cause_rank{where}) <= 3",
+        "{{monitor}}: {{check}}": f"max by (monitor, check) (driftwatch_alarm_finding{where}) == 1",
+    }
     top = [
         stat(
             "Monitors",
@@ -66,14 +89,15 @@ def overview() -> Json:
             **link,
         ),
         stat(
-            "Blamed columns",
-            "The likeliest causes of the open alarms.",
+            "Causes",
+            "The columns that the open alarms blame, and the checks that found them.",
             causes,
             "name",
             noValue="none",
             **colours(ALARM),
             **link,
         ),
+        console(where),
     ]
     history = timeline(
         "Alarm timeline",
@@ -128,15 +152,27 @@ def monitor() -> Json:
         ),
         stat(
             "Top causes",
-            "The columns that the open alarm blames, the likeliest first.",
-            {"{{column}}": f"sort({one('cause_rank', 'column')} <= 5)"},
+            "The columns that the open alarm blames, the likeliest first, and the checks that found it.",
+            {
+                "{{column}}": f"sort({one('cause_rank', 'column')} <= 5)",
+                "check: {{check}}": f"{one('alarm_finding', 'check')} == 1",
+            },
             "name",
             noValue="none",
             **colours(ALARM),
         ),
+        console(where),
+        stat(
+            "Problems",
+            "What is wrong with the monitor itself.",
+            {"{{problem}}": f"{one('health', 'problem')} == 1"},
+            "name",
+            noValue="none",
+            **colours(TROUBLE),
+        ),
         stat(
             "Alarms",
-            "Incidents opened in the time shown.",
+            "Incidents that opened or gained a cause in the time shown.",
             {"alarms": f"round(sum(increase(driftwatch_alarms_total{where}[$__range])))"},
             **colours(CALM, ALARM),
         ),
@@ -191,8 +227,12 @@ def monitor() -> Json:
         ),
         lines(
             "Window size",
-            "Rows in the last window, and in a typical one of the reference.",
-            {"last window": one("window_rows"), "reference": one("reference_window_rows")},
+            "Rows in the last window, and the range that was expected of it.",
+            {
+                "last window": one("window_rows"),
+                "expected, {{bound}}": one("expected_rows", "bound"),
+                "typical of the reference": one("reference_window_rows"),
+            },
             min=0,
         ),
         lines(
@@ -221,12 +261,20 @@ def monitor() -> Json:
         stat(
             "Not shown or not seen",
             "Blind columns vary so much in the reference that no shift would stand out. "
-            "The others are tested, but past the cap on series.",
+            "Muted ones raise no alarm. The others are tested, but past the cap on series.",
             {
                 "blind columns": f"count(driftwatch_column_blind{where}) or 0 * max(driftwatch_window_rows{where})",
+                "muted columns": f"sum(driftwatch_column_muted{where}) or 0 * max(driftwatch_window_rows{where})",
                 "{{kind}}s left out": one("omitted_series", "kind"),
             },
             "value_and_name",
+        ),
+        lines(
+            "Notifications",
+            "Messages sent, and attempts that failed.",
+            {"{{outcome}}": f"sum by (outcome) (increase(driftwatch_notifications_total{where}[$__rate_interval]))"},
+            min=0,
+            noValue="no receivers",
         ),
     ]
     rows = [

@@ -95,7 +95,8 @@ def share_change(before: float, now: float) -> str:
 
 
 def quoted(value: str) -> str:
-    return repr(value if len(value) <= _LONGEST_VALUE else value[: _LONGEST_VALUE - 3] + "...")
+    """A long value keeps both ends, since addresses and paths tend to differ at the end."""
+    return repr(value if len(value) <= _LONGEST_VALUE else f"{value[:22]}...{value[-15:]}")
 
 
 def listed(names: Sequence[str], most: int = 4, *, each: Callable[[str], str] = quoted, separator: str = ", ") -> str:

@@ -18,6 +18,8 @@ else:
 Status = Literal["ok", "drift", "too_few_rows"]
 Kind = Literal["numeric", "categorical", "text", "vector"]
 NullName = Literal["sampling", "windows"]
+Level = tuple[float | None, float | None, float | None]
+"""A number, and the ends of the range that was expected of it."""
 
 OPTIONAL = {"exclude_if": lambda value: value is None}
 """The metadata of a field that is left out, and not null, where it does not apply."""
@@ -287,6 +289,8 @@ class Result(Record):
     model: ModelResult | None = field(default=None, metadata=OPTIONAL)
     _schema_changes: list[Sentence] = field(default_factory=list, compare=False)
     """New columns and changed types that are no drift, each in a few words."""
+    _levels: dict[str, dict[str, Level]] = field(default_factory=dict, compare=False)
+    """Of a monitor's window, by column and by what is measured: what the console draws over time."""
     _samples: Samples | None = field(default=None, compare=False, metadata={"exclude": True})
 
     def __repr__(self) -> str:

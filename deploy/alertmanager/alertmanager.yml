@@ -1,3 +1,6 @@
+global:
+  resolve_timeout: 5m # For alerts without an end time. Grafana's are such, so its rules repeat them every minute.
+
 route:
   receiver: ticket
   group_by: [alertname, job, monitor, comparison]

@@ -48,12 +48,13 @@ def convert(rule: dict[str, Any], *, paused: bool) -> dict[str, Any]:
         "noDataState": "OK",
         "execErrState": "KeepLast" if paused else "Alerting",
         "labels": rule["labels"],
-        # Descriptions stay behind: they run queries from their templates, which Grafana cannot.
+        # Descriptions and the console's links stay behind: they run queries from their templates, which Grafana cannot.
         "annotations": {
             "summary": rule["annotations"]["summary"],
             "runbook_url": rule["annotations"]["runbook_url"].replace("{{ $externalURL }}", PROMETHEUS_URL),
         },
-        "notification_settings": {"receiver": "driftwatch"},
+        # Grafana sends no end time, so Alertmanager resolves an alert that it has not heard of for five minutes.
+        "notification_settings": {"receiver": "driftwatch", "group_interval": "30s", "repeat_interval": "1m"},
     }
 
 

@@ -176,6 +176,28 @@ class Monitor:
         """Let a muted column cause drift and alarms again."""
         self.act(Action("unmute", [column], note=note))
 
+    def to_html(self, *, hide_values: bool = False) -> str:
+        """The report: the timeline, the incidents, and the open or else the worst one in full.
+
+        Parameters
+        ----------
+        hide_values
+            Keep the data's values out of it.
+
+        Returns
+        -------
+        str
+            One page that needs no network.
+
+        Examples
+        --------
+        >>> "no rows have arrived" in Monitor({"price": [1.0, 2.0, 3.0] * 100}, window=100).to_html()
+        True
+        """
+        from driftwatch.outputs import html
+
+        return html.monitor_report(self, hide_values)
+
     def act(self, action: Action) -> Action:
         """Internal: any kind of feedback, as the console gives it."""
         done = self._core.act(action)

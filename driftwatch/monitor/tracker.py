@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from driftwatch.monitor.assigner import Closed
 from driftwatch.monitor.baseline import Baseline
 from driftwatch.monitor.incidents import Incidents
 from driftwatch.monitor.judging import judge_window
+from driftwatch.monitor.levels import levels
 from driftwatch.monitor.rejections import Rejections
 from driftwatch.monitor.spill import Part, SpillStore
 from driftwatch.options import MonitorOptions
@@ -115,7 +117,7 @@ class Tracker:
         self._incidents.observe(verdict, window.start)
         in_incident = self._incidents.open is not None
         self._baseline.observe(str(window.start), verdict.summary.sample, result.status == "drift", in_incident)
-        return result
+        return replace(result, _levels=levels(verdict.summary, detector.reference))
 
     def _running_estimate(self) -> Running:
         total = None if self._running is None else self._detector.joint.estimate(self._running)

@@ -76,11 +76,6 @@ class Watch:
             self._failure = str(error) if isinstance(error, DriftwatchError) else repr(error)
             raise
 
-    def stored_windows(self, last: int) -> Iterator[WindowResult]:
-        """The `last` windows in the state folder, if there is one. What is wrong with a folder is for `run` to tell."""
-        with contextlib.suppress(DriftwatchError), contextlib.closing(Store(self._options.state)) as store:
-            yield from store.windows(last)
-
     def _run(self, stop: threading.Event, stack: contextlib.ExitStack) -> Iterator[WindowResult]:
         self.store = Store(self._options.state, owner=True)
         stack.callback(self.store.release)

@@ -1,61 +1,123 @@
-"""The status pages: `/`, and a page for each monitor where there are several."""
+"""The console's routes. Every page is at the top level and links are relative, so a proxy may put them anywhere."""
 
-import threading
+import re
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from urllib.parse import quote
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import parse_qsl, unquote
 
-from starlette.exceptions import HTTPException
+from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from driftwatch.monitor.health import Observable
-from driftwatch.outputs.html import History, MonitorView, monitor_page, overview_page
+from driftwatch.errors import DriftwatchError, OptionError
+from driftwatch.monitor.journal import Action
+from driftwatch.outputs.html import render
+from driftwatch.outputs.html.verdicts import TONES
+from driftwatch.outputs.html.views import MonitorView
 from driftwatch.outputs.text import label
 from driftwatch.service.monitors import Served
 
+_ASSETS = {"console.css": "text/css", "console.js": "text/javascript"}
+_ACTIONS = ("accept", "dismiss", "undo", "mute", "unmute")
 
-@dataclass(frozen=True)
-class Shown:
-    """A monitor, and what its page needs besides."""
 
-    monitor: Observable
-    history: History
-    hide_values: bool = False
-
-    def view(self, live: bool, failure: str | None = None) -> MonitorView:
-        """`failure` says why the run has ended, in case the monitor itself does not know."""
-        ready, status = self.monitor.ready, self.monitor.status
-        status = replace(status, failure=status.failure or failure)
-        return MonitorView.of(status, ready, self.history.past, self.hide_values, time.time() if live else None)
+class _NotFound(Exception):
+    """An address names nothing, or nothing that is still stored."""
 
 
 def routes(monitors: Sequence[Served]) -> list[Route]:
-    def respond(request: Request) -> HTMLResponse:
-        pages = StatusPages([Shown(each, History.of(each.store), each.hide_values) for each in monitors])
-        if (page := pages("/" + request.path_params["page"])) is None:
-            raise HTTPException(404)
-        return HTMLResponse(page)
+    """`/`, and `/monitor-NAME` with `?incident=ID`, `?window=INDEX`, `?column=NAME` or `?windows=LAST_INDEX`."""
+    by_address = {f"monitor-{label(monitor.status.name)}": monitor for monitor in monitors}
+    if len(monitors) == 1:
+        by_address[""] = monitors[0]
+    drawing = CapacityLimiter(1)  # However many people look, they take one thread's time at most.
 
-    return [Route("/{page:path}", respond)]
+    async def page(request: Request) -> Response:
+        address = request.path_params["address"]
+        if address in _ASSETS:
+            return Response(render(address), media_type=_ASSETS[address])
+        if monitor := by_address.get(address):
+            if request.method == "POST":
+                form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+                return await to_thread.run_sync(_act, request, monitor, form)
+            return await to_thread.run_sync(_show, request, monitor, limiter=drawing)
+        if not address:
+            return await to_thread.run_sync(_overview, monitors, limiter=drawing)
+        if address.endswith("/") and (monitor := by_address.get(address[:-1])):
+            return RedirectResponse(f"{monitor.link('..')}?{request.url.query}".removesuffix("?"))
+        return _error(404, "Not found", "There is no page at this address.", "./")
+
+    return [Route("/{address:path}", page, methods=["GET", "POST"])]
 
 
-class StatusPages:
-    """It reads only finished snapshots, so no monitor and no scrape ever waits for it."""
+def _view(monitor: Served) -> MonitorView:
+    return MonitorView(monitor, monitor.hide_values, time.time())
 
-    def __init__(self, monitors: Sequence[Shown]) -> None:
-        # Every page is at the top level and links are relative, so a proxy may put them under any prefix.
-        self._monitors = {f"monitor-{label(shown.monitor.status.name)}": shown for shown in monitors}
-        self._drawing = threading.Lock()  # However many people look, they take one thread's time at most.
 
-    def __call__(self, path: str) -> str | None:
-        several, shown = len(self._monitors) > 1, self._monitors.get(path.removeprefix("/"))
-        if path != "/" and shown is None:
-            return None
-        with self._drawing:
-            if several and shown is None:
-                return overview_page({quote(key, safe=""): s.view(live=True) for key, s in self._monitors.items()})
-            shown = shown or next(iter(self._monitors.values()))
-            return monitor_page(shown.view(live=True), live=True, home="./" if several else None)
+def _overview(monitors: Sequence[Served]) -> Response:
+    views = sorted(map(_view, monitors), key=lambda view: min(TONES.index(each.tone) for each in view.verdicts))
+    return HTMLResponse(render("overview.html", live=True, views=views))
+
+
+def _show(request: Request, monitor: Served) -> Response:
+    view = _view(monitor)
+    try:
+        template, context = _page_for(view, request.query_params)
+    except _NotFound as error:
+        return _error(404, "Not found", f"This monitor has no such {error}, or no longer keeps it.", view.address)
+    context |= {"view": view, "hide_values": view.hide_values, "takes_actions": request.app.state.takes_actions}
+    return HTMLResponse(render(template, live=True, **context))
+
+
+def _page_for(view: MonitorView, query: Mapping[str, str]) -> tuple[str, dict[str, Any]]:
+    """A template, and what it shows."""
+
+    def number(name: str) -> int | None:
+        """None stands for the latest."""
+        if not re.fullmatch(r"latest|[0-9]{1,18}", text := query.get(name, "latest")):
+            raise _NotFound(name)
+        return None if text == "latest" else int(text)
+
+    def found(what: str, **context: Any) -> tuple[str, dict[str, Any]]:
+        if not all(context.values()):
+            raise _NotFound(what)
+        return f"{what}.html", context
+
+    if "incident" in query and (query["incident"] != "latest" or view.latest):
+        wanted = number("incident")
+        return found("incident", incident=view.latest if wanted is None else view.store.incident(wanted))
+    if "window" in query:
+        index = number("window")
+        index = view.last.window.index if index is None and view.last else index
+        return found("window", evidence=index is not None and view.evidence(index))
+    if "column" in query:
+        return found("column", column=query["column"], course=view.course(query["column"], number("windows")))
+    if "windows" in query:
+        return found("windows", windows=view.briefs(number("windows")))
+    return "monitor.html", {}
+
+
+def _act(request: Request, monitor: Served, form: Mapping[str, str]) -> Response:
+    """Carry out a form, and go back to the page that it is on, which then shows its trace."""
+    view, kind = _view(monitor), form.get("action")
+    back = f"{view.address}?{request.url.query}".removesuffix("?")
+    if "column" in request.query_params:
+        back = f"{view.address}#feedback"
+    if form.get("version") != view.version:
+        sentence = "The incident has changed since that page was drawn, or someone has acted on it. Look again."
+        return _error(409, "Nothing was done", sentence, back)
+    columns = [unquote(form["column"])] if "column" in form else []
+    by = f"the console at {request.client.host}" if request.client else "the console"
+    try:
+        if kind not in _ACTIONS:
+            raise OptionError(f"the action must be one of {', '.join(_ACTIONS)}")
+        monitor.act(Action(kind, columns, form.get("until"), form.get("note"), by))  # type: ignore[arg-type]
+    except DriftwatchError as error:
+        return _error(400 if isinstance(error, OptionError) else 503, "Nothing was done", str(error), back)
+    return RedirectResponse(back, 303)
+
+
+def _error(status: int, word: str, sentence: str, back: str) -> Response:
+    return HTMLResponse(render("error.html", live=True, word=word, sentence=sentence, back=back), status)

@@ -1,6 +1,5 @@
 """What the report on one result says and draws."""
 
-import html
 import pickle
 import re
 import subprocess
@@ -13,31 +12,19 @@ import pyarrow as pa
 import pytest
 
 import driftwatch as dw
+from driftwatch.arrow.casts import VECTOR
 from driftwatch.outputs.html import privacy, result_page
 from driftwatch.outputs.html.distributions import Share, distribution
 from driftwatch.outputs.html.relations import relation
 from driftwatch.outputs.html.scales import Scale
 from driftwatch.phrases import harmless
 from driftwatch.results import ColumnResult, Incident, PairResult, Samples, SegmentResult, SkippedColumn
+from tests.outputs.pages import corners, words
 from tests.service.fakes import column, window
 from tests.support import sales, write
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.standard_normal(2000)
-
-
-def words(page):
-    """What a reader can get at: the text and the tool tips, without styles, paths and the time of writing."""
-    page = re.sub(r"<head>.*</head>|<svg.*?</svg>|<footer>.*</footer>", "", page, flags=re.S)
-    page = re.sub(r'<[^>]*?(?:(?:title|aria-label)="([^"]*)"[^>]*)?>', r" \1 ", page)
-    return " ".join(html.unescape(page).split())
-
-
-def corners(chart, role):
-    """The points of a chart's paths of one role, from (0, 0) at the bottom left to (1, 1)."""
-    paths = " ".join(re.findall(rf'class="{role}[^"]*" d="([^"]*)"', "".join(chart.marks)))
-    points = np.array(re.findall(r"-?[\d.]+", paths), float).reshape(-1, 2) / 1000
-    return np.column_stack([points[:, 0], 1 - points[:, 1]])
 
 
 def pictured(kind, before, now, hide_values=False):
@@ -88,10 +75,19 @@ def test_a_rare_new_category_is_among_the_bars():
 def test_rare_values_have_visible_bars_and_chance_gets_no_arrows():
     before, now = np.char.add("v", np.random.default_rng(0).integers(0, 300, (2, 4000)).astype(str))
     page = dw.compare({"c": before}, {"c": now}).to_html()
-    widths = [float(width) for width in re.findall(r'style="width:([\d.]+)%', page)]
-    assert (len(widths), max(widths)) == (14, 100)
+    widths = [int(width) for width in re.findall(r'<i class="(?:before|now) n(\d+)', page)]
+    assert (len(widths), max(widths)) == (14, 200)
     assert "293 more" in words(page)
     assert not set("▲▼") & set(words(page))
+
+
+def test_values_that_differ_in_a_space_or_in_the_middle_look_different():
+    long = [f"{'x' * 90}{region}{'y' * 90}" for region in ("east", "west")]
+    page = dw.compare(
+        {"c": ["US", *long] * 200}, {"c": ["US", "US ", "US\xa0", *long] * 200}, categorical="c"
+    ).to_html()
+    labels = re.findall(r'<span class="literal"[^>]*>(.*?)</span>', page)
+    assert sorted(labels) == ["US", "US\\xa0", "US␣", "xxxx…xxxeasty…", "xxxx…xxxwesty…"]
 
 
 def test_text_shows_the_words_that_gained():
@@ -102,7 +98,7 @@ def test_text_shows_the_words_that_gained():
 @pytest.mark.parametrize(("shift", "peak"), [(0, (0.5, 0.75)), (0.3, (0.95, 1.01))])
 def test_vectors_part_only_if_they_moved(shift, peak):
     before, now = np.random.default_rng(1).standard_normal((2, 400, 300))
-    overlay = pictured("vector", before.tolist(), (now + shift).tolist()).overlays[0]
+    overlay = pictured("vector", *(pa.array(rows.tolist(), VECTOR) for rows in (before, now + shift))).overlays[0]
     assert peak[0] <= corners(overlay.witness, "gained")[:, 1].max() < peak[1]
 
 
@@ -133,7 +129,7 @@ AWKWARD = {
     "spike": pa.array([0.0] * 3000 + list(range(1, 10))),
     "words": pa.array(["a b", "", "7", None] * 10),
     "flags": pa.array([True, False] * 20),
-    "lists": pa.array([[1.0, 2.0], [], None, [np.nan, 1.0], [3e38, 3e38]] * 8),
+    "lists": pa.array([[1.0, 2.0], [], None, [np.nan, 1.0], [3e38, 3e38]] * 8, VECTOR),
 }
 
 
@@ -141,7 +137,9 @@ AWKWARD = {
 @pytest.mark.parametrize("kind", ["numeric", "categorical", "text", "vector"])
 @pytest.mark.parametrize("name", AWKWARD)
 def test_any_values_can_be_drawn(kind, name):
-    usual = {"numeric": NORMAL[:40], "vector": NORMAL[:80].reshape(-1, 2).tolist()}.get(kind, ["a b", "c"] * 20)
+    usual = {"numeric": NORMAL[:40], "vector": pa.array(NORMAL[:80].reshape(-1, 2).tolist(), VECTOR)}.get(
+        kind, ["a b", "c"] * 20
+    )
     now = pa.table({"a": AWKWARD[name], "b": AWKWARD[name]})
     for before in pa.table({"a": usual, "b": usual}), now:
         result = window(
@@ -183,7 +181,9 @@ def test_lost_columns_and_too_few_rows_have_reports():
 
 def test_a_calm_window_in_an_open_incident_does_not_look_calm():
     result = window(status="ok", cause=[], incident=Incident(900, ["price"]))
-    assert "Alarm No drift in this window, but the alarm on 'price' since row 900" in words(result.to_html())
+    assert "Alarm No drift in this window, but it is part of the incident in 'price' since row 900" in words(
+        result.to_html()
+    )
 
 
 def secrets(seed, broken):

@@ -2,20 +2,30 @@
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import driftwatch as dw
-from driftwatch.outputs.html import History, monitor_page
-from driftwatch.service.pages import Shown
-from tests.service.fakes import monitor, serving
+from driftwatch.service.access import Access
+from tests.outputs.pages import closed, recorded
+from tests.service.fakes import ANY_PORT, serving
 from tests.support import program, sales
 
 pytestmark = pytest.mark.slow
+
+expect.set_options(timeout=60_000)
 
 NAME = '"><img src=x onerror=alert(1)> $\\frac{$ {{7*7}}'
 VALUE = "</svg><script>alert(2)</script>大阪"
 SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll("main *")]
     .filter(e => e.checkVisibility() && e.textContent.trim()).map(e => parseFloat(getComputedStyle(e).fontSize)))"""
+NARROWEST_CHART = """Math.min(...[...document.querySelectorAll("svg")].map(e => e.getBoundingClientRect().width))"""
+PLACES = """characters => [...characters].map(character => {
+    const texts = document.createTreeWalker(document.querySelector("h1"), NodeFilter.SHOW_TEXT), range = new Range();
+    while (texts.nextNode() && !texts.currentNode.data.includes(character));
+    const at = texts.currentNode.data.indexOf(character);
+    range.setStart(texts.currentNode, at), range.setEnd(texts.currentNode, at + 1);
+    return range.getBoundingClientRect().left;
+})"""
 CLASHING_LABELS = """[...document.querySelectorAll(".x, .y, .flags")].flatMap(axis => {
     const labels = [...axis.children].filter(e => e.checkVisibility());
     return labels.slice(1).filter((label, i) => {
@@ -33,11 +43,12 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    """A tab that fails the test if a page opens a dialog, logs an error or fetches anything but itself."""
+    """A tab that fails the test if a page opens a dialog, logs an error or fetches anything from elsewhere."""
     page, trouble = browser.new_page(), []
     page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+    page.on("pageerror", trouble.append)
+    page.on("console", lambda message: "Failed to load resource" in message.text or trouble.append(message.text))
+    page.on("request", lambda sent: sent.url.startswith(("file:", "http://127.0.0.1:")) or trouble.append(sent.url))
     yield page
     page.close()
     assert trouble == []
@@ -62,15 +73,14 @@ def result(data):
 
 @pytest.fixture(scope="module")
 def watched(data):
-    shown = Shown(dw.Monitor(data[0], window=500, name="a/b? <i>"), History())
-    for window in shown.monitor.update(data[1]):
-        shown.history.add(window)
-    return shown
+    monitor = dw.Monitor(data[0], window=500, name="a/b? <i>")
+    monitor.update(data[1])
+    return monitor
 
 
 @pytest.fixture(params=["compare", "monitor"])
 def report(request, tab, tmp_path, result, watched):
-    page = result.to_html() if request.param == "compare" else monitor_page(watched.view(live=False))
+    page = result.to_html() if request.param == "compare" else watched.to_html()
     (tmp_path / "report.html").write_text(page, encoding="utf-8")
     tab.goto((tmp_path / "report.html").as_uri())
     return tab
@@ -82,29 +92,42 @@ def test_users_text_stays_text(report):
     assert VALUE in report.locator(".bars .literal").all_inner_texts()
 
 
-@pytest.mark.parametrize("width", [340, 1200])
-def test_a_report_fits_the_screen_and_can_be_read(report, width):
-    report.set_viewport_size({"width": width, "height": 700})
-    report.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
-    assert report.evaluate("document.documentElement.scrollWidth") == width
-    assert report.evaluate(SMALLEST_TEXT) >= 11
-    assert report.evaluate(CLASHING_LABELS) == []
-    assert report.locator("h1").bounding_box()["y"] < 150
+def assert_readable(tab):
+    tab.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+    for width, theme in (340, "dark"), (1200, "light"):
+        tab.set_viewport_size({"width": width, "height": 700})
+        tab.emulate_media(color_scheme=theme)
+        assert tab.evaluate("document.documentElement.scrollWidth") == width
+        assert tab.evaluate(SMALLEST_TEXT) >= 11
+        assert tab.evaluate(CLASHING_LABELS) == []
+        assert tab.evaluate(NARROWEST_CHART) > width / 3
+        assert tab.locator("h1").bounding_box()["y"] < 200
+        ink, paper = (lightness(tab, "main", paint) for paint in ("color", "backgroundColor"))
+        assert (ink - paper) * (1 if theme == "dark" else -1) > 150
+
+
+def lightness(tab, selector, paint="fill"):
+    colour = tab.locator(selector).first.evaluate(f"e => getComputedStyle(e).{paint}")
+    return np.dot([0.21, 0.72, 0.07], [int(part) for part in colour.strip("rgb()").split(",")])
+
+
+def test_a_report_fits_the_screen_and_can_be_read(report):
+    assert_readable(report)
     assert report.locator(".density").count() >= 2
-    for chart in report.locator("svg").all():
-        assert chart.bounding_box()["width"] > width / 3
-        assert chart.locator("path").count() > 0
+    assert report.locator("svg:not(:has(path))").count() == 0
+
+
+def test_right_to_left_words_do_not_turn_a_change_around(tab):
+    tab.set_content(closed(4, 5, name="מחיר").to_html())
+    name, before, arrow, now = tab.evaluate(PLACES, "מ1→4")
+    assert name < before < arrow < now
 
 
 def test_marks_differ_in_lightness_and_not_only_in_hue(tab, watched):
-    def lightness(selector, paint="fill"):
-        colour = tab.locator(selector).first.evaluate(f"e => getComputedStyle(e).{paint}")
-        return np.dot([0.21, 0.72, 0.07], [int(part) for part in colour.strip("rgb()").split(",")])
-
-    tab.set_content(monitor_page(watched.view(live=False)))
-    assert lightness("path.before") - lightness("path.now", "stroke") > 80
-    assert lightness("path.score") - lightness("path.score.over") > 80
-    shades = [lightness(f".key .shade{level}", "backgroundColor") for level in range(1, 5)]
+    tab.set_content(watched.to_html())
+    assert lightness(tab, "path.before") - lightness(tab, "path.now", "stroke") > 80
+    assert lightness(tab, "path.score") - lightness(tab, "path.score.over") > 80
+    shades = [lightness(tab, f".key .shade{level}", "backgroundColor") for level in range(1, 5)]
     assert np.diff(shades).max() < -40
 
 
@@ -142,12 +165,62 @@ def test_a_notebook_that_drops_styles_and_drawings_shows_no_stray_labels(tab, re
     assert tab.get_by_text("The pictures show once this notebook is trusted.").is_visible()
 
 
-def test_the_overview_puts_trouble_first_and_leads_to_each_monitor(tab, watched):
-    monitors = [Shown(monitor("idle"), History()), watched]
-    with serving([shown.monitor for shown in monitors]) as address:
+def test_the_console_leads_from_the_overview_to_every_page_and_each_can_be_read(tab, watched):
+    with serving([recorded([closed(0)], "calm"), watched]) as address:
         tab.goto(f"http://{address}/")
-        assert tab.locator("h2").all_inner_texts() == ["a/b? <i>", "idle"]
-        tab.get_by_role("link", name="a/b? <i>").click()
-        assert tab.locator("h1").inner_text().startswith("Drift since row 3,000 in ")
-        tab.get_by_role("link", name="all monitors").click()
-        assert tab.locator("h1").inner_text() == "2 of 2 monitors need a look."
+        assert tab.locator("h2").all_inner_texts() == ["a/b? <i>", "calm"]
+        for link, heading in [
+            ("a/b? <i>", "Drift since row 3,000 in "),
+            ("Every window", "From row 0 to row 6,000"),
+            ("row 3,500", "Drift in "),
+            ("Open incident #1", "Drift since row 3,000 in "),
+            (NAME, f"{NAME}, from row 0"),
+        ]:
+            assert_readable(tab)
+            tab.get_by_role("link", name=link).first.click()
+            expect(tab.locator("h1")).to_contain_text(heading)
+            assert tab.locator("main script, img").count() == 0
+        assert_readable(tab)
+        tab.locator(".scores .step").first.click()
+        expect(tab.locator("h1")).to_have_text("No drift.")
+        expect(tab.locator("header .state")).to_contain_text("Alarm")
+
+
+def test_an_engineer_signs_in_and_answers_an_incident_by_keyboard_while_its_page_updates(tab):
+    monitor = dw.Monitor(sales(3000, 0), window=300, name="shop")
+    monitor.update(sales(900, 1).assign(shop="moon"))
+    tab.clock.install()
+
+    def press(button):
+        tab.locator("summary", has_text=button).press("Enter")
+        tab.locator("details[open] input[name=note]").press("Enter")
+
+    with serving([monitor], access=Access(ANY_PORT, "a-token")) as address:
+        tab.goto(f"http://{address}/monitor-shop?incident=1")
+        tab.get_by_label("token").fill("a-token")
+        tab.keyboard.press("Enter")
+        tab.locator("summary", has_text="Accept").press("Enter")
+        tab.keyboard.press("Tab")
+        tab.keyboard.type("a planned ")
+        monitor.update(sales(300, 2).assign(shop="moon"))
+        tab.clock.fast_forward(10_000)
+        expect(tab.locator("#facts")).to_contain_text("row 1,200")
+        tab.keyboard.type("move\n")
+        expect(tab.locator("#story q")).to_have_text("a planned move")
+        assert monitor.status.incident is None
+        press("Undo the last accept")
+        expect(tab.locator("#verdicts .banner").first).to_contain_text("Alarm")
+        press("Mute shop")
+        expect(tab.locator("#story")).to_contain_text("Muted 'shop'")
+    assert [action.kind for action in monitor.store.actions()] == ["accept", "undo", "mute"]
+
+
+def test_a_page_is_not_green_while_the_service_does_not_answer(tab):
+    tab.clock.install()
+    with serving([recorded([closed(0)])]) as address:
+        tab.goto(f"http://{address}/")
+    green = tab.locator(".calm .badge-word").evaluate("e => getComputedStyle(e).backgroundColor")
+    expect(tab.get_by_text("The service does not answer")).to_be_hidden()
+    tab.clock.fast_forward(10_000)
+    expect(tab.get_by_text("The service does not answer")).to_be_visible()
+    expect(tab.locator(".calm .badge-word")).not_to_have_css("background-color", green)

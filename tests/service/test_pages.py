@@ -1,100 +1,190 @@
-"""The status pages, and the report of a monitor that runs as a process."""
+"""The console over HTTP, and the report of a monitor that runs as a process."""
 
+import html
 import re
 import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode, urljoin
 
 import pytest
 
-from driftwatch.outputs.html import History
+import driftwatch as dw
+from driftwatch.options import Address
+from driftwatch.outputs.html import render
+from driftwatch.outputs.html.views import MonitorView
 from driftwatch.results import Incident
-from driftwatch.service.pages import Shown, StatusPages
-from tests.outputs.test_html import words
-from tests.outputs.test_html_history import closed
-from tests.service.fakes import get, monitor, window
+from driftwatch.service import pages
+from driftwatch.service.access import Access
+from driftwatch.service.monitors import Served
+from tests.outputs.pages import banners, closed, recorded, words
+from tests.outputs.test_html import secrets
+from tests.service.fakes import call, get, serving
 from tests.support import command, eventually, free_port, running, sales, write
 
-
-def shown(windows=(), hide_values=False, **status):
-    history = History()
-    for result in windows:
-        history.add(result)
-    if windows:
-        status = {"last": windows[-1], "incident": windows[-1].incident} | status
-    return Shown(monitor(**status), history, hide_values)
-
-
-def banners(page):
-    """The tone and the words of each verdict."""
-    found = re.findall(r'<(div|p) class="banner (?:minor )?(\w+)">(.*?)</\1>', page, re.S)
-    return [(tone, words(body).lstrip("▲◆✓ ")) for _, tone, body in found]
-
-
 CALM = [closed(0)]
-THIN = [window(status="too_few_rows", score=None, cause=[], columns=[], alarm=False)]
+OPEN = closed(3, 5, (1, 3))
+
+
+def page_of(monitor):
+    return render("monitor.html", live=True, view=MonitorView(monitor, False, time.time()))
 
 
 @pytest.mark.parametrize(
     ("windows", "status", "tone", "sentence"),
     [
         (CALM, {}, "calm", "OK No drift now, and there has been no incident."),
-        ([], {"ready": False}, "doubt", "Starting No verdict yet: the reference is being read."),
+        ([], {"ready": False}, "doubt", "Starting No verdict yet"),
         ([], {}, "doubt", "No data No verdict yet: no rows have arrived."),
         ([], {"rows": 40}, "doubt", "No data No verdict yet: no window has closed after 40 rows."),
         (CALM, {"failure": "the disk is full"}, "bad", "Failed The monitor has stopped: the disk is full"),
-        (CALM, {"outage": "no broker"}, "bad", "Source down The source cannot be read: no broker"),
-        (CALM, {"last_row_time": 86_400}, "doubt", "Silent No data has arrived since 1970-01-02 00:00:00 UTC."),
-        ([closed(0, blind=["fee"])], {}, "doubt", "Blind Even a gross change would pass unseen in 'fee'."),
-        (THIN, {}, "doubt", "No verdict The last window had too few rows to be judged."),
         ([closed(4, 2)], {}, "doubt", "Drift No incident is open, but the last window drifted in price: median 1 → 4"),
-        (
-            [closed(3, 5, 3)],
-            {"incident": None, "accepted": True},
-            "doubt",
-            "Accepted The latest windows are the new normal. None has closed since.",
-        ),
-        (
-            CALM,
-            {"overdue": True},
-            "bad",
-            "Overdue Rows arrive, but no window closes: their times are stuck or wrong.",
-        ),
-        ([closed(3, 5, 3), closed(4, 0.2, 3)], {}, "bad", "Alarm Drift since row 300 in price: median 1 → 3"),
-        ([closed(3, 0.9, 3)], {}, "bad", "Alarm Drift since row 300 in 'price'."),
+        (CALM, {"accepted": True}, "doubt", "Accepted The reference has changed"),
+        ([OPEN, closed(4, 0.2, (1, 3))], {}, "bad", "Alarm Drift since row 300 in price: median 1 → 3"),
+        ([closed(3, 0.9, (1, 3))], {}, "bad", "Alarm Drift since row 300 in 'price'."),
         (CALM, {"incident": Incident(7, ["fee"])}, "bad", "Alarm Drift since row 7 in 'fee'."),
-        (
-            [closed(3, 5, 3), closed(4)],
-            {"alarms": 1},
-            "calm",
-            "OK No drift now, after one incident. It was in price: median 1 → 3",
-        ),
+        ([OPEN, closed(4)], {}, "calm", "OK No drift now. The last incident was in 'price'."),
+        ([OPEN, closed(4)], {"at": 4e9}, "doubt", "Just closed Drift from row 300 to row 400 in price: median 1 → 3"),
     ],
 )
 def test_a_page_leads_with_the_state_now(windows, status, tone, sentence):
-    assert banners(StatusPages([shown(windows, **status)])("/"))[0] == (tone, sentence)
+    found, text = banners(page_of(recorded(windows, **status)))[0]
+    assert (found, text[: len(sentence)]) == (tone, sentence)
 
 
-def test_a_failure_does_not_hide_an_open_alarm():
-    page = StatusPages([shown([closed(3, 5, 3)], failure="gone")])("/")
+def test_an_open_incident_stays_visible_when_its_monitor_fails_to_start():
+    page = page_of(recorded([OPEN], ready=False, failure="gone"))
     assert [text.split()[0] for _, text in banners(page)] == ["Failed", "Alarm"]
 
 
+def test_each_column_is_told_with_its_own_start():
+    later = closed(4, 2, (1, 3), "fee", ["price", "fee"])
+    alarm, widened = banners(page_of(recorded([OPEN, later])))
+    assert alarm[1].startswith("Alarm Drift since row 300 in price")
+    assert widened[1].startswith("Widened Since row 400 also in fee: median 1 → 4")
+    [alarm] = banners(page_of(recorded([OPEN, closed(4, 9, (1, 3), "fee", ["fee", "price"])])))
+    assert alarm[1].startswith("Alarm Drift since row 400 in fee")
+
+
 def test_a_new_fault_is_told_during_an_old_incident():
-    page = StatusPages([shown([closed(3, 5, 3)], last=closed(9, 7, 3, "fee"))])("/")
-    assert banners(page)[1] == ("bad", "New The last window also drifted in fee: median 1 → 9")
+    page = page_of(recorded([OPEN, closed(4, 7, (1, 3), "fee", ["price"])]))
+    assert banners(page)[1] == ("bad", "New The last window also drifted in fee: median 1 → 4")
 
 
-def test_the_open_incident_is_shown_and_after_it_is_accepted_the_worst():
-    windows = [closed(0, 50, 0), closed(1), closed(2, 3, 2, "fee")]
-    assert "The open incident, #2 Window 2" in words(StatusPages([shown(windows)])("/"))
-    assert "The worst incident, #1 Window 0" in words(StatusPages([shown(windows, incident=None)])("/"))
+def test_what_was_set_aside_has_its_unit():
+    page = page_of(recorded(CALM, rejected={"unreadable_file": 5, "late": 1200}))
+    assert "Set aside 5 unreadable files, 1,200 late rows" in words(page)
 
 
-def test_hidden_values_stay_out_of_the_overview_and_of_failures():
-    secret = shown([closed(4711, 5, 0)], hide_values=True, name="a", failure="cannot parse 'secret'", outage="secret")
-    site = StatusPages([secret, shown(CALM, name="b")])
-    for page in site("/"), site("/monitor-a"):
-        assert "price: the median moved" in page
-        assert not re.search("secret|4711", page)
+def test_a_damaged_history_fails_its_own_monitor_only():
+    damaged = recorded([OPEN], "a")
+    damaged.store.execute("UPDATE incidents SET record = '{'")
+    with serving([recorded(CALM, "b"), damaged]) as at:
+        assert [(tone, text.split()[0]) for tone, text in banners(get(at.port, "/")[1])] == [
+            ("bad", "Failed"),
+            ("bad", "Alarm"),
+            ("calm", "OK"),
+        ]
+
+
+def test_addresses():
+    answers = {
+        "/monitor-orders?incident=1": 200,
+        "/monitor-orders?incident=latest": 200,
+        "/monitor-orders?window=latest": 200,
+        "/monitor-orders?windows=999": 200,
+        "/monitor-orders?column=price": 200,
+        "/monitor-orders?incident=2": 404,
+        "/monitor-orders?window=-1": 404,
+        f"/monitor-orders?window={'9' * 5000}": 404,
+        "/monitor-orders?windows=1": 404,
+        "/monitor-orders?column=": 404,
+        "/monitor-idle?incident=latest": 200,
+        "/monitor-idle?window=latest": 404,
+        "/monitor-other": 404,
+    }
+    with serving([recorded([OPEN]), recorded(name="idle")]) as at:
+        assert {path: get(at.port, path)[0] for path in answers} == answers
+        assert call(at.port, "/monitor-orders/?window=3").headers["Location"] == "../monitor-orders?window=3"
+
+
+def test_a_slow_page_does_not_hold_up_a_scrape(monkeypatch):
+    drawing, finish = threading.Event(), threading.Event()
+
+    def slow_page(template, **_):
+        drawing.set()
+        finish.wait(60)
+        return template
+
+    monkeypatch.setattr(pages, "render", slow_page)
+    with serving([recorded(CALM)]) as at, ThreadPoolExecutor() as pool:
+        page = pool.submit(get, at.port, "/")
+        assert drawing.wait(60)
+        assert get(at.port, "/metrics")[0] == 200
+        assert not page.done()
+        finish.set()
+        assert page.result() == (200, "monitor.html")
+
+
+def crawl(port):
+    """Every page that can be reached from the first, by its address."""
+    found, waiting = {}, ["/"]
+    while waiting:
+        if (path := waiting.pop()) not in found:
+            status, found[path] = get(port, path)
+            assert status == 200, path
+            links = re.findall(r'<a [^>]*href="([^"#]*)', found[path])
+            waiting += [urljoin(path, html.unescape(link)) for link in links]
+    return found
+
+
+@pytest.mark.slow
+def test_every_page_survives_a_restart_with_its_pictures_and_can_hide_values(tmp_path):
+    options = {"window": 400, "by": "site", "state": tmp_path, "name": "shop"}
+    with dw.Monitor(secrets(0, False), **options) as monitor:
+        monitor.update(secrets(1, True)[:1200])
+    value = re.compile(r"secret|\b77,?\d{3}\b|7,?7\d\d,?\d{3}|7\.7\d*e")
+    with dw.Monitor(secrets(0, False), **options) as monitor:
+        with serving([monitor]) as at:
+            shown = crawl(at.port)
+        with serving([Served(monitor, True), Served(recorded(failure="secret", outage="secret"), True)]) as at:
+            hidden = crawl(at.port)
+        assert not value.search(words(monitor.to_html(hide_values=True)))
+    for query in "incident=1", "window=2", "column=amount":
+        assert value.search(words(shown[f"/monitor-shop?{query}"]))
+    assert shown["/monitor-shop?incident=1"].count("<figure>") >= 4
+    assert hidden.keys() > shown.keys()
+    assert [path for path, page in hidden.items() if "secret" in page or value.search(words(page))] == []
+
+
+@pytest.fixture
+def alarmed():
+    monitor = dw.Monitor(sales(3000, 0), window=300, name="shop")
+    monitor.update(sales(900, 1).assign(shop="moon"))
+    return monitor
+
+
+def test_a_form_that_is_out_of_date_or_wrong_does_nothing(alarmed):
+    def post(**form):
+        reply = call(at.port, "/monitor-shop?incident=1", urlencode({"version": version, **form}))
+        return reply.status, words(reply.content)
+
+    with serving([alarmed]) as at:
+        version = re.search(r'name="version" value="(.*?)"', get(at.port, "/?incident=1")[1])[1]
+        status, text = post(action="mute", column="shop", until="soon")
+        assert (status, "'soon'" in text) == (400, True)
+        assert post(action="reconfigure")[0] == 400
+        assert post(action="mute", column="rating")[0] == 303
+        assert post(action="accept")[0] == 409
+    assert [action.kind for action in alarmed.store.actions()] == ["mute"]
+
+
+def test_a_console_that_takes_no_feedback_shows_the_commands(alarmed):
+    with serving([alarmed], access=Access(Address("0.0.0.0", 9464))) as at:
+        page = get(at.port, "/?incident=1")[1]
+    assert "<button" not in page
+    assert "driftwatch mute STATE shop" in words(page)
 
 
 @pytest.fixture
@@ -106,7 +196,7 @@ def shop(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_signal_ends_with_a_report_and_a_restart_keeps_the_history(shop, tmp_path):
+def test_a_signal_ends_with_a_report_and_a_restart_keeps_the_history_and_the_pictures(shop, tmp_path):
     port, report = free_port(), tmp_path / "report.html"
     argv = command(*shop, "--state", tmp_path / "state", "--report", report)
     with running([*argv, "--follow", "--listen", port], stderr=subprocess.PIPE, text=True) as process:
@@ -122,6 +212,7 @@ def test_a_signal_ends_with_a_report_and_a_restart_keeps_the_history(shop, tmp_p
     text = words(report.read_text())
     assert "Alarm Drift since row 0 in shop: new values (0% → 100%)" in text
     assert "#1 row 0 ▲ open 3 " in text
+    assert "Before and now" in text
     assert "moon" not in text
 
 
@@ -156,7 +247,7 @@ def test_serve_shows_each_monitor(shop, tmp_path):
         eventually(lambda: all("▲ open 3 " in words(get(port, f"/monitor-{n}")[1]) for n in ("private", "public")))
         assert "moon" not in get(port, "/monitor-private")[1]
         overview = get(port, "/")[1]
-    assert [text.partition("shop: ")[2] for _, text in banners(overview)] == [
+    assert [re.search(r"shop: (.*?\))", text)[1] for _, text in banners(overview)] == [
         "new values (0% → 100%)",
         "new value 'moon' (0% → 100%)",
     ]

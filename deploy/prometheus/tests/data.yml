@@ -18,6 +18,9 @@ tests:
       - {series: 'driftwatch_up{monitor="nightly"}', values: 1x90}
       - {series: 'driftwatch_last_row_timestamp_seconds{monitor="nightly"}', values: 0x90}
       - {series: 'driftwatch:stall_after:seconds{monitor="nightly"}', values: 93600x90}
+      - {series: 'driftwatch_up{monitor="weekly"}', values: 1x90}
+      - {series: 'driftwatch_last_row_timestamp_seconds{monitor="weekly"}', values: 0x90}
+      - {series: 'driftwatch_stall_after_seconds{monitor="weekly"}', values: 700000x90}
     alert_rule_test:
       - {alertname: DriftwatchDataStalled, eval_time: 60m}
       - alertname: DriftwatchDataStalled
@@ -27,19 +30,25 @@ tests:
             exp_annotations:
               summary: No data reaches stopped
               description: Nothing has arrived for 1h 20m 0s.
+              console_url: http:///monitor-stopped
               runbook_url: http://prometheus/user/runbook.md#driftwatchdatastalled
           - exp_labels: {monitor: empty, severity: critical}
             exp_annotations:
               summary: No data reaches empty
               description: Nothing has arrived for 1h 30m 0s.
+              console_url: http:///monitor-empty
               runbook_url: http://prometheus/user/runbook.md#driftwatchdatastalled
 
-  - name: windows that shrink to a twentieth are a collapse, and to a half are not
+  - name: windows that shrink to a twentieth are a collapse, unless that is expected, and to a half are not
     external_url: http://prometheus
     interval: 1m
     input_series:
       - {series: 'driftwatch_reference_window_rows{monitor="orders"}', values: 1000x60}
       - {series: 'driftwatch_window_rows{monitor="orders"}', values: 500x29 50x30}
+      - {series: 'driftwatch_expected_rows{monitor="orders", bound="low"}', values: 400x60}
+      - {series: 'driftwatch_reference_window_rows{monitor="shut"}', values: 1000x60}
+      - {series: 'driftwatch_window_rows{monitor="shut"}', values: 0x60}
+      - {series: 'driftwatch_expected_rows{monitor="shut", bound="low"}', values: 0x60}
     alert_rule_test:
       - {alertname: DriftwatchVolumeCollapsed, eval_time: 40m}
       - alertname: DriftwatchVolumeCollapsed
@@ -49,6 +58,7 @@ tests:
             exp_annotations:
               summary: The volume of orders has collapsed
               description: It is at 5% of the usual.
+              console_url: http:///monitor-orders
               runbook_url: http://prometheus/user/runbook.md#driftwatchvolumecollapsed
 
   - name: windows of rows collapse against the week before
@@ -76,10 +86,12 @@ tests:
             exp_annotations:
               summary: orders is rejecting input (malformed)
               description: About 3000 set aside in 30 minutes. The monitor's log says where.
+              console_url: http:///monitor-orders
               runbook_url: http://prometheus/user/runbook.md#driftwatchrowsrejected
           - exp_labels: {monitor: orders, reason: unreadable_file, severity: warning}
             exp_annotations:
               summary: orders is rejecting input (unreadable_file)
               description: About 1 set aside in 30 minutes. The monitor's log says where.
+              console_url: http:///monitor-orders
               runbook_url: http://prometheus/user/runbook.md#driftwatchrowsrejected
       - {alertname: DriftwatchRowsRejected, eval_time: 90m}

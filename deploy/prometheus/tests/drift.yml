@@ -20,6 +20,7 @@ tests:
             exp_annotations:
               summary: The data of orders has drifted
               description: Look at price.
+              console_url: http:///monitor-orders?incident=latest
               runbook_url: http://prometheus/user/runbook.md#driftwatchdrift
       - alertname: DriftwatchDrift
         eval_time: 3m
@@ -28,9 +29,43 @@ tests:
             exp_annotations:
               summary: The data of orders has drifted
               description: Look at price, city.
+              console_url: http:///monitor-orders?incident=latest
               runbook_url: http://prometheus/user/runbook.md#driftwatchdrift
       - {alertname: DriftwatchDrift, eval_time: 4m}
       - {alertname: DriftwatchBriefDrift, eval_time: 4m}
+
+  - name: a finding that blames no column is named, and a new cause pages once, with the incident's own link
+    external_url: http://prometheus
+    interval: 1m
+    input_series:
+      - {series: 'driftwatch_alarm{monitor="orders"}', values: 0 0 1x28}
+      - {series: 'driftwatch_alarms_total{monitor="orders"}', values: 6 6 7x7 8x20}
+      - {series: 'driftwatch_incident_id{monitor="orders"}', values: 4 4 5x28}
+      - {series: 'driftwatch_alarm_finding{monitor="orders", check="volume"}', values: _ _ 1x28}
+      - {series: 'driftwatch_alarm_finding{monitor="orders", check="schema"}', values: _x10 1x20}
+      - {series: 'driftwatch_cause_rank{monitor="orders", column="price"}', values: _x10 1x20}
+      - {series: 'driftwatch_console_info{monitor="orders", url="https://drift.example.com/monitor-orders"}', values: 1x30}
+    alert_rule_test:
+      - alertname: DriftwatchDrift
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: *orders
+            exp_annotations:
+              summary: The data of orders has drifted
+              description: "The monitor names no column just now. Found by: volume."
+              console_url: https://drift.example.com/monitor-orders?incident=5
+              runbook_url: http://prometheus/user/runbook.md#driftwatchdrift
+      - {alertname: DriftwatchNewCause, eval_time: 5m}
+      - alertname: DriftwatchNewCause
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: *orders
+            exp_annotations:
+              summary: The incident of orders has gained a cause
+              description: "Look at price. Found by: schema, volume."
+              console_url: https://drift.example.com/monitor-orders?incident=5
+              runbook_url: http://prometheus/user/runbook.md#driftwatchnewcause
+      - {alertname: DriftwatchNewCause, eval_time: 25m}
 
   - name: a restart does not resolve an open alarm, and its successor at another address does
     external_url: http://prometheus
@@ -46,6 +81,7 @@ tests:
             exp_annotations:
               summary: The data of orders has drifted
               description: The monitor names no column just now.
+              console_url: http://old/monitor-orders?incident=latest
               runbook_url: http://prometheus/user/runbook.md#driftwatchdrift
       - {alertname: DriftwatchDrift, eval_time: 21m}
 
@@ -64,6 +100,7 @@ tests:
             exp_annotations:
               summary: An alarm of orders opened and closed between two scrapes
               description: The monitor's history has the windows and their causes.
+              console_url: http:///monitor-orders?incident=latest
               runbook_url: http://prometheus/user/runbook.md#driftwatchbriefdrift
       - {alertname: DriftwatchBriefDrift, eval_time: 20m}
 

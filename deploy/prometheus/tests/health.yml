@@ -41,6 +41,7 @@ tests:
             exp_annotations:
               summary: The monitor orders is down
               description: It has failed, or has been starting for over 30 minutes. /healthz on host says which.
+              console_url: http://host/monitor-orders
               runbook_url: http://prometheus/user/runbook.md#driftwatchmonitordown
       - {alertname: DriftwatchMonitorDown, eval_time: 20m}
       - {alertname: DriftwatchMonitorDown, eval_time: 35m, exp_alerts: *down}
@@ -59,8 +60,28 @@ tests:
             exp_annotations:
               summary: orders cannot read its source
               description: It keeps retrying. /healthz on host says why.
+              console_url: http://host/monitor-orders
               runbook_url: http://prometheus/user/runbook.md#driftwatchsourcedown
       - {alertname: DriftwatchSourceDown, eval_time: 13m}
+
+  - name: a receiver gets a quarter of an hour to come back
+    external_url: http://prometheus
+    interval: 1m
+    input_series:
+      - {series: 'driftwatch_health{monitor="EU orders/1", instance="host", problem="undelivered"}', values: 1x20 0}
+      - {series: 'driftwatch_health{monitor="other", instance="host", problem="blind"}', values: 1x21}
+    alert_rule_test:
+      - {alertname: DriftwatchNotificationsFailing, eval_time: 10m}
+      - alertname: DriftwatchNotificationsFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {monitor: EU orders/1, instance: host, severity: warning}
+            exp_annotations:
+              summary: EU orders/1 cannot deliver its notifications
+              description: They are kept, and retried. The monitor's log names the receiver.
+              console_url: http://host/monitor-EU%20orders%2F1
+              runbook_url: http://prometheus/user/runbook.md#driftwatchnotificationsfailing
+      - {alertname: DriftwatchNotificationsFailing, eval_time: 21m}
 
   - name: rows whose times are stuck do not pass for calm
     external_url: http://prometheus
@@ -77,6 +98,7 @@ tests:
             exp_annotations:
               summary: orders reaches no verdicts
               description: Its windows have too few rows to test, or none closes although rows arrive, so drift would pass unseen.
+              console_url: http:///monitor-orders
               runbook_url: http://prometheus/user/runbook.md#driftwatchmonitorblind
       - {alertname: DriftwatchMonitorBlind, eval_time: 76m}
 
@@ -86,6 +108,10 @@ tests:
     input_series:
       - {series: 'driftwatch_verdict{monitor="orders", status="too_few_rows"}', values: 1x70 0}
       - {series: 'driftwatch_verdict{comparison="daily", status="too_few_rows"}', values: 1x70}
+      - {series: 'driftwatch_verdict{monitor="shut", status="too_few_rows"}', values: 1x70}
+      - {series: 'driftwatch_reference_window_rows{monitor="shut"}', values: 1000x70}
+      - {series: 'driftwatch_window_rows{monitor="shut"}', values: 0x70}
+      - {series: 'driftwatch_expected_rows{monitor="shut", bound="low"}', values: 0x70}
       - {series: 'driftwatch_column_blind{monitor="orders", column="month"}', values: 1x70}
       - {series: 'driftwatch_column_blind{monitor="orders", column="day"}', values: 1x70}
     alert_rule_test:
@@ -97,6 +123,7 @@ tests:
             exp_annotations:
               summary: orders reaches no verdicts
               description: Its windows have too few rows to test, or none closes although rows arrive, so drift would pass unseen.
+              console_url: http:///monitor-orders
               runbook_url: http://prometheus/user/runbook.md#driftwatchmonitorblind
       - {alertname: DriftwatchMonitorBlind, eval_time: 71m}
       - alertname: DriftwatchColumnsBlind
@@ -106,4 +133,5 @@ tests:
             exp_annotations:
               summary: orders cannot see drift in some columns
               description: The reference itself varies too much in day, month.
+              console_url: http:///monitor-orders
               runbook_url: http://prometheus/user/runbook.md#driftwatchcolumnsblind

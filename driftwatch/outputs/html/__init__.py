@@ -1,30 +1,16 @@
-"""Reports and status pages: HTML without scripts, which needs no network.
+"""Reports, and the pages of the console: HTML that needs no network.
 
-The compiled code is imported with the first picture, so a monitor that nobody looks at never pays.
+The compiled code is imported with the first picture, so a monitor that nobody looks at never pays for it.
 """
 
 from driftwatch.outputs.html.documents import (
-    monitor_page,
     monitor_report,
     notebook_view,
-    overview_page,
+    render,
     result_page,
     sign_in_page,
     write_page,
 )
-from driftwatch.outputs.html.history import History
 from driftwatch.outputs.html.plain import notebook_text
-from driftwatch.outputs.html.views import MonitorView
 
-__all__ = [
-    "History",
-    "MonitorView",
-    "monitor_page",
-    "monitor_report",
-    "notebook_text",
-    "notebook_view",
-    "overview_page",
-    "result_page",
-    "sign_in_page",
-    "write_page",
-]
+__all__ = ["monitor_report", "notebook_text", "notebook_view", "render", "result_page", "sign_in_page", "write_page"]

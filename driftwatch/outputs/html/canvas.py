@@ -23,6 +23,15 @@ class Tick(NamedTuple):
     text: str
 
 
+class Step(NamedTuple):
+    """The part of a chart that stands for the window with the index `window`."""
+
+    left: float
+    right: float
+    window: int
+    text: str
+
+
 @dataclass(frozen=True)
 class Chart:
     """`marks` are SVG paths on a square of 1000 by 1000. The role of each is its CSS class."""
@@ -30,6 +39,7 @@ class Chart:
     marks: Sequence[Markup]
     x: Sequence[Tick] = ()
     y: Sequence[Tick] = ()
+    steps: Sequence[Step] = ()
 
 
 def line(role: str, x: Places, y: Places) -> Markup:

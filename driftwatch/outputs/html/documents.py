@@ -2,11 +2,12 @@
 
 import functools
 import re
+import shlex
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
@@ -14,16 +15,17 @@ from markupsafe import Markup
 from driftwatch import phrases
 from driftwatch.files import replacing
 from driftwatch.outputs import sentences
-from driftwatch.outputs.html import privacy
-from driftwatch.outputs.html.history import SHADE_STEPS, History
-from driftwatch.outputs.html.timeline import moment
-from driftwatch.outputs.html.verdicts import TONES, clock, result_verdict
-from driftwatch.outputs.html.views import Evidence, MonitorView
-from driftwatch.outputs.text import printable
+from driftwatch.outputs.html import privacy, typography
+from driftwatch.outputs.html.evidence import Evidence
+from driftwatch.outputs.html.timeline import SHADE_STEPS, rows_chart
+from driftwatch.outputs.html.verdicts import causes, rejections, result_verdict
+from driftwatch.outputs.html.views import MonitorView, Recorded
 from driftwatch.results import Result
 
 _LONGEST_TEXT = 600
 _PAGE_COLUMNS, _NOTEBOOK_COLUMNS = 1000, 100
+_PLACES = 200
+"""Labels and bars are placed by CSS classes, in so many steps: the console's security policy allows no inline style."""
 
 
 def result_page(result: Result, hide_values: bool, sources: Sequence[str] = ()) -> str:
@@ -38,27 +40,14 @@ def notebook_view(result: Result) -> str:
     return re.sub(r"<(h\d)>", r'<\1 class="jp-toc-ignore">', fragment)
 
 
-def monitor_page(monitor: MonitorView, live: bool = False, home: str | None = None) -> str:
-    """A `live` page reloads itself. `home` is the address of the page that lists all monitors."""
-    return _render("monitor.html", monitor=monitor, hide_values=monitor.hide_values, live=live, home=home)
-
-
-def overview_page(monitors: Mapping[str, MonitorView]) -> str:
-    """Monitors by the addresses of their own pages. Those in trouble come first."""
-    ranked = sorted(monitors.items(), key=lambda item: TONES.index(item[1].verdicts[0].tone))
-    return _render("overview.html", monitors=ranked, hide_values=False, live=True)
-
-
-def monitor_report(monitor: Any, hide_values: bool, failure: str | None = None) -> str:
+def monitor_report(monitor: Recorded, hide_values: bool, failure: str | None = None) -> str:
     """A monitor's page as one file. `failure` says why its run has ended, in case the monitor does not know."""
-    status = replace(monitor.status, failure=monitor.status.failure or failure)
-    return monitor_page(MonitorView.of(status, monitor.ready, History.of(monitor.store).past, hide_values, None))
+    return render("monitor.html", view=MonitorView(monitor, hide_values, failure=failure), hide_values=hide_values)
 
 
 def sign_in_page(wrong: bool) -> str:
     """A form that posts `token` to the address at which it is shown."""
-    ask = "That is not the token." if wrong else "Token:"
-    return f'<!doctype html><form method="post"><label>{ask} <input type="password" name="token"></label></form>'
+    return render("sign-in.html", live=True, wrong=wrong)
 
 
 def write_page(path: Path, page: str) -> None:
@@ -66,16 +55,14 @@ def write_page(path: Path, page: str) -> None:
         file.write(page.encode())
 
 
+def render(template: str, **context: Any) -> str:
+    """A `live` page is part of the console. Any other stands alone, with its styles inside it and no links."""
+    defaults = {"most_columns": _PAGE_COLUMNS, "live": False, "notebook": False, "hide_values": False, "view": None}
+    return _environment().get_template(template).render(defaults | context, now=time.time())
+
+
 def _result(template: str, result: Result, hide_values: bool, **more: Any) -> str:
-    evidence = Evidence.of(result, hide_values)
-    return _render(
-        template, evidence=evidence, verdict=result_verdict(evidence.result), hide_values=hide_values, **more
-    )
-
-
-def _render(template: str, **context: Any) -> str:
-    defaults = {"most_columns": _PAGE_COLUMNS, "live": False, "notebook": False, "now": time.time()}
-    return _environment().get_template(template).render(defaults | context)
+    return render(template, evidence=Evidence.of(result, hide_values), hide_values=hide_values, **more)
 
 
 @functools.cache
@@ -88,37 +75,34 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(sentences=sentences, shade_steps=SHADE_STEPS)
+    environment.globals.update(places=_PLACES, sentences=sentences, shade_steps=SHADE_STEPS)
     environment.filters.update(
+        causes=causes,
         cell=phrases.cell,
-        clock=clock,
+        clock=typography.clock,
         count="{:,}".format,
-        moment=moment,
-        names=functools.partial(phrases.listed, each=_short),
+        counted=phrases.counted,
+        labels=typography.labels,
+        literal=typography.literal,
+        moment=typography.moment,
+        names=lambda names: typography.typeset(phrases.listed(typography.labels(names[:4]) + names[4:], each=str)),
+        number=lambda value: "–" if value is None else phrases.number(value, 3),
         p_value=phrases.p_value,
         percent=phrases.percent,
-        place=lambda share: f"{100 * share:.1f}%",
+        place=lambda share: f"n{round(_PLACES * share)}",
+        quoted=lambda name: Markup(quote(name, safe="")),
+        rejections=rejections,
+        rows_chart=rows_chart,
         score=lambda score: "–" if score is None else f"{score:,.{2 if score < 10 else 0}f}",
-        short=_short,
-        typeset=_typeset,
+        shell=shlex.quote,
+        short=typography.short,
+        typeset=typography.typeset,
+        verdict=result_verdict,
     )
     return environment
 
 
 def _shown(value: object) -> object:
     """Every text that enters a page passes here, before it is escaped."""
-    return _short(value, _LONGEST_TEXT) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _short(text: str, most: int = 80) -> str:
-    """Both ends are kept, since long names and paths tend to differ at the end."""
-    text = printable(text)
-    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[-(most // 3 - 1) :]}"
-
-
-def _typeset(sentence: str) -> str:
-    """
-    >>> _typeset("median 872 -> 1403 (x1.61); new value 'a -> b'")
-    "median 872 → 1403 (×1.61); new value 'a -> b'"
-    """
-    return re.sub(r"(?<= \()x(?=[\d.e+-]+\))", "×", re.sub(r"(?<=[\d%]) -> ", " → ", sentence))
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return typography.short(str(value), _LONGEST_TEXT) if is_text else value

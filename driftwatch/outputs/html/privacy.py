@@ -5,11 +5,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from driftwatch.phrases import Phrase, harmless
-from driftwatch.results import Condition, MonitorStatus, Result, Slice
+from driftwatch.results import Condition, Result, Slice
 
 AnyResult = TypeVar("AnyResult", bound=Result)
-
-_SEE_THE_LOG = "The reason is in the log, since it may quote the data"
 
 
 def without_values(result: AnyResult) -> AnyResult:
@@ -26,15 +24,6 @@ def without_values(result: AnyResult) -> AnyResult:
         and [replace(p, path=f"file #{i}", summary=_summary(p.summary)) for i, p in enumerate(result.partitions, 1)],
         examples=None,
         where=result.where and _slice(result.where),
-    )
-
-
-def status_without_values(status: MonitorStatus) -> MonitorStatus:
-    return replace(
-        status,
-        last=status.last and without_values(status.last),
-        failure=status.failure and _SEE_THE_LOG,
-        outage=status.outage and _SEE_THE_LOG,
     )
 
 

@@ -1,16 +1,24 @@
-"""A monitor's windows from left to right: the score against its threshold, and the columns as a heat map."""
+"""A monitor's windows from left to right: scores against the threshold, and numbers against their expected range."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from markupsafe import Markup
 
 from driftwatch.arrays import Floats
-from driftwatch.outputs.html.canvas import Chart, Tick, boxes, cells, line, shades, steps
-from driftwatch.outputs.html.history import DRIFT_SHADE, Episode, Span
+from driftwatch.monitor.journal import IncidentRecord, WindowBrief
+from driftwatch.outputs.html.canvas import Chart, Step, Tick, boxes, cells, line, shades, steps
+from driftwatch.outputs.html.scales import Scale, numerals
+from driftwatch.outputs.html.typography import moment
+from driftwatch.results import Level
 
-_FEWEST_ROWS, _MOST_ROWS = 6, 16
+SHADE_STEPS = (0.7, 1, 3, 10)
+"""The scores above which a column is one shade darker in the heat map."""
+
+_MOST_STEPS, _MOST_COLUMNS = 400, 16
 _LOWEST, _HIGHEST = -1, 4
 """Powers of ten."""
 _FULL = np.array([0.0, 1.0])
@@ -18,86 +26,118 @@ _FULL = np.array([0.0, 1.0])
 
 @dataclass(frozen=True)
 class Timeline:
-    """`flags` are the numbers of the incidents, where they begin."""
+    """Each step is the worst of `step_windows` windows. `flags` are the ids of the incidents, where they begin."""
 
+    step_windows: int
     scores: Chart
     flags: list[Tick]
     heat: Chart
-    more_columns: bool
+    rows: Chart | None
     unjudged: bool
 
 
-def timeline(spans: Sequence[Span], episodes: Sequence[Episode]) -> Timeline:
-    first, end = spans[0].first, spans[-1].first + spans[-1].windows
-    edges = (np.array([*(span.first for span in spans), end]) - first) / (end - first)
-    chosen = sorted({len(spans) * quarter // 4 for quarter in range(4)})
-    ticks = list(map(Tick, edges[chosen].tolist(), _short([spans[i].start for i in chosen])))
+def timeline(windows: Sequence[WindowBrief], incidents: Sequence[IncidentRecord]) -> Timeline:
+    """Of one window or more, in their order."""
+    size = -(-len(windows) // _MOST_STEPS)
+    worst = [_worst(windows[start : start + size]) for start in range(0, len(windows), size)]
     flags: list[Tick] = []
-    for episode in episodes:
-        at = max(episode.first - first, 0) / (end - first)
-        if episode.first + episode.windows > first and (not flags or at - flags[-1].at > 0.08):
-            flags.append(Tick(at, f"#{episode.number}"))
-    names = _ranked(spans)
+    for incident in sorted(incidents, key=lambda incident: incident.first_window):
+        at = bisect_left(windows, incident.first_window, key=lambda window: window.index) // size / len(worst)
+        if at < 1 and incident.last_window >= windows[0].index and (not flags or at - flags[-1].at > 0.08):
+            flags.append(Tick(at, str(incident.id)))
     return Timeline(
-        _scores(spans, edges, ticks),
+        size,
+        score_chart(worst, [window.score for window in worst]),
         flags,
-        _heat(spans, edges, ticks, names[:_MOST_ROWS]),
-        len(names) > _MOST_ROWS,
-        any(span.unjudged for span in spans),
+        _heat_map(worst),
+        rows_chart(worst) if len({window.rows for window in worst}) > 1 else None,
+        any(window.status == "too_few_rows" for window in worst),
     )
 
 
-def moment(start: int | str) -> str:
-    """Where a window starts or ends.
-
-    >>> moment("2013-06-01T00:00:00Z"), moment("2013-06-01T09:30:00Z"), moment(25000)
-    ('2013-06-01', '2013-06-01 09:30 UTC', 'row 25,000')
-    """
-    if isinstance(start, int):
-        return f"row {start:,}"
-    day, _, time = start.removesuffix("Z").partition("T")
-    return day if time in ("", "00:00:00") else f"{day} {time.removesuffix(':00')} UTC"
-
-
-def _short(starts: Sequence[int | str]) -> list[str]:
-    texts = [moment(start).removesuffix(" UTC") for start in starts]
-    days = [text.partition(" ")[0] for text in texts]
-    return days if isinstance(starts[0], str) and len(set(days)) == len(days) > 1 else texts
-
-
-def _scores(spans: Sequence[Span], edges: Floats, ticks: list[Tick]) -> Chart:
-    scores = np.array([span.score or 0 for span in spans])
-    powers = np.log10(np.clip(scores, 1.15 * 10.0**_LOWEST, 10.0**_HIGHEST))
+def score_chart(windows: Sequence[WindowBrief], scores: Sequence[float | None]) -> Chart:
+    known = np.array([score or 0 for score in scores])
+    powers = np.log10(np.clip(known, 1.15 * 10.0**_LOWEST, 10.0**_HIGHEST))
     top = max(float(powers.max()), 1) + 0.15
 
     def height(power: Floats) -> Floats:
         return (power - _LOWEST) / (top - _LOWEST)
 
-    judged, decades = np.array([span.score is not None for span in spans]), np.arange(_LOWEST + 1, top)
-    alarms, over = np.array([[span.alarm for span in spans]]), scores > 1
+    edges, decades, over = _edges(windows), np.arange(_LOWEST + 1, top), known > 1
+    unjudged = np.array([window.status == "too_few_rows" for window in windows])
     marks = [
-        cells("incident", edges, _FULL, alarms),
         *(line("rule", _FULL, [level, level]) for level in height(decades[1:])),
-        steps("score", edges, height(powers) * (judged & (scores <= 1))),
+        steps("score", edges, height(powers) * np.array([score is not None and score <= 1 for score in scores])),
         boxes("score over", edges[:-1][over], edges[1:][over], np.zeros(over.sum()), height(powers)[over]),
-        cells("incident-top", edges, np.array([0.975, 1]), alarms),
-        cells("unjudged", edges, np.array([-0.04, 0]), np.array([[span.unjudged for span in spans]])),
+        cells("unjudged", edges, np.array([-0.04, 0]), unjudged[None]),
         line("threshold", _FULL, height(np.zeros(2))),
     ]
     labels = [f"{10**power:,.0f}" if power else "threshold 1" for power in decades]
-    return Chart(marks, ticks, list(map(Tick, height(decades).tolist(), labels)))
+    tips = ["no verdict" if score is None else f"score {score:,.2f}" for score in scores]
+    return _over_time(windows, marks, list(map(Tick, height(decades).tolist(), labels)), tips)
 
 
-def _ranked(spans: Sequence[Span]) -> list[str]:
-    """One window of drift counts for more than any number that came near it."""
+def level_chart(windows: Sequence[WindowBrief], levels: Sequence[Level], unit: str = "", hidden: bool = False) -> Chart:
+    """A number in each window, at least one of them known. A `hidden` one shows its shape only."""
+    table = np.clip(np.array(levels, float), -1e300, 1e300) * (100 if unit == "%" else 1)
+    least, most = float(np.nanmin(table)), float(np.nanmax(table))
+    margin = (most - least) / 8 or abs(most) / 8 or 1
+    scale = Scale(0 if 0 <= least < most / 2 else least - margin, most + margin, 1)
+    (value, low, high), edges = scale.place(table).T, _edges(windows)
+    known, ranged, outside = np.isfinite(value), np.isfinite(low), (value < low) | (value > high)
+    middles = (edges[:-1] + edges[1:]) / 2
+    marks = [
+        boxes("band", edges[:-1][ranged], edges[1:][ranged], low[ranged], high[ranged]),
+        line("level", middles[known], value[known]),
+        boxes("outside", middles[outside], middles[outside], value[outside], value[outside]),
+    ]
+    if hidden:
+        return _over_time(windows, marks, [], [""] * len(windows))
+    ticks = [Tick(tick.at, tick.text + unit) for tick in scale.ticks(3)]
+    tips = [numerals([number])[0] + unit if np.isfinite(number) else "" for number in table[:, 0]]
+    return _over_time(windows, marks, ticks, tips)
+
+
+def rows_chart(windows: Sequence[WindowBrief]) -> Chart:
+    ranges = [window.expected or (None, None) for window in windows]
+    return level_chart(windows, [(window.rows, low, high) for window, (low, high) in zip(windows, ranges, strict=True)])
+
+
+def _worst(windows: Sequence[WindowBrief]) -> WindowBrief:
+    scores = dict(sorted((item for window in windows for item in window.scores.items()), key=lambda item: item[1]))
+    worst = max(windows, key=lambda window: (window.status != "ok", window.score or 0))
+    return replace(worst, alarm=any(window.alarm for window in windows), scores=scores)
+
+
+def _edges(windows: Sequence[WindowBrief]) -> Floats:
+    return np.linspace(0, 1, len(windows) + 1)
+
+
+def _over_time(windows: Sequence[WindowBrief], marks: list[Markup], y: list[Tick], tips: list[str]) -> Chart:
+    """`marks` on a ground that shows the incidents."""
+    edges, alarms = _edges(windows), np.array([[window.alarm for window in windows]])
+    ground = [cells("incident", edges, _FULL, alarms), cells("incident-top", edges, np.array([0.975, 1]), alarms)]
+    texts = [f"{moment(window.start)} · {tip}".removesuffix(" · ") for window, tip in zip(windows, tips, strict=True)]
+    links = list(map(Step, edges[:-1], edges[1:], [window.index for window in windows], texts))
+    return Chart([*ground, *marks], _time_ticks(windows), y, links)
+
+
+def _time_ticks(windows: Sequence[WindowBrief]) -> list[Tick]:
+    chosen = sorted({len(windows) * quarter // 4 for quarter in range(4)})
+    texts = [moment(windows[i].start).partition(" UTC")[0] for i in chosen]
+    days = [text.partition(" ")[0] for text in texts]
+    is_by_day = isinstance(windows[0].start, str) and len(set(days)) == len(days) > 1
+    return [Tick(i / len(windows), text) for i, text in zip(chosen, days if is_by_day else texts, strict=True)]
+
+
+def _heat_map(windows: Sequence[WindowBrief]) -> Chart:
+    """One window of drift ranks a column above any number that came near it."""
     weights: Counter[str] = Counter()
-    for span in spans:
-        weights.update({name: s * s * len(spans) if s >= DRIFT_SHADE else s for name, s in span.shades.items()})
-    return [name for rank, (name, weight) in enumerate(weights.most_common()) if weight or rank < _FEWEST_ROWS]
-
-
-def _heat(spans: Sequence[Span], edges: Floats, ticks: list[Tick], names: list[str]) -> Chart:
+    shaded = [{name: bisect_left(SHADE_STEPS, score) for name, score in window.scores.items()} for window in windows]
+    for each in shaded:
+        weights.update({name: shade * shade * len(windows) if shade > 1 else shade for name, shade in each.items()})
+    names = [name for name, _ in weights.most_common(_MOST_COLUMNS)]
     rows = np.linspace(1, 0, len(names) + 1)
-    levels = np.array([[span.shades.get(name, 0) for span in spans] for name in names])
-    marks = [*shades("heat", edges, rows, levels), *(line("gap", _FULL, [level, level]) for level in rows[1:-1])]
-    return Chart(marks, ticks, list(map(Tick, ((rows[:-1] + rows[1:]) / 2).tolist(), names)))
+    levels = np.array([[each.get(name, 0) for each in shaded] for name in names])
+    marks = [*shades("heat", _edges(windows), rows, levels), *(line("gap", _FULL, [y, y]) for y in rows[1:-1])]
+    return Chart(marks, _time_ticks(windows), list(map(Tick, ((rows[:-1] + rows[1:]) / 2).tolist(), names)))

@@ -1,87 +1,127 @@
 """What a page says first. Only a monitor that is working, sees everything and finds nothing may look calm."""
 
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Literal
 
-from driftwatch.monitor.health import problems
-from driftwatch.outputs.html.history import Exhibit
-from driftwatch.outputs.html.timeline import moment
+from driftwatch.monitor.health import Problem
+from driftwatch.monitor.journal import IncidentRecord
+from driftwatch.outputs.html.typography import moment
 from driftwatch.outputs.sentences import headline, reason
-from driftwatch.phrases import listed
+from driftwatch.phrases import counted, listed
 from driftwatch.results import Incident, MonitorStatus, Result, WindowResult
 
 Tone = Literal["bad", "doubt", "calm"]
 TONES: tuple[Tone, ...] = ("bad", "doubt", "calm")
+Windows = Callable[[int], WindowResult | None]
+"""Gives the result with an index, if it is still stored."""
 
-_WORDS = {"stalled": "Silent", "too_few_rows": "No verdict", "source_down": "Source down"}
+RECOVERY_SECONDS = 900
+"""A monitor does not look calm for so long after an incident: the alert on a brief one is still firing."""
+
+_WORDS = {"too_few_rows": "No verdict"}
+_SET_ASIDE = {
+    "unreadable_file": "unreadable file",
+    "malformed": "malformed line",
+    "expired": "expired message",
+    "bad_time": "undated row",
+    "late": "late row",
+    "too_far_ahead": "future-dated row",
+}
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """`incident` is the id of the one that it is about."""
+
     tone: Tone
     word: str
     sentence: str
+    incident: int | None = None
 
 
 def result_verdict(result: Result) -> Verdict:
+    incident = result.incident if isinstance(result, WindowResult) else None
     if result.status == "drift":
-        return Verdict("bad", "Drift", headline(result))
+        return Verdict("bad", "Drift", headline(result), incident.id if incident else None)
+    if incident:
+        lead = "No drift in this window" if result.status == "ok" else "This window has no verdict"
+        sentence = f"{lead}, but it is part of the incident in {causes(incident)} since {moment(incident.since)}."
+        return Verdict("bad", "Alarm", sentence, incident.id)
     if result.status == "too_few_rows":
         return Verdict("doubt", "No verdict", headline(result))
-    if isinstance(result, WindowResult) and result.incident:
-        return Verdict("bad", "Alarm", f"No drift in this window, but {_alarm(result.incident)} is still open.")
     return Verdict("doubt", "Blind", headline(result)) if result.blind else Verdict("calm", "OK", headline(result))
 
 
-def monitor_verdicts(status: MonitorStatus, ready: bool, exhibit: Exhibit | None, now: float | None) -> list[Verdict]:
+def incident_verdict(incident: IncidentRecord, windows: Windows) -> Verdict:
+    """What its clearest window shows, with the date from which that very column was blamed."""
+    exhibit, since = windows(incident.exhibit), incident.since
+    if exhibit and exhibit.status == "drift":
+        what = reason(exhibit)
+        if exhibit.cause and (first := incident.blamed.get(exhibit.cause[0], -1)) > incident.first_window:
+            since = (windows(first) or exhibit).window.start
+    else:
+        what = f"{causes(incident)}."
+    if incident.until is None:
+        return Verdict("bad", "Alarm", f"Drift since {moment(since)} in {what}", incident.id)
+    return Verdict("doubt", "Closed", f"Drift from {moment(since)} to {moment(incident.until)} in {what}", incident.id)
+
+
+def monitor_verdicts(
+    status: MonitorStatus, problems: list[Problem], latest: IncidentRecord | None, windows: Windows, now: float | None
+) -> list[Verdict]:
     """Everything that is true of a monitor, the gravest first. `now` is given for one that is still running."""
-    last = status.last
     found = [
-        Verdict("bad" if problem.down else "doubt", _WORDS.get(problem.name, problem.name.title()), problem.sentence)
-        for problem in problems(status, ready, now)
+        Verdict("bad" if p.down else "doubt", _WORDS.get(p.name, p.name.replace("_", " ").capitalize()), p.sentence)
+        for p in problems
     ]
-    if status.incident:
-        sentence = f"Drift since {moment(status.incident.since)} in {_blamed(status.incident, exhibit)}"
-        found.insert(bool(status.failure), Verdict("bad", "Alarm", sentence))
-    if last is None:
-        return found if status.failure or not ready else [*found, _waiting(status)]
+    after_failure = sum(problem.name == "failed" for problem in problems)
+    if latest and latest.until is None:  # The store knows this even when the monitor has failed to start.
+        found[after_failure:after_failure] = _alarms(latest, windows)
+    elif status.incident:
+        sentence = f"Drift since {moment(status.incident.since)} in {causes(status.incident)}."
+        found.insert(after_failure, Verdict("bad", "Alarm", sentence))
+    elif latest and now and now - (latest.closed_time or 0) < RECOVERY_SECONDS and not status.accepted:
+        found.append(Verdict("doubt", "Just closed", incident_verdict(latest, windows).sentence, latest.id))
+    if last := status.last:
+        found += _of_last_window(status, last)
+    elif not any(problem.name in ("failed", "starting") for problem in problems):
+        arrived = f"no window has closed after {status.rows:,} rows" if status.rows else "no rows have arrived"
+        found.append(Verdict("doubt", "No data", f"No verdict yet: {arrived}."))
+    if found:
+        return found
+    if not latest:
+        return [Verdict("calm", "OK", "No drift now, and there has been no incident.")]
+    return [Verdict("calm", "OK", f"No drift now. The last incident was in {causes(latest)}.", latest.id)]
+
+
+def causes(incident: Incident) -> str:
+    return listed(incident.cause)
+
+
+def rejections(counts: Mapping[str, int]) -> str:
+    """What was set aside, each count with its unit: a file may hold a whole day.
+
+    >>> rejections({"unreadable_file": 5, "late": 1})
+    '5 unreadable files, 1 late row'
+    """
+    return ", ".join(counted(count, _SET_ASIDE.get(why, f"{why} row")) for why, count in counts.items() if count)
+
+
+def _alarms(incident: IncidentRecord, windows: Windows) -> Iterator[Verdict]:
+    """The incident, and the cause that it gained last, unless its clearest window shows that too."""
+    yield incident_verdict(incident, windows)
+    name, first = max(incident.blamed.items(), key=lambda item: item[1], default=("", -1))
+    window, exhibit = windows(first) if first > incident.first_window else None, windows(incident.exhibit)
+    if window and not (exhibit and exhibit.cause[:1] == [name]):
+        change = next((f": {each.summary}" for each in window.columns if each.name == name and each.drift), ".")
+        yield Verdict("bad", "Widened", f"Since {moment(window.window.start)} also in {name}{change}", incident.id)
+
+
+def _of_last_window(status: MonitorStatus, last: WindowResult) -> Iterator[Verdict]:
     if status.accepted:
-        found.append(Verdict("doubt", "Accepted", "The latest windows are the new normal. None has closed since."))
+        yield Verdict("doubt", "Accepted", "The reference has changed on request. No window has closed since.")
     elif last.status == "drift" and not status.incident:
-        found.append(Verdict("doubt", "Drift", f"No incident is open, but the last window drifted in {reason(last)}"))
+        yield Verdict("doubt", "Drift", f"No incident is open, but the last window drifted in {reason(last)}")
     elif status.incident and last.cause and last.cause[0] not in status.incident.cause:
-        found.append(Verdict("bad", "New", f"The last window also drifted in {reason(last)}"))
-    return found or [Verdict("calm", "OK", f"No drift now{_earlier(status, exhibit)}")]
-
-
-def clock(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _alarm(incident: Incident) -> str:
-    return f"the alarm on {listed(incident.cause)} since {moment(incident.since)}"
-
-
-def _blamed(incident: Incident, exhibit: Exhibit | None) -> str:
-    """The incident's columns, and what changed in the first if one window shows it."""
-    if exhibit and incident.cause and incident.cause[0] in exhibit.result.cause:
-        return reason(replace(exhibit.result, cause=incident.cause))
-    return f"{listed(incident.cause)}."
-
-
-def _waiting(status: MonitorStatus) -> Verdict:
-    rejected = sum(status.rejected.values())
-    arrived = f"no window has closed after {status.rows:,} rows" if status.rows else "no rows have arrived"
-    aside = f", and {rejected:,} were set aside" if rejected else ""
-    return Verdict("doubt", "No data", f"No verdict yet: {arrived}{aside}.")
-
-
-def _earlier(status: MonitorStatus, exhibit: Exhibit | None) -> str:
-    if not status.alarms:
-        return ", and there has been no incident."
-    count = "one incident" if status.alarms == 1 else f"{status.alarms:,} incidents"
-    if not exhibit or not exhibit.episode:
-        return f", after {count}."
-    which = "It" if status.alarms == 1 else "The worst"
-    return f", after {count}. {which} was in {_blamed(exhibit.episode.incident, exhibit)}"
+        yield Verdict("bad", "New", f"The last window also drifted in {reason(last)}")

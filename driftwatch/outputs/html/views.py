@@ -1,81 +1,150 @@
-"""What the templates are given. Values are hidden here, so that no template ever holds one that it must not show."""
+"""A monitor as its pages show it. Values are hidden here, so that no template holds one that it must not show."""
 
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import quote, urlencode
 
+from markupsafe import Markup, escape
+
+from driftwatch.errors import StorageError
+from driftwatch.monitor.health import Observable, Problem, problems
+from driftwatch.monitor.journal import IncidentEvent, IncidentRecord, WindowBrief
 from driftwatch.outputs.html import privacy
-from driftwatch.outputs.html.history import Episode, Exhibit, Past
-from driftwatch.outputs.html.timeline import Timeline, timeline
-from driftwatch.outputs.html.verdicts import Verdict, monitor_verdicts
-from driftwatch.results import MonitorStatus, Result
+from driftwatch.outputs.html.canvas import Chart
+from driftwatch.outputs.html.evidence import Evidence
+from driftwatch.outputs.html.timeline import Timeline, level_chart, score_chart, timeline
+from driftwatch.outputs.html.verdicts import Verdict, incident_verdict, monitor_verdicts
+from driftwatch.outputs.text import label
+from driftwatch.results import Level, WindowResult
 
 if TYPE_CHECKING:
-    from driftwatch.outputs.html.distributions import Distribution
-    from driftwatch.outputs.html.relations import Relation
+    from driftwatch.monitor.store import Store
 
-_CALM_PICTURES, _MOST_PICTURES, _MOST_PAIRS = 4, 24, 3
+PAGE_WINDOWS = 100
+_MOST_INCIDENTS = 1000
+_COLUMN_WINDOWS, _MOST_CELLS = 400, 20_000
+"""A column's page reads whole results, so it shows fewer windows of a wide table."""
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """A result with its pictures, of which it has none without sampled rows."""
+class Recorded(Observable, Protocol):
+    """A monitor whose past any thread may read."""
 
-    result: Result
-    distributions: "list[Distribution]"
-    relations: "list[Relation]"
-
-    @classmethod
-    def of(cls, result: Result, hide_values: bool) -> "Evidence":
-        samples, result = result._samples, privacy.without_values(result) if hide_values else result
-        if samples is None or not samples.reference.num_rows or not samples.current.num_rows:
-            return cls(result, [], [])
-        from driftwatch.outputs.html.distributions import distribution
-        from driftwatch.outputs.html.relations import relation
-
-        sampled = {c.name: c for c in result.columns if c.name in samples.reference.column_names}
-        blamed = [c for c in sampled.values() if c.drift or c.name in result.cause]
-        pictured = blamed[:_MOST_PICTURES] or list(sampled.values())[:_CALM_PICTURES]
-        broken = [pair for pair in result.pairs if pair.drift and sampled.keys() >= set(pair.columns)][:_MOST_PAIRS]
-        return cls(
-            result,
-            [distribution(column, samples, hide_values) for column in pictured],
-            [relation(pair, [sampled[name] for name in pair.columns], samples, hide_values) for pair in broken],
-        )
+    @property
+    def store(self) -> "Store": ...
 
 
 @dataclass(frozen=True)
+class Course:
+    """One column over some windows. The most telling of the `levels` comes first."""
+
+    windows: list[WindowBrief]
+    scores: Chart
+    levels: dict[str, Chart]
+
+
 class MonitorView:
-    """A monitor at one moment. Its charts are drawn only if a template asks for them."""
+    """A monitor at one moment, which is `now` if it is still running. What a template does not ask for is not read."""
 
-    status: MonitorStatus
-    past: Past
-    verdicts: list[Verdict]
-    exhibit: Exhibit | None
-    """Of the open incident if there is one, else of the worst."""
-    open: Episode | None
-    hide_values: bool
-
-    @classmethod
-    def of(cls, status: MonitorStatus, ready: bool, past: Past, hide_values: bool, now: float | None) -> "MonitorView":
-        """`now` is given for a monitor that is still running."""
-        latest = past.latest.episode if past.latest else None
-        # The status knows better than the last window: an incident can be accepted between two windows.
-        is_open = latest and status.incident and latest.incident.since == status.incident.since
-        exhibit = past.latest if is_open else None if status.incident else past.worst
-        told = exhibit
+    def __init__(self, monitor: Recorded, hide_values: bool, now: float | None = None, failure: str | None = None):
+        ready, status = monitor.ready, monitor.status
+        self.hide_values, self.store = hide_values, monitor.store
+        self.status = status = replace(status, last=self._shown(status.last), failure=status.failure or failure)
+        self.address = f"monitor-{quote(label(status.name), safe='')}"
+        self._stored = functools.cache(self.store.window)
+        found = problems(status, ready, now)
         if hide_values:
-            status = privacy.status_without_values(status)
-            told = exhibit and replace(exhibit, result=privacy.without_values(exhibit.result))
-        verdicts = monitor_verdicts(status, ready, told, now)
-        return cls(status, past, verdicts, exhibit, latest if is_open else None, hide_values)
+            found = [replace(each, sentence=getattr(each.sentence, "redacted", each.sentence)) for each in found]
+        try:
+            self.latest = next(iter(self.store.incidents(last=1)), None)
+            self.verdicts = monitor_verdicts(self.status, found, self.latest, self.window, now)
+        except StorageError as error:  # One damaged folder must not take the other monitors off the overview.
+            self.store, self.latest = type(self.store)(), None
+            self._stored = functools.cache(self.store.window)
+            found.insert(0, Problem("failed", f"Its history cannot be read: {error}", down=True))
+            self.verdicts = monitor_verdicts(self.status, found, None, self.window, now)
 
-    def whole(self) -> Timeline:
-        return timeline(self.past.spans, self.past.episodes)
+    def url(self, **query: object) -> Markup:
+        """Relative, so that a proxy may put the console under any prefix."""
+        return escape(f"{self.address}?{urlencode(query)}".removesuffix("?"))
 
-    def recent(self) -> Timeline:
-        return timeline(self.past.recent, self.past.episodes)
+    @functools.cached_property
+    def incidents(self) -> list[IncidentRecord]:
+        return self.store.incidents(_MOST_INCIDENTS)
 
-    def evidence(self) -> Evidence | None:
-        """Of the exhibit, or else of the last window."""
-        result = self.exhibit.result if self.exhibit else self.status.last
+    @property
+    def open(self) -> IncidentRecord | None:
+        return self.latest if self.latest and self.latest.until is None else None
+
+    @functools.cached_property
+    def last(self) -> WindowResult | None:
+        """Also of a monitor that has failed to start."""
+        return self.status.last or self._shown(next(self.store.windows(last=1), None))
+
+    @functools.cached_property
+    def version(self) -> str:
+        """Changes when an incident opens or closes, or someone acts. A form from another version is out of date."""
+        return f"{self.open and self.open.id}-{self.latest and self.latest.id}-{len(self.store.actions())}"
+
+    def window(self, index: int) -> WindowResult | None:
+        return self._shown(self._stored(index))
+
+    def evidence(self, index: int) -> Evidence | None:
+        result = self._stored(index)
         return Evidence.of(result, self.hide_values) if result else None
+
+    def briefs(self, last: int | None = None, count: int = PAGE_WINDOWS) -> list[WindowBrief]:
+        """The `count` windows up to the one with the index `last`, or up to the latest."""
+        latest = self.last.window.index if self.last else -1
+        last = latest if last is None else min(last, latest)
+        return [brief for brief in self.store.timeline(after=last - count) if brief.index <= last]
+
+    def timeline(self, windows: Sequence[WindowBrief]) -> Timeline:
+        return timeline(windows, self.incidents)
+
+    def verdict(self, incident: IncidentRecord) -> Verdict:
+        return incident_verdict(incident, self.window)
+
+    def story(self, incident: IncidentRecord) -> Iterator[tuple[IncidentEvent, WindowResult | None]]:
+        """What the data did to an incident, each event with its window. What people did is in its `actions`."""
+        for event in self.store.events():
+            if event.incident.id == incident.id and event.window is not None:
+                yield event, self.window(event.window)
+
+    def course(self, column: str, last: int | None = None, count: int = _COLUMN_WINDOWS) -> Course | None:
+        """None if the windows up to the index `last` know nothing of `column`."""
+        width = len(self.last.columns) if self.last else 0
+        count = min(count, max(_MOST_CELLS // (width + 1), 20))
+        windows, scores, measured = [], [], []
+        for result in self.store.windows(last=count, before=None if last is None else last + 1):
+            windows.append(brief := WindowBrief.of(result))
+            own = (each.score for each in result.columns if each.name == column)
+            scores.append(brief.scores.get(column) or next(own, None))
+            measured.append(result._levels.get(column, {}))
+        if not any(measured) and all(score is None for score in scores):
+            return None
+        levels = {
+            measure: [each.get(measure, (None, None, None)) for each in measured]
+            for measure in dict.fromkeys(measure for each in measured for measure in each)
+        }
+        charts = {}
+        for measure in sorted(levels, key=lambda measure: -_excursions(levels[measure], scores)):
+            is_share = measure.startswith("share")
+            if not is_share or any(any(level) for level in levels[measure]):  # A share that is always 0 says nothing.
+                charts[measure] = level_chart(
+                    windows, levels[measure], "%" * is_share, self.hide_values and not is_share
+                )
+        return Course(windows, score_chart(windows, scores), charts)
+
+    def _shown(self, result: WindowResult | None) -> WindowResult | None:
+        return privacy.without_values(result) if result and self.hide_values else result
+
+
+def _excursions(levels: Sequence[Level], scores: Sequence[float | None]) -> float:
+    """How far a measure lay outside its range in the windows in which its column drifted, in widths of the range."""
+    return sum(
+        max(low - value, value - high, 0) / (high - low or 1e-9)
+        for (value, low, high), score in zip(levels, scores, strict=True)
+        if score and score > 1 and value is not None and low is not None and high is not None
+    )

@@ -41,6 +41,8 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchprometheusdown
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchdrift
     title: DriftwatchDrift
     isPaused: true
@@ -77,6 +79,46 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchdrift
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
+  - uid: driftwatchnewcause
+    title: DriftwatchNewCause
+    isPaused: true
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        instant: true
+        expr: (max_over_time(( driftwatch_alarms_total > driftwatch_alarms_total offset 1m and driftwatch_incident_id == driftwatch_incident_id
+          offset 1m and driftwatch_alarm offset 1m == 1 )[10m:1m]) and driftwatch_alarm == 1) * 0 + 1
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+    for: 0s
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+    annotations:
+      summary: The incident of {{ $labels.monitor }} has gained a cause
+      runbook_url: http://localhost:9090/user/runbook.md#driftwatchnewcause
+    notification_settings:
+      receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchbriefdrift
     title: DriftwatchBriefDrift
     isPaused: true
@@ -112,6 +154,8 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchbriefdrift
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchdatastalled
     title: DriftwatchDataStalled
     isPaused: true
@@ -126,8 +170,8 @@ groups:
         refId: A
         instant: true
         expr: (time() - (driftwatch_last_row_timestamp_seconds or (driftwatch_start_timestamp_seconds and driftwatch_ready
-          == 1)) > on (monitor) group_left () (max by (monitor) (driftwatch:stall_after:seconds) or count by (monitor) (driftwatch_up)
-          * 0 + 3600)) * 0 + 1
+          == 1)) > on (monitor) group_left () (max by (monitor) (driftwatch:stall_after:seconds) or max by (monitor) (driftwatch_stall_after_seconds)
+          or count by (monitor) (driftwatch_up) * 0 + 3600)) * 0 + 1
     - refId: B
       datasourceUid: __expr__
       model:
@@ -149,6 +193,8 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchdatastalled
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchvolumecollapsed
     title: DriftwatchVolumeCollapsed
     isPaused: true
@@ -162,8 +208,9 @@ groups:
       model:
         refId: A
         instant: true
-        expr: (driftwatch_window_rows / driftwatch_reference_window_rows < 0.1 or (rate(driftwatch_rows_total[3h]) > 0) /
-          rate(driftwatch_rows_total[3h] offset 1w) < 0.1) * 0 + 1
+        expr: ((driftwatch_window_rows / driftwatch_reference_window_rows < 0.1 unless driftwatch_window_rows >= ignoring
+          (bound) driftwatch_expected_rows{bound="low"}) or (rate(driftwatch_rows_total[3h]) > 0) / rate(driftwatch_rows_total[3h]
+          offset 1w) < 0.1) * 0 + 1
     - refId: B
       datasourceUid: __expr__
       model:
@@ -185,6 +232,8 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchvolumecollapsed
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchrowsrejected
     title: DriftwatchRowsRejected
     isPaused: true
@@ -221,6 +270,8 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchrowsrejected
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchprocessdown
     title: DriftwatchProcessDown
     isPaused: true
@@ -256,6 +307,8 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchprocessdown
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchmonitordown
     title: DriftwatchMonitorDown
     isPaused: true
@@ -292,6 +345,8 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchmonitordown
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchsourcedown
     title: DriftwatchSourceDown
     isPaused: true
@@ -327,6 +382,8 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchsourcedown
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchmonitorblind
     title: DriftwatchMonitorBlind
     isPaused: true
@@ -340,7 +397,8 @@ groups:
       model:
         refId: A
         instant: true
-        expr: (max without (status) (driftwatch_verdict{monitor!="", status="too_few_rows"}) == 1 or driftwatch_verdict_overdue
+        expr: ((max without (status) (driftwatch_verdict{monitor!="", status="too_few_rows"}) == 1 unless (driftwatch_window_rows
+          >= ignoring (bound) driftwatch_expected_rows{bound="low"} and driftwatch_reference_window_rows >= 30)) or driftwatch_verdict_overdue
           == 1) * 0 + 1
     - refId: B
       datasourceUid: __expr__
@@ -363,6 +421,45 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchmonitorblind
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
+  - uid: driftwatchnotificationsfailing
+    title: DriftwatchNotificationsFailing
+    isPaused: true
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        instant: true
+        expr: (max without (problem) (driftwatch_health{problem="undelivered"}) == 1) * 0 + 1
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+    for: 15m
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.monitor }} cannot deliver its notifications'
+      runbook_url: http://localhost:9090/user/runbook.md#driftwatchnotificationsfailing
+    notification_settings:
+      receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m
   - uid: driftwatchcolumnsblind
     title: DriftwatchColumnsBlind
     isPaused: true
@@ -398,3 +495,5 @@ groups:
       runbook_url: http://localhost:9090/user/runbook.md#driftwatchcolumnsblind
     notification_settings:
       receiver: driftwatch
+      group_interval: 30s
+      repeat_interval: 1m

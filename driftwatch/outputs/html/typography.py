@@ -1,0 +1,92 @@
+"""Users' text as a reader should see it: values that differ look different, and none reorders its sentence."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from os.path import commonprefix
+
+from markupsafe import Markup
+
+from driftwatch.outputs.text import printable
+
+_RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+_RIGHT_TO_LEFT_RUN = re.compile(rf"({_RIGHT_TO_LEFT}+(?: {_RIGHT_TO_LEFT}+)*)")
+_INVISIBLE = re.compile(r"[^\S ]|[\xad\u200b\u2060\ufeff]")
+_CONTEXT = 3
+"""How many of the characters that two labels share are kept on each side of those in which they differ."""
+
+
+def short(text: str, most: int = 80) -> str:
+    """Both ends are kept, since long names and paths tend to differ at the end."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[-(most // 3 - 1) :]}"
+
+
+def literal(text: str, most: int = 80) -> str:
+    r"""A name or a value, with the spaces shown that a page would swallow.
+
+    >>> print(literal("New York "), literal("New\xa0York"))
+    New York␣ New\xa0York
+    """
+    text = _INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return short(re.sub(r"^ | $| (?= )|(?<= ) ", "␣", text), most)
+
+
+def labels(texts: Sequence[str], most: int = 80) -> list[str]:
+    """Each text as a `literal`. Those that would be cut to the same label show where they differ instead.
+
+    >>> labels(["customers_in_europe_last_year", "customers_in_asia_last_year", "price"], 18)
+    ['cust…in_europe_la…', 'cust…in_asia_la…', 'price']
+    """
+    alike = defaultdict(set)
+    for text in texts:
+        alike[literal(text, most)].add(text)
+    shown: dict[str, str] = {}
+    for label, group in alike.items():
+        members = list(group)
+        head, tail = _shared_start(members), _shared_start([text[::-1] for text in members])
+        if len(members) > 1 and head + tail:
+            middles = labels([text[head : len(text) - tail] for text in members], most)
+            shown |= {text: f"{label[:4]}…{middle}…" for text, middle in zip(members, middles, strict=True)}
+        else:
+            shown |= dict.fromkeys(members, label)
+    return [shown[text] for text in texts]
+
+
+def _shared_start(texts: list[str]) -> int:
+    return max(len(commonprefix(texts)) - _CONTEXT, 0)  # noqa: RUF071 (these are no paths)
+
+
+def typeset(sentence: str, most: int = 600) -> Markup:
+    """A sentence with real arrows, in which right-to-left words stay in their place.
+
+    >>> print(typeset("median 872 -> 1403 (x1.61); new value a -> b"))
+    median 872 → 1403 (×1.61); new value a -&gt; b
+    >>> typeset("שלום 1% -> 2%").count("<bdi>")
+    1
+    """
+    sentence = re.sub(r"(?<=[\d%]) -> ", " → ", literal(sentence, most))
+    pieces = _RIGHT_TO_LEFT_RUN.split(re.sub(r"(?<= \()x(?=[\d.e+-]+\))", "×", sentence))
+    return Markup().join(Markup("<bdi>{}</bdi>").format(piece) if i % 2 else piece for i, piece in enumerate(pieces))
+
+
+def moment(start: int | str) -> str:
+    """Where a window starts or ends.
+
+    >>> moment("2013-06-01T00:00:00Z"), moment("2013-06-01T09:30:00Z"), moment(25000)
+    ('2013-06-01', '2013-06-01 09:30 UTC', 'row 25,000')
+    >>> moment("2013-06-01T00:00:00-04:00"), moment("2013-06-01T09:30:00-04:00")
+    ('2013-06-01', '2013-06-01 09:30 UTC-04:00')
+    """
+    if isinstance(start, int):
+        return f"row {start:,}"
+    if not (match := re.fullmatch(r"(.+)T(\d\d:\d\d)(:[\d.]+)(?:Z|([+-][\d:]+))", start)):
+        return start
+    day, minute, second, offset = match.groups("")
+    time = minute if second == ":00" else minute + second
+    return day if time == "00:00" else f"{day} {time} UTC{offset}"
+
+
+def clock(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
