@@ -76,6 +76,13 @@ def matches(text: pa.Array, pattern: str) -> Flags:
     return booleans(pc.match_substring_regex(text, pattern))
 
 
+def spread(text: pa.Array, count: int = 24) -> list[str]:
+    """A few values from all over the column."""
+    rows = np.flatnonzero(not_null(text))
+    chosen = rows[np.linspace(0, len(rows) - 1, min(len(rows), count)).astype(np.int64)]
+    return list(text.take(from_numpy(chosen)).to_pylist())
+
+
 def scalar(value: str | float) -> pa.Scalar:
     return (from_strings([value]) if isinstance(value, str) else from_numpy(np.array([value])))[0]
 

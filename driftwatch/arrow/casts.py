@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from driftwatch.arrow.buffers import from_numpy, from_strings, null, raw_values, scalar
+from driftwatch.arrow.buffers import from_numpy, from_strings, not_null, null, null_where, raw_values, scalar
 
 TIME = pa.timestamp("us")
 VECTOR = pa.list_(pa.float32())
@@ -31,6 +31,8 @@ def plain_array(array: pa.Array) -> pa.Array:
     """The values of `array` in one of the plain types. A struct, which a batch would flatten, becomes text."""
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name == "arrow.uuid":
+            return _uuid_text(array.storage)
         return array.storage.cast(pa.bool_()) if kind.extension_name == "arrow.bool8" else plain_array(array.storage)
     if kind in SIMPLE_TYPES:
         return array
@@ -143,6 +145,15 @@ def _plain_dictionary(array: pa.DictionaryArray) -> pa.Array:
     return pa.DictionaryArray.from_arrays(array.indices.cast(pa.int32()), values, safe=False)
 
 
+def _uuid_text(array: pa.Array) -> pa.Array:
+    rows = len(array)
+    digits = bytes(array.buffers()[1] or b"")[16 * array.offset : 16 * (array.offset + rows)].hex().encode()
+    dashed = np.insert(np.frombuffer(digits, np.uint8).reshape(rows, 32), [8, 12, 16, 20], ord("-"), axis=1)
+    offsets = np.arange(rows + 1, dtype=np.int32) * 36
+    text = pa.Array.from_buffers(pa.string(), rows, [None, pa.py_buffer(offsets), pa.py_buffer(dashed.tobytes())])
+    return null_where(text, ~not_null(array))
+
+
 def _decode(array: pa.Array) -> pa.Array:
     """Bytes as the text that they hold or, value by value, in hexadecimal."""
 
@@ -173,23 +184,23 @@ def _spell(array: pa.Array) -> pa.Array:
     if types.is_map(kind):
         array = array.view(pa.list_(pa.field("entries", pa.struct([kind.key_field, kind.item_field]), nullable=False)))
         keys, items = array.flatten().flatten()
-        entries = _join(_spell(keys), ": ", pc.coalesce(_spell(items), scalar("null")))
+        entries = joined_text(_spell(keys), ": ", pc.coalesce(_spell(items), scalar("null")))
         owners = pc.list_parent_indices(_relist(array, entries))
         order = pc.sort_indices(pa.record_batch([owners, entries], ["a", "b"]), [(key, "ascending") for key in "ab"])
-        return _join("{", pc.binary_join(_relist(array, entries.take(order)), scalar(", ")), "}")
+        return joined_text("{", pc.binary_join(_relist(array, entries.take(order)), scalar(", ")), "}")
     if is_list(kind):
         items = pc.coalesce(_spell(array.flatten()), scalar("null"))
-        return _join("[", pc.binary_join(_relist(array, items), scalar(", ")), "]")
+        return joined_text("[", pc.binary_join(_relist(array, items), scalar(", ")), "]")
     if types.is_struct(kind):
         text = pc.if_else(array.is_valid(), scalar(""), null(pa.string()))
         for field, child in sorted(zip(kind, array.flatten(), strict=True), key=lambda pair: pair[0].name):
-            text = _join(text, pc.coalesce(_join(f', "{field.name}": ', _spell(child)), scalar("")))
-        return _join("{", pc.utf8_ltrim(text, ", "), "}")
+            text = joined_text(text, pc.coalesce(joined_text(f', "{field.name}": ', _spell(child)), scalar("")))
+        return joined_text("{", pc.utf8_ltrim(text, ", "), "}")
     plain = plain_array(array)
     if plain.type in (pa.string(), CODED):
-        return _join('"', pc.replace_substring_regex(as_text(plain), r'["\\]', r"\\\0"), '"')
+        return joined_text('"', pc.replace_substring_regex(as_text(plain), r'["\\]', r"\\\0"), '"')
     return as_text(plain)
 
 
-def _join(*parts: pa.Array | str) -> pa.Array:
+def joined_text(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*(scalar(part) if isinstance(part, str) else part for part in (*parts, "")))

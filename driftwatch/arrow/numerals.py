@@ -7,8 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags
-from driftwatch.arrow.buffers import from_numpy, matches, raw_values, string_buffers
+from driftwatch.arrow.buffers import from_numpy, from_strings, matches, raw_values, string_buffers
 from driftwatch.arrow.casts import try_cast
+
+MANY_THOUSANDS = 20
 
 _UNIT = "(?:[$€£¥₹₩₽%]|R\\$|US\\$|USD|EUR|GBP|CHF|JPY|kr\\.?|zł)"
 _GAP = "[ \xa0\u202f\u2009]"
@@ -24,11 +26,21 @@ def _pattern(mark: str, group: str) -> str:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".").replace(r"|(?:,\d\d)+,\d{3}", "")}
+ACCOUNTING_ZERO = rf"^(?:{_UNIT}{_GAP}*[-–—]|[-–—]{_GAP}*{_UNIT})$"
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％＄￥：／", "0123456789.,-+%$¥:/")
 _TWO_READINGS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def looks_like_number(value: str) -> bool:
     return len(value) < 400 and bool(_NUMERAL.fullmatch(value.strip()))
+
+
+def ascii_digits(text: pa.Array) -> pa.Array:
+    """Strings with ASCII in place of full-width digits and signs."""
+    if not (string_buffers(text)[1] == 0xEF).any() or not (wide := matches(text, "[＄-：￥]")).any():
+        return text
+    narrow = from_strings(value.translate(_FULL_WIDTH) for value in text.filter(from_numpy(wide)).to_pylist())
+    return pc.replace_with_mask(text, from_numpy(wide), narrow)
 
 
 def has_codes(text: pa.Array) -> bool:
@@ -57,14 +69,16 @@ def plain_numbers(text: pa.Array, mark: str = ".") -> pa.Array | None:
 
 
 def looks_like_vector(value: str) -> bool:
-    return value.endswith("]") and bool(re.match(r"\[\s*-?\d[-+\d.e]*[,\s]", value))
+    return value.endswith("]") and bool(re.match(r"\[\s*(?:-?\d[-+\d.e]*[,\s\]]|\]$)", value))
 
 
 def as_vectors(text: pa.Array) -> pa.Array | None:
     """Lists of numbers as pandas writes an embedding, [0.5, 1.0] or NumPy's [0.5 1. ], if every value is one."""
     lists = pc.ascii_split_whitespace(pc.ascii_trim(pc.replace_substring(text, ",", " "), "[] \n"))
-    numbers = try_cast(lists.values, pa.float32())
-    return None if numbers is None else pa.ListArray.from_arrays(lists.offsets, numbers, mask=text.is_null())
+    filled = np.diff(string_buffers(lists.values)[0]) > 0  # Splitting [] gives one empty string.
+    numbers = try_cast(lists.values.filter(from_numpy(filled)), pa.float32())
+    offsets = from_numpy(np.append(0, np.cumsum(filled))[raw_values(lists, np.int32, extra=1)].astype(np.int32))
+    return None if numbers is None else pa.ListArray.from_arrays(offsets, numbers, mask=text.is_null())
 
 
 def proves_mark(text: pa.Array, mark: str) -> bool:
@@ -75,11 +89,14 @@ def proves_mark(text: pa.Array, mark: str) -> bool:
 
 
 class Numerals:
-    """A column of numbers in any style, perhaps among other things."""
+    """A column of numbers in any style, perhaps among other things.
 
-    def __init__(self, text: pa.Array) -> None:
+    Without `rare_units`, a currency that few of them have is not taken for the column's.
+    """
+
+    def __init__(self, text: pa.Array, *, rare_units: bool = True) -> None:
         self._text = text
-        self._bare, self._percent = _undecorated(text)
+        self._bare, self._unit = _undecorated(text, rare_units)
         self.fits = {mark: matches(self._bare, pattern) for mark, pattern in _PATTERNS.items()}
         """For each decimal mark, the values that are numbers under it."""
         self.two_readings = matches(self._bare, _TWO_READINGS)
@@ -88,6 +105,25 @@ class Numerals:
     def only(self, mark: str) -> Flags:
         """The values that are numbers under `mark` and not under the other."""
         return self.fits[mark] & ~self.fits["," if mark == "." else "."]
+
+    def mark_if_thousands(self, fewest: int) -> str | None:
+        """The decimal mark, if those with two readings must be thousands: $6,718, or `fewest` like 6,718 beside 776.
+
+        Fractions that are written as briefly as 776 would not all have three decimals.
+        """
+        commas = matches(self._bare, ",")[self.two_readings]
+        if commas.all() and self._unit in ("$", "US$", "£", "¥", "₹", "₩"):
+            return "."
+        if len(commas) < fewest or not matches(self._bare, r"^[-+]?[1-9]\d\d?$").any():
+            return None
+        return "." if commas.all() else None if commas.any() else ","
+
+    def likeliest_mark(self) -> str:
+        """The decimal mark, for text of which nobody can be asked."""
+        point, comma = (int(self.only(mark).sum()) for mark in ".,")
+        if point or comma or not self.two_readings.any():
+            return "," if comma > point else "."
+        return self.mark_if_thousands(MANY_THOUSANDS) or "."
 
     def pass_for_fractions(self) -> bool:
         """Whether those with two readings are like 1.234, and are not many of them among the likes of 567."""
@@ -99,7 +135,7 @@ class Numerals:
         """Numbers; or, if some values are none, strings in which those that are have been written plainly."""
         plain = pc.replace_substring_regex(self._bare, f"{_GROUPING}|[{',' if mark == '.' else '.'}]|^[+]", "")
         plain = pc.replace_substring(plain, ",", ".")
-        if self._percent:
+        if self._unit == "%":
             plain = pc.replace_substring_regex(plain, r"^([-\d.]+)$", r"\1e-2")
         if self.fits[mark].sum() < len(plain) - plain.null_count:
             return pc.if_else(from_numpy(self.fits[mark]), plain, self._text)
@@ -107,11 +143,11 @@ class Numerals:
         return plain if numbers is None else numbers
 
 
-def _undecorated(text: pa.Array) -> tuple[pa.Array, bool]:
-    """The values with ordinary minus signs and without the column's one unit, and whether that is per cent."""
+def _undecorated(text: pa.Array, rare_units: bool) -> tuple[pa.Array, str]:
+    """The values with ordinary minus signs and without the column's one unit, and that unit."""
     decorated = matches(text, r"[^-+\d.,eE]|-$")
     if not decorated.any():
-        return text, False
+        return text, ""
     found = pc.extract_regex(text.filter(from_numpy(decorated)), f"(?P<unit>{_UNIT})").drop_null()
     units = pc.value_counts(found.field("unit"))
     unit = ""
@@ -119,8 +155,10 @@ def _undecorated(text: pa.Array) -> tuple[pa.Array, bool]:
         # Amounts in another currency, or a lone 5% among fractions, are not on the column's scale.
         counts = raw_values(units.field("counts"), np.int64)
         unit = units.field("values")[int(counts.argmax())].as_py()
-        if unit == "%" and 2 * counts.max() < len(text) - text.null_count:
+        if (unit == "%" or not rare_units) and 2 * counts.max() < len(text) - text.null_count - matches(
+            text, "^0$"
+        ).sum():
             unit = ""
     if unit:
         text = pc.replace_substring_regex(text, f"{_GAP}?{re.escape(unit)}{_GAP}?", "")
-    return pc.replace_substring_regex(text, r"^(?:\((.+)\)|(.+)-|[−–](.+))$", r"-\1\2\3"), unit == "%"
+    return pc.replace_substring_regex(text, r"^(?:\((.+)\)|(.+)-|[−–](.+))$", r"-\1\2\3"), unit

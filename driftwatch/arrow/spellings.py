@@ -1,6 +1,8 @@
 """How missing values and booleans are spelt."""
 
+import functools
 import re
+from collections.abc import Collection
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +18,16 @@ _PLACEHOLDERS = ["NA", "na", "N.A.", "n.a.", "None", "none", "NONE", "nil", "und
 _PLACEHOLDERS += ["-", "--", "---", "–", "—", "?", ".", ".."]
 ALL_SPELLINGS = frozenset(_MISSING + _PLACEHOLDERS)
 
-_TRUTHS = (
+READ_AS_NULL = {
+    "typed": frozenset[str](),
+    "csv": frozenset([*_MISSING, "NA"]),
+    "csv with empty strings": frozenset([*_MISSING, "NA"]) - {""},
+}
+"""By the origin of some rows, the strings that they cannot tell from null."""
+ORIGIN = b"driftwatch.origin"
+"""The key of the schema's metadata under which a CSV reader states it."""
+
+TRUTHS = (
     ("true", "false"),
     ("yes", "no"),
     ("t", "f"),
@@ -34,20 +45,18 @@ class MissingSpellings:
     def __init__(self, reading: ReadOptions) -> None:
         self.anywhere = [word for word in _MISSING if word not in reading.keep_values] + [*reading.missing_values]
         self.placeholders = frozenset(_PLACEHOLDERS) - set(reading.keep_values)
-        self._anywhere, self._placeholders = from_strings(self.anywhere), from_strings(self.placeholders)
-        self._na = from_strings(self.placeholders & {"NA"})
 
     def clean(self, text: pa.Array) -> pa.Array:
         """The values without outer spaces, and null where they are missing in a column of any kind."""
         text = pc.utf8_trim_whitespace(text)
-        return null_where(text, _among(text, self._anywhere))
+        return without(text, self.anywhere)
 
     def without_placeholders(self, text: pa.Array) -> pa.Array:
         """Null also for what stands for a missing number, boolean or date."""
-        return null_where(text, _among(text, self._placeholders))
+        return without(text, self.placeholders)
 
     def where_na(self, text: pa.Array) -> Flags:
-        return _among(text, self._na)
+        return among(text, self.placeholders & {"NA"})
 
 
 def na_is_code(name: str, others: pa.Array) -> bool | None:
@@ -64,7 +73,7 @@ def truth_pair(sample: list[str], expected: bool) -> tuple[str, str] | None:
     A lone F, N or NO may be a sex, a compass point or Norway, so it counts only if booleans are `expected`.
     """
     words = [value.lower() for value in sample]
-    for pair in _TRUTHS:
+    for pair in TRUTHS:
         hits = [value for value, word in zip(sample, words, strict=True) if word in pair]
         if 2 * len(hits) > len(sample):
             plain = any(len(value) > 1 and value != "NO" for value in hits)
@@ -75,8 +84,23 @@ def truth_pair(sample: list[str], expected: bool) -> tuple[str, str] | None:
 def truth_flags(text: pa.Array, pair: tuple[str, str]) -> tuple[Flags, Flags]:
     """Where the values say true, and where they say false."""
     lower = pc.ascii_lower(text)
-    return _among(lower, from_strings({pair[0], "true"})), _among(lower, from_strings({pair[1], "false"}))
+    return among(lower, {pair[0], "true"}), among(lower, {pair[1], "false"})
 
 
-def _among(text: pa.Array, words: pa.Array) -> Flags:
-    return booleans(pc.is_in(text, value_set=words))
+def among(text: pa.Array, words: Collection[str]) -> Flags:
+    return booleans(pc.is_in(text, value_set=_word_array(frozenset(words))))
+
+
+def without(text: pa.Array, words: Collection[str]) -> pa.Array:
+    """Strings, or a dictionary of them, with null in place of `words`."""
+    if not pa.types.is_dictionary(text.type):
+        return null_where(text, among(text, words))
+    return without(text.dictionary, words).take(text.indices) if among(text.dictionary, words).any() else text
+
+
+def origin(schema: pa.Schema) -> str:
+    stated: str = (schema.metadata or {}).get(ORIGIN, b"").decode(errors="replace")
+    return stated if stated in READ_AS_NULL else "typed"
+
+
+_word_array = functools.lru_cache(maxsize=64)(from_strings)

@@ -12,6 +12,7 @@ from driftwatch.arrow.buffers import from_numpy, matches, not_null, null_where, 
 from driftwatch.arrow.casts import TIME, contiguous, is_number, try_cast
 from driftwatch.arrow.dates import Interpretation, calendar_micros, interpretations
 from driftwatch.arrow.zones import UTC, in_zone, instants, time_type
+from driftwatch.arrow.numerals import ascii_digits
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 
@@ -76,7 +77,7 @@ def parse_times(text: pa.Array, reading: ReadOptions, earlier: str | None = None
     if (numbers := try_cast(text, pa.int64())) is not None:
         return Times(_from_numbers(numbers, reading.time_unit, zone), order)
 
-    encoded = pc.utf8_trim_whitespace(text).dictionary_encode()
+    encoded = pc.utf8_trim_whitespace(ascii_digits(text)).dictionary_encode()
     if not len(encoded.dictionary):
         return Times(pa.nulls(len(text), time_type(zone)), order)
     known = not_null(text)

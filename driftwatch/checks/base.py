@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from driftwatch.arrays import Flags, Floats
 from driftwatch.checks.bank import Bank
-from driftwatch.encode.buffers import column
 from driftwatch.encode.layout import Encoded, Layout
 from driftwatch.encode.summary import Summary
 from driftwatch.options import FitOptions
@@ -79,12 +78,14 @@ class Change:
     reference: Summary
     current: Summary
     effect: float
+    layout: Layout
     told: Collection[str] = ()
     """The aspects of its column that are being described, so that no clause need repeat another."""
 
     def samples(self, name: str) -> tuple[pa.Array, pa.Array]:
         """A column's sampled values, before and now. A partition has none."""
-        return column(self.reference.sample, name), column(self.current.sample, name)
+        before, now = (self.layout.tested_values(part.sample, name) for part in (self.reference, self.current))
+        return before, now
 
 
 class Check(ABC):

@@ -5,7 +5,6 @@ import numpy as np
 from driftwatch.arrays import Floats
 from driftwatch.checks.base import Basis, Change, Check, Judgement, Observation, Test, means, root, sizes, spectrum
 from driftwatch.checks.words import risen_words
-from driftwatch.encode.buffers import column
 from driftwatch.encode.content import ContentEncoder
 from driftwatch.encode.encoder import FEATURES
 from driftwatch.native.bins import VALUE_BINS
@@ -28,7 +27,7 @@ class Contents(Check):
         covariances = []
         for encoder in layout.encoders:
             if isinstance(encoder, ContentEncoder):
-                features = encoder.features(column(sample, encoder.name).slice(0, _SPECTRUM_ROWS))[1]
+                features = encoder.features(layout.tested_values(sample.slice(0, _SPECTRUM_ROWS), encoder.name))[1]
                 covariance = np.cov(features, rowvar=False) if len(features) > 1 else np.zeros((FEATURES, FEATURES))
                 covariance[0, 0] += 1e-6  # A column of equal values gets the widest null there is: one direction.
                 covariances.append(covariance / np.trace(covariance))
@@ -58,4 +57,4 @@ class Contents(Check):
         encoder = self._encoders[change.index]
         if encoder.kind == "text":
             return risen_words(*change.samples(encoder.name))
-        return harmless("the vectors have shifted")
+        return harmless("the vectors have shifted" if encoder.size_name == "norm" else "the lists hold other numbers")

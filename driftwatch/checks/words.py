@@ -61,8 +61,8 @@ def odd_values(encoder: Encoder, aspect: str, change: str, now: pa.Array) -> Phr
             return harmless(f"infinite {change}")
         example = quoted(str(now[int(odd[0])].as_py()))
         return Phrase(f"not a number {change}, such as {example}", f"not a number {change}")
-    zero = {"text": "empty", "vector": "all-zero vectors"}.get(encoder.kind or "", "zeros")
-    far = "of unusual length" if encoder.kind == "text" else "of unusual norm"
+    size = encoder.size_name if isinstance(encoder, ContentEncoder) else ""
+    zero, far = {"length": "empty", "norm": "all-zero vectors"}.get(size, "zeros"), f"of unusual {size}"
     labels = {"missing": "missing", "zero": zero, "far": far, "invalid": "of the wrong length or not finite"}
     return harmless(f"{labels[aspect]} {change}")
 
@@ -87,7 +87,7 @@ def _far(encoder: NumericEncoder, change: str, values: Array) -> str:
 def moved_values(encoder: Encoder, before: pa.Array, now: pa.Array, zeros_told: bool) -> Phrase:
     if isinstance(encoder, ContentEncoder):
         change = _numbers(encoder.sizes(before), encoder.sizes(now), zeros_told)
-        return change.after("length: " if encoder.kind == "text" else "norm: ")
+        return change.after(f"{encoder.size_name}: ")
     if isinstance(encoder, NumericEncoder) and before.type == now.type == pa.timestamp("us"):
         return _times(before, now)
     if isinstance(encoder, NumericEncoder):

@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from driftwatch.cli.guards import check_reference
 from driftwatch.options.base import OptionGroup, describe
+from driftwatch.options.values import COLUMN_LIST
 from driftwatch.phrases import flag
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,7 +56,7 @@ def options_of(model: type[OptionGroup]) -> Callable[[Function], Function]:
                 heading=group.__doc__,
                 help=describe(field),
                 default=None,
-                **({"is_flag": True} if is_switch else {"metavar": _metavar(field)}),
+                **({"is_flag": True} if is_switch else {"metavar": _metavar(field), **_repeatable(field)}),
             )(function)
         return function
 
@@ -65,6 +66,15 @@ def options_of(model: type[OptionGroup]) -> Callable[[Function], Function]:
 def take(model: type[Group], options: dict[str, Any]) -> Group:
     """Remove what `options_of` added for `model` from `options`, and validate it."""
     return model.take(options, flag)
+
+
+def _repeatable(field: FieldInfo) -> dict[str, Any]:
+    """A list option can be given many times. Values that name columns stay apart, since a name may hold commas."""
+
+    def gather(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> Any:
+        return (values if COLUMN_LIST in field.metadata else ",".join(values)) if values else None
+
+    return {"multiple": True, "callback": gather} if get_origin(field.annotation) is tuple else {}
 
 
 def _metavar(field: FieldInfo) -> str:

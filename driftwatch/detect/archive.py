@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from driftwatch.encode.blanks import Blanks
 from driftwatch.encode.categorical import CategoricalEncoder
 from driftwatch.encode.content import TextEncoder, VectorEncoder
 from driftwatch.encode.encoder import PresenceEncoder
 from driftwatch.encode.layout import Counts, Layout
+from driftwatch.encode.lists import NumberListEncoder, TagsEncoder
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.sample import Sample
 from driftwatch.encode.spans import Context, Span
@@ -38,15 +40,18 @@ _COMPRESSION_FIELD = {"record batch": (2, 3), "dictionary": (2, 1, 3)}
 
 # The stored names of these classes, and the names of their fields, are part of the format.
 _RECORDS: dict[str, type] = {
+    "blanks": Blanks,
     "categorical": CategoricalEncoder,
     "context": Context,
     "counts": Counts,
     "layout": Layout,
+    "number_list": NumberListEncoder,
     "numeric": NumericEncoder,
     "phrase": Phrase,
     "presence": PresenceEncoder,
     "span": Span,
     "summary": Summary,
+    "tags": TagsEncoder,
     "text": TextEncoder,
     "vector": VectorEncoder,
 }

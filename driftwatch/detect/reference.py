@@ -121,6 +121,8 @@ def load(path: str | os.PathLike[str]) -> Reference:
         reference = Reference(**read_archive(Path(path)))
         FitOptions.parse(reference.settings)
         reference.layout.validate(reference.whole.counts)
+        if reference.layout.blanks is None:
+            reference = replace(reference, layout=reference.layout.upgraded(reference.whole.sample))
     except (TypeError, AttributeError, IndexError, ValueError) as error:
         raise StorageError(f"{path} is a damaged reference file: {error}") from None
     return reference

@@ -183,7 +183,9 @@ class Verdict:
         (segment, _, check), index = self.detector.checks[place], test - self.detector.spans[place].start
         reference, current = self.detector.suites[segment].basis.whole.summary, self._parts.get(segment, self.summary)
         before, now = check.baseline[index], self.scores.stats[place][index]
-        return Change(index, before, now, reference, current, float(self.scores.effect[test]), told)
+        return Change(
+            index, before, now, reference, current, float(self.scores.effect[test]), self.detector.layout, told
+        )
 
     def _words(self, test: int, told: Sequence[str]) -> Phrase:
         return self.detector.checks[self.detector.owners[test]][2].describe(self._change(test, told))
@@ -222,7 +224,7 @@ class Verdict:
     def _samples(self, columns: Sequence[ColumnResult], pairs: Sequence[PairResult]) -> Samples:
         names = {*(c.name for c in columns[:_PICTURED]), *(name for pair in pairs[:3] for name in pair.columns)}
         before, now = (
-            table.select(sorted(names.intersection(table.column_names))).slice(0, _PICTURED_ROWS)
+            self.detector.layout.tested_table(table.slice(0, _PICTURED_ROWS), names.intersection(table.column_names))
             for table in (self.detector.reference.whole.sample, self.summary.sample)
         )
         return Samples(before, now)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from driftwatch.arrays import Flags, Floats, Ints, Singles
 from driftwatch.arrow.buffers import batch_of, from_numpy, not_null, raw_values
 from driftwatch.arrow.casts import VECTOR, as_numbers, as_text, contiguous
+from driftwatch.arrow.meanings import read_numbers
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table
 """Plain rows. A table has one chunk a column."""
@@ -45,6 +46,13 @@ def numbers(array: pa.Array) -> Singles | Floats:
         parsed = as_numbers(array)
         values = np.where(not_null(parsed), raw_values(parsed, np.float64), np.inf)
     return np.where(not_null(array), values, np.nan) if array.null_count else values
+
+
+def quantities(array: pa.Array) -> pa.Array:
+    """`array`, with text read as the numbers that it spells."""
+    if pa.types.is_dictionary(array.type):
+        return read_numbers(array.dictionary).take(array.indices)
+    return read_numbers(array) if array.type == pa.string() else array
 
 
 def strings(array: pa.Array) -> pa.Array:

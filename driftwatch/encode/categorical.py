@@ -1,16 +1,18 @@
 """Categories: a bin for each frequent value, hashed bins for the rest, and a count of unseen values."""
 
 import functools
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Array, Codes, Flags, Hashes, Ints, Singles
-from driftwatch.arrow.buffers import booleans, not_null, raw_values, string_buffers
-from driftwatch.encode.buffers import strings
+from driftwatch.arrow.buffers import booleans, from_numpy, not_null, raw_values, spread, string_buffers
+from driftwatch.arrow.meanings import label_meaning, respelled
+from driftwatch.arrow.spellings import truth_pair
+from driftwatch.encode.buffers import strings, value_counts
 from driftwatch.encode.encoder import Encoder, Extras
 from driftwatch.native.bins import BINS, MISSING, VALUE_BINS, place_bins
 from driftwatch.native.hashing import hash_strings, probe
@@ -18,6 +20,7 @@ from driftwatch.results import Kind
 
 _MOST_AXES = 6
 _FEWEST_FOR_A_BIN = 12
+_PROBED_ROWS, _PROBED_VALUES = 256, 16
 
 
 def hash_texts(*texts: str) -> Hashes:
@@ -60,12 +63,14 @@ class CategoricalEncoder(Encoder):
     named: int
     """The first so many have a bin each."""
     places: Singles
+    flag: bool = False
+    """Whether the values are booleans, in any spelling."""
+    spellings: tuple[str, ...] = ()
+    """The known values that are not spelled as `label_meaning` does, the most frequent first."""
     kind: ClassVar[Kind | None] = "categorical"
 
     @classmethod
-    def learn(
-        cls, name: str, array: pa.Array, stride: float, periods: Ints | None, rng: np.random.Generator
-    ) -> "CategoricalEncoder":
+    def learn(cls, name: str, array: pa.Array, stride: float, periods: Ints | None, rng: np.random.Generator) -> Self:
         """From a sample of one row in `stride`. A value that is confined to one of the rows' `periods` is fleeting."""
         hashes = value_hashes(array)
         there = hashes != 0
@@ -89,7 +94,12 @@ class CategoricalEncoder(Encoder):
         places /= np.linalg.norm(places, axis=0)
         places[:, :axes] = np.eye(axes)
         places[:, MISSING] = -(axes**-0.5)
-        return cls(name, known[order], fleeting[order], named, places.astype(np.float32))
+        return cls(name, known[order], fleeting[order], named, places.astype(np.float32)).upgraded(array)
+
+    def upgraded(self, sample: pa.Array) -> Self:
+        values = list(value_counts(sample))
+        flag = set(values) <= {"0", "1"} or truth_pair(spread(strings(sample), 256), expected=False) is not None
+        return replace(self, flag=flag, spellings=tuple(v for v in values if label_meaning(v, flag=flag) != v))
 
     @property
     def width(self) -> int:
@@ -112,9 +122,51 @@ class CategoricalEncoder(Encoder):
         table, ranks = self._index
         return np.asarray(ranks[probe(hashes, table, 0)])
 
-    def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
+    @functools.cached_property
+    def _by_meaning(self) -> dict[str, str]:
+        return {label_meaning(value, flag=self.flag): value for value in reversed(self.spellings)}
+
+    @functools.cached_property
+    def _known_set(self) -> frozenset[int]:
+        return frozenset(self.known.tolist())
+
+    def _known_spelling(self, value: str) -> str:
+        """How the reference spells what `value` means, or `value` if it has that very spelling or nothing like it."""
+        meaning = label_meaning(value, flag=self.flag)
+        spelling = self._by_meaning.get(meaning, meaning)
+        if spelling == value:
+            return value
+        as_given, as_known = (bits in self._known_set for bits in hash_texts(value, spelling).tolist())
+        return spelling if as_known and not as_given else value
+
+    def _looked_up(self, array: pa.Array) -> tuple[pa.Array, Hashes, Array | None, Ints]:
+        """The values in the reference's spelling, what `_hashed` makes of them, and the ranks of those hashes."""
         hashes, indices = _hashed(array)
         ranks = self.ranks(hashes)
+        unknown = (ranks < 0) & (hashes != 0)
+        if not unknown.any():
+            return array, hashes, indices, ranks
+        # Respelling is slow, and an open set always brings unknown values. So try the commonest of them first.
+        rows = np.flatnonzero(unknown if indices is None else unknown.take(indices))
+        rows = rows[:: len(rows) // _PROBED_ROWS + 1]
+        _, first, counts = np.unique(
+            hashes[rows if indices is None else indices[rows]], return_index=True, return_counts=True
+        )
+        probed = strings(array.take(from_numpy(rows[first[np.argsort(-counts)[:_PROBED_VALUES]]]))).to_pylist()
+        if all(self._known_spelling(value) == value for value in probed):
+            return array, hashes, indices, ranks
+        array = respelled(strings(array), self._known_spelling)
+        hashes, indices = _hashed(array)
+        return array, hashes, indices, self.ranks(hashes)
+
+    def conform(self, array: pa.Array) -> pa.Array:
+        return self._looked_up(array)[0]
+
+    def labels(self, array: pa.Array) -> pa.Array:
+        return array
+
+    def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
+        _, hashes, indices, ranks = self._looked_up(self.labels(array))
         spare = 1 if self.named == len(self.known) else VALUE_BINS - self.named
         hashed_bins = self.named + (((hashes >> np.uint64(48)).view(np.int64) * spare) >> 16)
         found = np.where((ranks >= 0) & (ranks < self.named), ranks, hashed_bins).astype(np.uint8)

@@ -3,14 +3,20 @@
 import re
 
 import numpy as np
+import pyarrow as pa
 
 from driftwatch.arrays import Array, Floats
+from driftwatch.arrow.buffers import spread
+from driftwatch.arrow.dates import looks_like_date
 
 _IDENTIFIER_WORDS = {"id", "uuid", "guid", "pk", "rownum"}
 _NUMBERING_WORDS = {"key", "index", "idx", "row", "serial", "seq", "offset", "no", "nr", "number"}
 """These name measurements too, such as an air quality index."""
 _CODE_WORDS = {*_IDENTIFIER_WORDS, "code", "zip", "zipcode", "postcode", "sku"}
-_CLOCK_WORDS = {"time", "timestamp", "ts", "epoch", "unix", "date", "datetime", "dt", "at", "created", "updated"}
+_CLOCK_WORDS = {
+    *("time", "timestamp", "ts", "epoch", "unix", "date", "datetime", "dt", "at", "created", "updated", "modified"),
+    *("logged", "seen", "when", "since", "until", "expires", "expiry", "mtime", "ctime", "started", "ended"),
+}
 _AMOUNT_WORDS = {
     *("price", "amount", "cost", "revenue", "sales", "value", "total", "balance", "income", "cap", "volume"),
     *("count", "size", "bytes", "population", "frequency", "hz", "duration", "latency", "elapsed"),
@@ -22,6 +28,16 @@ _CALENDAR_WORDS = {
 _JOINING_WORDS = {"of", "is", "the", "name", "num", "number", "iso", "local", "utc", "event", "calendar"}
 _EPOCH_SECONDS = 6.3e8, 4.1e9
 """From 1990 to 2100."""
+_SPREADSHEET_DAYS = 32_874, 54_789
+"""From 1990 to 2050."""
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_TIMESTAMP_WORD = re.compile(
+    rf"(?i:{_MONTH}|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}}|[ap]m|at|[tzwq])|[A-Z]{{2,4}}T|UTC"
+)
+_TIMESTAMP_CORE = re.compile(
+    r"(?i)(?<!\d)(?:(?:19|20)\d\d(?:[-/](?:0[1-9]|1[0-2])(?!\d)|[._]\d\d[._]\d\d|[01]\d[0-3]\d[-T_ ]\d{4}|[- ]?[wq]\d)"
+    rf"|(?:\d\d?|q[1-4])[-/ ](?:19|20)\d\d(?!\d)|\d\d?[-/.]\d\d[ ,]+\d\d:\d\d|\b{_MONTH}[-/., ]+\d\d?)"
+)
 _HOUR = 3_600_000_000
 _CHECKED_ROWS, _FEWEST_ROWS = 1024, 30
 
@@ -37,6 +53,23 @@ def _ends_with(name: str, words: set[str]) -> bool:
 def named_as_code(name: str) -> bool:
     """Whether whole numbers under this name are labels, whose order means nothing."""
     return _ends_with(name, _CODE_WORDS)
+
+
+def named_as_amount(name: str) -> bool:
+    return not _AMOUNT_WORDS.isdisjoint(_words(name)) and not named_as_code(name)
+
+
+def are_timestamps(text: pa.Array) -> bool:
+    """Whether strings name moments or periods, even in a layout that cannot be parsed: 2024-W11, Mar 15 09:00:01."""
+
+    def is_one(value: str) -> bool:
+        if len(value) > 64:
+            return False
+        only_time_words = all(map(_TIMESTAMP_WORD.fullmatch, re.findall(r"[^\W\d_]+", value)))
+        return looks_like_date(value) or (only_time_words and bool(_TIMESTAMP_CORE.search(value)))
+
+    values = spread(text, 256)
+    return sum(map(is_one, values)) >= 0.9 * len(values) > 0
 
 
 def named_as_calendar_field(name: str) -> bool:
@@ -55,11 +88,13 @@ def identifier_reason(name: str, distinct: int, rows: int) -> str | None:
 def counter_reason(name: str, ordered: Floats, total_rows: int) -> str | None:
     """Why a numeric column, given as its sorted finite sample, is no measurement. Row order plays no part."""
     inner = ordered[len(ordered) // 100 : len(ordered) - len(ordered) // 100]  # Less any placeholders, such as -1.
-    if _is_epoch(name, inner):
+    if inner[-1] > 0 and _is_epoch(name, inner[inner > 0]):  # 0 stands for "never".
         return "it looks like a clock, in time since 1970"
+    if _ends_with(name, {"date", "datetime", "timestamp", "at"}) and _within(inner, *_SPREADSHEET_DAYS):
+        return "it looks like a clock, in a spreadsheet's days"
     if not np.array_equal(ordered, np.round(ordered)):
         return None
-    if _is_compact_date(inner):
+    if _is_compact_date(name, inner):
         return "it looks like a date, written as 20240131"
     rows, distinct, span = len(inner), _distinct(inner), float(inner[-1]) - float(inner[0])
     # Independent draws from a range this narrow would coincide many times. A counter's values never do.
@@ -68,6 +103,10 @@ def counter_reason(name: str, ordered: Floats, total_rows: int) -> str | None:
     if rows - distinct <= min(expected_repeats, rows) / 20 and (expected_repeats >= 10 or fills_its_range):
         return "it looks like a counter: whole numbers that never repeat"
     return identifier_reason(name, distinct, rows)
+
+
+def _within(ordered: Floats, low: float, high: float) -> bool:
+    return bool(low <= ordered[0] and ordered[-1] <= high)
 
 
 def _distinct(ordered: Floats) -> int:
@@ -84,13 +123,19 @@ def _is_epoch(name: str, ordered: Floats) -> bool:
         return telling[-1] in _CLOCK_WORDS
     # Events fill a period from end to end, whereas measurements thin out. For a normal law this ratio is 3.5.
     flat = high - low < 2.9 * (ordered[3 * len(ordered) // 4] - ordered[len(ordered) // 4])
-    return bool(flat and _distinct(ordered) >= 20 and high - low >= 60 * unit)
+    # Bursts of events are not flat. But hardly any measurement stays within 2% of the present day's number.
+    recent = high - low < 0.02 * high and _within(ordered, 1.2e9 * unit, 2.1e9 * unit)
+    return bool(_distinct(ordered) >= 20 and (recent or (flat and high - low >= 60 * unit)))
 
 
-def _is_compact_date(ordered: Floats) -> bool:
-    if ordered[0] < 19_900_101 or ordered[-1] > 20_991_231:
+def _is_compact_date(name: str, ordered: Floats) -> bool:
+    """20240131, with or without a time of day after it. Under a fitting name, also 202401."""
+    if not {"period", *_CALENDAR_WORDS}.isdisjoint(_words(name)) and _within(ordered, 199_001, 209_912):
+        ordered = ordered * 100 + 1
+    scale = next((s for s in (1, 1e2, 1e4, 1e6, 1e9) if _within(ordered, 19_900_101 * s, 20_991_232 * s)), None)
+    if scale is None:
         return False
-    month, day = ordered // 100 % 100, ordered % 100
+    month, day = ordered // scale // 100 % 100, ordered // scale % 100
     return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
 
 
@@ -124,6 +169,8 @@ class Calendar:
             return False
         if named_as_calendar_field(name) and self._fixes(values):
             return True
+        if values.dtype.kind == "f" and 3600 < np.nanmax(values, initial=0) < 86_400 and self._is_time_of_day(values):
+            return True
         if values.dtype.kind != "f" or np.unique(values, return_counts=True)[1].max() > 0.8 * len(values):
             return False
         with np.errstate(over="ignore"):
@@ -131,22 +178,36 @@ class Calendar:
         # Summer time moves a local clock between two neighbouring zones.
         return bool((matches[:, 1:] | matches[:, :-1]).mean(axis=2).max() >= 0.97)
 
+    def _is_time_of_day(self, seconds: Floats) -> bool:
+        """Whether they are the times' own, to the minute, in a zone that differs by whole quarters of an hour."""
+        lag = (self._times / 1e6 - seconds + 60) % 900
+        return bool(np.mean(lag <= 120) >= 0.97 and len(np.unique(seconds // 60 % 15)) > 4)
+
     def _fixes(self, values: Array) -> bool:
         """With a row a day, anything is fixed by the date. Then it must be so by the week or by the weekday."""
         periods = ((days, (days + 3) // 7, (days + 4) // 7, days % 7) for days in self._days[::2])
         return any(_fixed_by(keys, values) for period in periods for keys in period)
 
-    def is_followed_by(self, name: str, values: Floats) -> bool:
-        """Whether many distinct numbers only rise with time, as a running total does, or nearly so, as new ids do."""
+    def followed_by(self, name: str, values: Floats) -> str | None:
+        """Gives "rises" for totals, counters and new ids, "falls" for a countdown, or else None."""
         values = values[self._timed]
         times, values = self._times[np.isfinite(values)], values[np.isfinite(values)]
-        if min(len(np.unique(times)), len(np.unique(values))) < _FEWEST_ROWS:
-            return False
-        values = values[np.lexsort((values, times))]
-        if _ends_with(name, _IDENTIFIER_WORDS | _NUMBERING_WORDS) and np.array_equal(values, np.round(values)):
-            lag = len(values) // 10
-            return bool(np.mean(values[lag:] > values[:-lag]) >= 0.98)
-        return bool((values[1:] >= values[:-1]).all())
+        levels, whole = np.unique(values), np.array_equal(values, np.round(values))
+        # A price that was raised a few times is no counter, unless it went up by exactly one each time.
+        fewest = 4 if whole and (np.diff(levels) == 1).all() else 10
+        if len(levels) < fewest or len(np.unique(times)) < _FEWEST_ROWS:
+            return None
+        rising = values[np.lexsort((values, times))]
+        if whole and len(levels) >= _FEWEST_ROWS and _ends_with(name, _IDENTIFIER_WORDS | _NUMBERING_WORDS):
+            lag = len(rising) // 10
+            return "rises" if np.mean(rising[lag:] > rising[:-lag]) >= 0.98 else None
+        if (np.diff(values[np.lexsort((-values, times))]) <= 0).all():
+            return "falls"
+        # Equal times were put in rising order, so only steps between times count. A counter may be reset.
+        steps = np.diff(rising)[np.diff(times) > 0]
+        resets = np.diff(rising) < 0
+        from_zero = (rising[1:][resets] < 0.1 * rising[:-1][resets]).all() and levels[0] >= 0
+        return "rises" if from_zero and 100 * resets.sum() <= np.sum(steps > 0) else None
 
 
 def _fixed_by(keys: Array, values: Array) -> bool:

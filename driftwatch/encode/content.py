@@ -1,6 +1,6 @@
 """Free text and vectors. Each has a size, which is binned like a number, and unit-length features, which are summed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftwatch.arrays import Codes, Flags, Floats, Singles
-from driftwatch.arrow.buffers import not_null, string_buffers
-from driftwatch.encode.buffers import numbers, strings, vectors
+from driftwatch.arrow.buffers import not_null, spread, string_buffers
+from driftwatch.arrow.meanings import prose_meaning, respelled
+from driftwatch.arrow.numerals import as_vectors
+from driftwatch.encode.buffers import numbers, storage, strings, vectors
 from driftwatch.encode.encoder import FEATURES, Encoder, Extras
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.native.bins import CLIP
@@ -29,6 +31,7 @@ class ContentEncoder(Encoder):
     size: NumericEncoder
     projection: Singles
     """From features to a few coordinates. It is random: learned directions would fit the reference's own noise."""
+    size_name: ClassVar[str] = "norm"
 
     @property
     def width(self) -> int:
@@ -42,7 +45,11 @@ class ContentEncoder(Encoder):
         """Which values have a finite size, and their features."""
         raise NotImplementedError
 
+    def conform(self, array: pa.Array) -> pa.Array:
+        return written_lists(array)
+
     def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
+        array = self.conform(array)
         self.size.encode_numbers(self.sizes(array), bins, coordinates)
         sums, axes = np.zeros(FEATURES), coordinates[self.size.width :]
         axes[:] = 0
@@ -61,8 +68,26 @@ class ContentEncoder(Encoder):
             raise ValueError(f"the features of {self.name!r} do not fit their coordinates")
 
 
-def _projection(rng: np.random.Generator) -> Singles:
+def random_projection(rng: np.random.Generator) -> Singles:
     return rng.normal(0, (2 / _AXES) ** 0.5, (FEATURES, _AXES)).astype(np.float32)
+
+
+def written_lists(array: pa.Array) -> pa.Array:
+    """`array`, as lists if it is text that spells lists of numbers."""
+    if storage(array.type) != "text" or not all(value.startswith("[") for value in spread(array)):
+        return array
+    return array if (lists := as_vectors(strings(array))) is None else lists
+
+
+def _tidied(array: pa.Array) -> pa.Array:
+    """Text with composed accents and no outer spaces. So few exceptions that 64 values miss them change nothing."""
+    if storage(array.type) == "text" and any(prose_meaning(value) != value for value in spread(array, 64)):
+        return respelled(array, prose_meaning)
+    return array
+
+
+def _untidy_share(sample: pa.Array) -> float:
+    return float(np.mean([prose_meaning(value) != value for value in spread(strings(sample), 4096) or [""]]))
 
 
 def _text_lengths(array: pa.Array) -> Floats:
@@ -73,11 +98,20 @@ def _text_lengths(array: pa.Array) -> Floats:
 class TextEncoder(ContentEncoder):
     """Its size is the length in characters, and its features are hashed words and word pairs."""
 
+    verbatim: bool = False
+    """Whether text is not tidied, because format version 1 counted this column's as it was."""
     kind: ClassVar[Kind | None] = "text"
+    size_name: ClassVar[str] = "length"
 
     @classmethod
     def learn(cls, name: str, array: pa.Array, rng: np.random.Generator) -> "TextEncoder":
-        return cls(name, NumericEncoder.learn(name, _text_lengths(array)), _projection(rng))
+        return cls(name, NumericEncoder.learn(name, _text_lengths(_tidied(array))), random_projection(rng))
+
+    def conform(self, array: pa.Array) -> pa.Array:
+        return array if self.verbatim else _tidied(array)
+
+    def upgraded(self, sample: pa.Array) -> "TextEncoder":
+        return replace(self, verbatim=_untidy_share(sample) > 0.002)
 
     def sizes(self, array: pa.Array) -> Floats:
         return _text_lengths(array)
@@ -123,7 +157,7 @@ class VectorEncoder(ContentEncoder):
         frequencies = _orthogonal_normals(length, rng) / median_bandwidth(matrix)
         size = NumericEncoder.learn(name, _norms(array, length))
         centre = np.sort(matrix[:512], axis=0)[len(matrix[:512]) // 2]  # A median that cannot overflow
-        return cls(name, size, _projection(rng), centre, np.clip(frequencies, -1e38, 1e38).astype(np.float32))
+        return cls(name, size, random_projection(rng), centre, np.clip(frequencies, -1e38, 1e38).astype(np.float32))
 
     def sizes(self, array: pa.Array) -> Floats:
         return _norms(array, len(self.centre))

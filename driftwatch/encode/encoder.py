@@ -44,6 +44,18 @@ class Encoder:
         """Fill bins[row] and coordinates[axis, row], which are padded. `own` rows are the reference's."""
         raise NotImplementedError
 
+    def conform(self, array: pa.Array) -> pa.Array:
+        """The same values, as the reference would have them. `encode` does this itself."""
+        return array
+
+    def tested(self, array: pa.Array) -> pa.Array:
+        """The values whose distribution is tested, for putting a change into words or pictures."""
+        return self.conform(array)
+
+    def upgraded(self, sample: pa.Array) -> "Encoder":
+        """An encoder of format version 1, which knew no other spellings, completed from the reference's `sample`."""
+        return self
+
     def validate(self) -> None:
         """Raise a ValueError if stored fields would make `encode` leave its arrays."""
 

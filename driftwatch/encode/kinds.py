@@ -1,26 +1,30 @@
 """Guessing each column's kind from the reference's sample, and learning its encoder."""
 
 import functools
-import re
 import zlib
 
 import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Array, Ints
-from driftwatch.arrow.buffers import matches, not_null, string_buffers
-from driftwatch.arrow.dates import looks_like_date
-from driftwatch.encode.buffers import column, list_bounds, numbers, present, storage, strings
+from driftwatch.arrow.buffers import matches, not_null, spread, string_buffers
+from driftwatch.arrow.meanings import looks_like_quantity
+from driftwatch.arrow.numerals import ascii_digits
+from driftwatch.arrow.spellings import ALL_SPELLINGS, without
+from driftwatch.encode.buffers import column, list_bounds, numbers, present, quantities, storage, strings
 from driftwatch.encode.categorical import CategoricalEncoder, value_hashes
 from driftwatch.encode.clocks import (
     Calendar,
+    are_timestamps,
     counter_reason,
     identifier_reason,
+    named_as_amount,
     named_as_calendar_field,
     named_as_code,
 )
-from driftwatch.encode.content import TextEncoder, VectorEncoder
+from driftwatch.encode.content import TextEncoder, VectorEncoder, written_lists
 from driftwatch.encode.encoder import Encoder, PresenceEncoder
+from driftwatch.encode.lists import NumberListEncoder, TagsEncoder, are_tags, one_tag
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.windows import Windowing
 from driftwatch.errors import OptionError
@@ -30,9 +34,8 @@ from driftwatch.sources.headings import Finder
 
 _FEWEST_PERIODS, _FEW_VALUES, _INSPECTED_ROWS = 6, 20, 2048
 _NUMERAL = r"^ *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *$"
-_CODE = r"^(0\d+|\+\d{7,}|\d{19,})$"
-"""Digits that no number would be written as: 007, a telephone number, or more than 64 bits."""
-_MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
+_CODE = r"^(0\d+|\+\d{7,})$"
+"""Digits that no number would be written as: 007, or a telephone number."""
 
 
 class Learner:
@@ -40,10 +43,8 @@ class Learner:
 
     def __init__(self, sample: pa.Table, total_rows: int, options: FitOptions) -> None:
         self._sample, self._total_rows, self._options = sample, total_rows, options
-        self._calendar: Calendar | None = None
         self._periods: Ints | None = None
         if options.time_column:
-            self._calendar = Calendar(numbers(column(sample, options.time_column)).astype(np.float64))
             periods = Windowing(options).keys(sample)
             if options.window.unit == "seconds" and len(np.unique(periods)) >= _FEWEST_PERIODS:
                 self._periods = periods
@@ -57,7 +58,7 @@ class Learner:
             return self.learn(name, "categorical")
         if not present(array).any():
             return PresenceEncoder(name, "it has no values in the reference")
-        match storage(array.type):
+        match storage(written_lists(array).type):
             case "time":
                 return PresenceEncoder(name, "it is a clock")
             case "list":
@@ -71,15 +72,19 @@ class Learner:
         array = column(self._sample, name)
         rng = np.random.default_rng([self._options.seed, zlib.crc32(name.encode())])
         if kind == "numeric":
-            return NumericEncoder.learn(name, numbers(array))
+            return NumericEncoder.learn(name, numbers(quantities(array)))
+        stride = self._total_rows / max(len(array), 1)
         if kind == "categorical":
-            return CategoricalEncoder.learn(name, array, self._total_rows / max(len(array), 1), self._periods, rng)
+            return CategoricalEncoder.learn(name, array, stride, self._periods, rng)
+        if kind == "tags":
+            return TagsEncoder.learn(name, one_tag(array), stride, self._periods, rng)
         if kind == "text":
             return TextEncoder.learn(name, array, rng)
+        array = written_lists(array)
         lengths = np.diff(list_bounds(array))[not_null(array)] if storage(array.type) == "list" else np.zeros(1, int)
         length = int(np.median(lengths)) if len(lengths) else 0
         if length == 0 or np.mean(lengths == length) < 0.95:
-            return PresenceEncoder(name, "its lists differ in length, or are empty")
+            return NumberListEncoder.learn(name, array, rng)
         return VectorEncoder.learn(name, array, length, rng)
 
     @functools.cached_property
@@ -88,7 +93,9 @@ class Learner:
         names = self._sample.column_names
         finder, told = Finder(names), dict[int, tuple[int, str]]()
         options = "categorical", "text", "numeric", "identifiers"
-        for depth, option, name in sorted((n.count("."), o, n) for o in options for n in getattr(self._options, o)):
+        for depth, option, name in sorted(
+            (n.count("."), o, n) for o in options for n in finder.expand(getattr(self._options, o))
+        ):
             for i in finder.find(name):
                 if i in told and told[i][0] == depth and told[i][1] != option:
                     raise OptionError(f"column {names[i]!r} is given more than one kind")
@@ -99,7 +106,7 @@ class Learner:
         if kind == "identifiers":
             return PresenceEncoder(name, "it was declared an identifier")
         values = array.drop_null()
-        if kind == "numeric" and len(values) and np.isinf(numbers(values)).all():
+        if kind == "numeric" and len(values) and np.isinf(numbers(quantities(values))).all():
             example = quoted(strings(values.slice(0, 1))[0].as_py())
             raise OptionError(f"--numeric names {name!r}, but it holds no numbers: one value is {example}")
         return self.learn(name, kind)
@@ -108,8 +115,9 @@ class Learner:
         values = numbers(array).astype(np.float64)
         if reason := self._calendar_reason(name, values):
             return PresenceEncoder(name, reason)
-        if self._calendar and self._calendar.is_followed_by(name, values):
-            return PresenceEncoder(name, "it only rises with the time column")
+        for clock, calendar in self._calendars.items():
+            if direction := calendar.followed_by(name, values):
+                return PresenceEncoder(name, f"it only {direction} with {clock}")
         ordered = np.sort(values[np.isfinite(values)])
         if len(ordered) and (reason := counter_reason(name, ordered, self._total_rows)):
             return PresenceEncoder(name, reason)
@@ -121,12 +129,15 @@ class Learner:
         if reason := self._calendar_reason(name, hashes):
             return PresenceEncoder(name, reason)
         distinct, first = len(np.unique(hashes[hashes != 0])), text.slice(0, _INSPECTED_ROWS)
-        if _are_dates(first):
+        if are_timestamps(without(first, ALL_SPELLINGS).drop_null()):
             return PresenceEncoder(name, "it is a clock")
-        if _are_numbers(text, distinct):
-            return self._guess_for_numbers(name, array)
+        if _are_numbers(name, text, distinct):
+            return self._guess_for_numbers(name, quantities(array))
         if distinct < _FEW_VALUES:
             return self.learn(name, "categorical")
+        bracketed = matches(first, r"^\[").mean() > 0.8
+        if distinct > 0.2 * len(text) and (bracketed or not _reads_as_prose(first)) and are_tags(first):
+            return self.learn(name, "tags")
         if distinct > 0.2 * len(text) and _reads_as_prose(first):
             return self.learn(name, "text")
         if distinct > 0.95 * len(text):
@@ -136,33 +147,39 @@ class Learner:
         return self.learn(name, "categorical")
 
     def _calendar_reason(self, name: str, values: Array) -> str | None:
-        if self._calendar and self._calendar.is_restated_by(name, values):
-            return "it restates the time column"
-        if self._calendar is None and named_as_calendar_field(name):
-            for clock, calendar in self._other_calendars.items():
+        if self._options.time_column or named_as_calendar_field(name):
+            for clock, calendar in self._calendars.items():
                 if calendar.is_restated_by(name, values):
-                    return f"it restates the clock {quoted(clock)}"
+                    return f"it restates {clock}"
         return None
 
     @functools.cached_property
-    def _other_calendars(self) -> dict[str, Calendar]:
-        """Where no time column is named, the table's own clocks still show which columns are calendar fields."""
-        clocks = sorted(field.name for field in self._sample.schema if storage(field.type) == "time")
-        return {name: Calendar(numbers(column(self._sample, name)).astype(np.float64)) for name in clocks[:4]}
+    def _calendars(self) -> dict[str, Calendar]:
+        """The time column or, where none is named, the table's own clocks, each under what to call it."""
+        clocks = sorted(field.name for field in self._sample.schema if storage(field.type) == "time")[:4]
+        time = self._options.time_column
+        names = {"the time column": time} if time else {f"the clock {quoted(name)}": name for name in clocks}
+        return {key: Calendar(numbers(column(self._sample, name)).astype(np.float64)) for key, name in names.items()}
 
 
-def _are_dates(text: pa.Array) -> bool:
-    values = text.slice(0, 256).to_pylist()
-    return sum(bool(_MONTH.fullmatch(value)) or looks_like_date(value) for value in values) >= 0.9 * len(values)
-
-
-def _are_numbers(text: pa.Array, distinct: int) -> bool:
+def _are_numbers(name: str, text: pa.Array, distinct: int) -> bool:
     """Whether strings are measurements: stored as text, or made text by a few stray words, which count as invalid."""
-    if matches(text.slice(0, _INSPECTED_ROWS), _NUMERAL).mean() < 0.8 or matches(text, _CODE).mean() > 0.001:
+    text = ascii_digits(without(text, ALL_SPELLINGS).drop_null())
+    if not len(text) or np.mean([looks_like_quantity(value) for value in spread(text, 256)]) < 0.75:
         return False
-    share = matches(text, _NUMERAL).mean()
-    # Someone who stores a few different numbers as text means them as labels.
-    return bool(share >= 0.9 if distinct >= _FEW_VALUES else 0.98 <= share < 1)
+    if matches(text, _CODE).mean() > 0.001 or _are_long_codes(name, text):
+        return False
+    share, plain = np.isfinite(numbers(quantities(text))).mean(), matches(text, _NUMERAL).mean()
+    # Someone who stores a few different plain numbers as text means them as labels.
+    return bool(share >= 0.9 if distinct >= _FEW_VALUES or plain < 0.5 else share >= 0.98 and plain < 1)
+
+
+def _are_long_codes(name: str, text: pa.Array) -> bool:
+    """Whole numbers past 64 bits are identifiers if they have one length, whereas amounts differ in size."""
+    long = matches(text, r"^\d{19,}$")
+    if long.mean() <= 0.001 or named_as_amount(name):
+        return False
+    return bool(np.bincount(np.diff(string_buffers(text)[0])).max() > 0.98 * len(text)) or named_as_code(name)
 
 
 def _reads_as_prose(text: pa.Array) -> bool:

@@ -1,19 +1,22 @@
 """The layout: one encoder for each of the reference's columns, and the arrays and counts that it makes of rows."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Codes, Floats, Ints, Singles
-from driftwatch.arrow.buffers import pooled_matrix
+from driftwatch.arrow.buffers import batch_of, pooled_matrix
+from driftwatch.arrow.spellings import origin
+from driftwatch.encode.blanks import Blanks
 from driftwatch.encode.buffers import Rows, column, present, take, value_counts
 from driftwatch.encode.categorical import hash_texts, value_hashes
 from driftwatch.encode.content import ContentEncoder
 from driftwatch.encode.encoder import FEATURES, Encoder, PresenceEncoder
 from driftwatch.encode.kinds import Learner
+from driftwatch.encode.lists import TagsEncoder
 from driftwatch.errors import DataError
 from driftwatch.native.bins import BINS, count_bins
 from driftwatch.options import FitOptions
@@ -61,6 +64,8 @@ class Layout:
     """The tested columns that hold text in the reference, which a CSV reader must not turn into numbers."""
     segments: tuple[str, ...] = ()
     """The values of `by` that are segments of their own. All other rows are in OTHER_SEGMENT."""
+    blanks: Blanks | None = None
+    """None in format version 1, until it is `upgraded`."""
 
     @classmethod
     def learn(cls, sample: pa.Table, total_rows: int, options: FitOptions) -> "Layout":
@@ -70,19 +75,44 @@ class Layout:
             e.name for e in encoders if e.kind in ("categorical", "text") and sample[e.name].type == pa.string()
         )
         segments = _frequent_values(column(sample, options.by), options.max_segments) if options.by else ()
-        return cls(encoders, options.by, textual, segments)
+        return cls(encoders, options.by, textual, segments, _blanks(encoders, sample, origin(sample.schema)))
 
     def relearn(self, sample: pa.Table, total_rows: int, options: FitOptions) -> "Layout":
         """New bins and scales from newer rows, for the same columns, kinds and segments."""
+        sample = self.conformed(sample)
         learner = Learner(sample, total_rows, options)
 
         def follow(encoder: Encoder) -> Encoder:
             if encoder.kind is None or not present(column(sample, encoder.name)).any():
                 return encoder
-            newer = learner.learn(encoder.name, encoder.kind)
+            newer = learner.learn(encoder.name, "tags" if isinstance(encoder, TagsEncoder) else encoder.kind)
             return newer if newer.kind == encoder.kind else encoder
 
-        return replace(self, encoders=tuple(map(follow, self.encoders)))
+        encoders = tuple(map(follow, self.encoders))
+        return replace(self, encoders=encoders, blanks=self.blanks and _blanks(encoders, sample, self.blanks.origin))
+
+    def upgraded(self, sample: pa.Table) -> "Layout":
+        """A layout of format version 1, completed from its reference's `sample`. Its counts keep their meaning."""
+        encoders = tuple(encoder.upgraded(column(sample, encoder.name)) for encoder in self.encoders)
+        return replace(self, encoders=encoders, blanks=_blanks(encoders, sample, "unknown"))
+
+    def conformed(self, rows: Rows) -> pa.Table:
+        """`rows` with their values spelled as the reference spells them, so that a change of format is no change."""
+        encoders, names = dict(zip(self.names, self.encoders, strict=True)), rows.schema.names
+        columns = [encoders[n].conform(self._column(rows, n)) if n in encoders else column(rows, n) for n in names]
+        batch = batch_of(columns, names, rows.num_rows).replace_schema_metadata(rows.schema.metadata)
+        return pa.Table.from_batches([batch])
+
+    def tested_values(self, rows: Rows, name: str) -> pa.Array:
+        """The values of a column as its tests see them."""
+        return self.encoders[self.names.index(name)].tested(self._column(rows, name))
+
+    def tested_table(self, rows: Rows, names: Iterable[str]) -> pa.Table:
+        columns = {name: self.tested_values(rows, name) for name in sorted(names)}
+        return pa.Table.from_batches([batch_of(list(columns.values()), list(columns), rows.num_rows)])
+
+    def _column(self, rows: Rows, name: str, source: str | None = None) -> pa.Array:
+        return self.blanks.conform(rows, name, source or origin(rows.schema)) if self.blanks else column(rows, name)
 
     def require_tests(self) -> None:
         """Refuse a layout that could never see drift."""
@@ -127,8 +157,9 @@ class Layout:
         coordinates = pooled_matrix(self.axes[-1].stop if self.axes else 0, padded, np.float32)
         bins[:, rows.num_rows :] = coordinates[:, rows.num_rows :] = 0
         unseen, features = np.zeros(len(self.encoders), np.int64), []
+        source = origin(rows.schema)
         for i, encoder in enumerate(self.encoders):
-            extras = encoder.encode(column(rows, encoder.name), bins[i], coordinates[self.axes[i]], own)
+            extras = encoder.encode(self._column(rows, encoder.name, source), bins[i], coordinates[self.axes[i]], own)
             unseen[i] = extras.unseen
             if extras.feature_sums is not None:
                 features.append(extras.feature_sums)
@@ -141,11 +172,18 @@ class Layout:
         """The rows of each segment that occurs, in their order."""
         if self.by is None:
             return
-        hashes, which = value_hashes(column(rows, self.by)), np.full(rows.num_rows, len(self.segments))
+        labels = self.tested_values(rows, self.by) if self.by in self.names else column(rows, self.by)
+        hashes, which = value_hashes(labels), np.full(rows.num_rows, len(self.segments))
         for index, value in enumerate(hash_texts(*self.segments)):
             which[hashes == value] = index
         for index, indices in groups(which):
             yield (*self.segments, OTHER_SEGMENT)[index], take(rows, indices)
+
+
+def _blanks(encoders: tuple[Encoder, ...], sample: pa.Table, source: str) -> Blanks:
+    """Among numbers, every blank is simply missing."""
+    names = {encoder.name for encoder in encoders if encoder.kind != "numeric"}
+    return Blanks.learn(sample.select([name for name in sample.column_names if name in names]), source)
 
 
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:

@@ -1,7 +1,7 @@
 """Numbers: a robust scale, and up to 64 bins cut at the reference's quantiles."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 from scipy import special
 
 from driftwatch.arrays import Array, Codes, Flags, Floats, Singles
-from driftwatch.encode.buffers import numbers
+from driftwatch.encode.buffers import numbers, quantities
 from driftwatch.encode.encoder import MISSING_DISTANCE, NO_EXTRAS, Encoder, Extras
 from driftwatch.native.bins import CLIP, MISSING, VALUE_BINS, bin_numbers, search_table
 from driftwatch.results import Kind
@@ -34,6 +34,8 @@ class NumericEncoder(Encoder):
     """Values outside these bounds are far out."""
     zero_bin: int
     has_missing: bool
+    verbatim: bool = False
+    """Whether only plain numerals are numbers, because format version 1 counted this column's others as invalid."""
     kind: ClassVar[Kind | None] = "numeric"
 
     @classmethod
@@ -69,8 +71,14 @@ class NumericEncoder(Encoder):
         bins = np.arange(VALUE_BINS)
         return np.asarray((bins <= low) | (bins > high))
 
+    def conform(self, array: pa.Array) -> pa.Array:
+        return array if self.verbatim else quantities(array)
+
+    def upgraded(self, sample: pa.Array) -> "NumericEncoder":
+        return replace(self, verbatim=not np.array_equal(numbers(quantities(sample)), numbers(sample), equal_nan=True))
+
     def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
-        self.encode_numbers(numbers(array), bins, coordinates)
+        self.encode_numbers(numbers(self.conform(array)), bins, coordinates)
         return NO_EXTRAS
 
     def encode_numbers(self, values: Array, bins: Codes, coordinates: Singles) -> None:

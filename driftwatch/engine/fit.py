@@ -15,6 +15,7 @@ from driftwatch.encode.sample import window_capacity
 from driftwatch.encode.spans import Span
 from driftwatch.encode.windows import NO_TIME, Windowing, require_time_column
 from driftwatch.engine.backends import open_backend
+from driftwatch.engine.named_columns import ignored_notes, unmatched
 from driftwatch.engine.scan import Scan, WindowPlan, file_paths, scan
 from driftwatch.engine.side import REFERENCE, Side, open_side
 from driftwatch.errors import DataError, OptionError
@@ -78,23 +79,27 @@ def assemble(side: Side, layout: Layout, found: Scan, options: FitOptions) -> Re
 def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
     """Apply new options to a fitted reference, as far as they can be without its data."""
     fitted = FitOptions.parse(reference.settings)
+    names, finder = reference.layout.names, Finder(reference.layout.names)
     for name in _BAKED_IN:
-        if name in options.model_fields_set and getattr(options, name) != getattr(fitted, name):
+        now, then = (
+            finder.expand(v) if isinstance(v, tuple) else v for v in (getattr(options, name), getattr(fitted, name))
+        )
+        if name in options.model_fields_set and now != then:
             raise OptionError(f"the reference was fitted with another {flag(name)}. Fit it again with this one")
     given = options.given()
     if options.ignore:
         given["ignore"] = [*fitted.ignore, *options.ignore]
     options = type(options).parse(reference.settings | given)
     require_time_column(options)
-    names, finder = reference.layout.names, Finder(reference.layout.names)
-    for name in options.columns:
-        if name not in fitted.columns and not finder.find(name):
+    for name in unmatched(options.columns, names):
+        if name not in finder.expand(fitted.columns):
             raise DataError(f"--columns names {name!r}, but the reference has no such column")
     # What the fit itself ignored is gone, and its name must not now match a column in another case.
-    ignored = finder.find_all(set(options.ignore) - set(fitted.ignore))
+    newly_ignored = sorted(set(finder.expand(options.ignore)) - set(finder.expand(fitted.ignore)))
+    ignored, notes = finder.find_all(newly_ignored), reference.notes + ignored_notes(unmatched(newly_ignored, names))
     chosen = (finder.find_all(options.columns) if options.columns else set(range(len(names)))) - ignored
     wanted = {n for i, n in enumerate(names) if n == options.by or (i in chosen and n != options.time_column)}
-    reference = replace(reference.restricted(wanted), settings=_settings(options))
+    reference = replace(reference.restricted(wanted), settings=_settings(options), notes=notes)
     reference.layout.require_tests()
     if (options.window.unit, options.window.size) == (fitted.window.unit, fitted.window.size):  # 7d stands for 1w.
         return reference, options

@@ -1,10 +1,11 @@
 """Checking that the columns which options name exist, and saying what may have been meant."""
 
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from driftwatch.errors import DataError
 from driftwatch.options import FitOptions
+from driftwatch.phrases import harmless, listed
 from driftwatch.sources.base import Selection
 from driftwatch.sources.headings import Finder
 
@@ -16,18 +17,35 @@ def require_named_columns(
     options: FitOptions, source: str, selected: Sequence[str], read_headings: Callable[[Selection], list[str]]
 ) -> None:
     """Raise a `DataError` unless each is among the `selected` columns. `read_headings` looks at `source` again."""
-    named = [(option, name) for option in _LISTS for name in getattr(options, option)]
-    named += [(option, name) for option, name in (("time-column", options.time_column), ("by", options.by)) if name]
     finder = Finder(selected)
+    named = [(option, name) for option in _LISTS for name in finder.expand(getattr(options, option))]
+    named += [(option, name) for option, name in (("time-column", options.time_column), ("by", options.by)) if name]
     for option, name in named:
-        if not finder.find(name):
+        if not finder.find_one(name):
             raise _not_found(option, name, source, read_headings(Selection()), options.ignore)
-    if options.ignore:
-        ignored = Finder(read_headings(Selection(options.ignore)))
-        # A name may also be absent because only the current data has that column.
-        for name in options.ignore:
-            if not ignored.find(name) and _closest(name, selected, 0.8):
-                raise _not_found("ignore", name, source, read_headings(Selection()), ())
+
+
+def check_ignored(
+    options: FitOptions, source: str, selected: Sequence[str], read_headings: Callable[[Selection], list[str]]
+) -> tuple[str, ...]:
+    """Raise if --ignore seems to misspell one of the `selected` columns, and give a note if it matches nothing."""
+    if not options.ignore:
+        return ()
+    absent = unmatched(options.ignore, read_headings(Selection(options.ignore)))
+    for name in absent:
+        if _closest(name, selected, 0.8):
+            raise _not_found("ignore", name, source, read_headings(Selection()), ())
+    return ignored_notes(absent)
+
+
+def unmatched(names: Iterable[str], headings: Sequence[str]) -> list[str]:
+    finder = Finder(headings)
+    return [name for name in finder.expand(names) if not finder.find_one(name)]
+
+
+def ignored_notes(absent: Sequence[str]) -> tuple[str, ...]:
+    """It is no error, since only the current data may have such a column."""
+    return (harmless(f"--ignore names {listed(absent)}, which the reference does not have."),) if absent else ()
 
 
 def _not_found(option: str, name: str, source: str, headings: Sequence[str], ignored: Sequence[str]) -> DataError:

@@ -15,7 +15,7 @@ from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import MOST_ROWS, Drawn, Sample, capacity_for, key_ceiling
 from driftwatch.encode.summary import Summary
 from driftwatch.engine.backends import Backend
-from driftwatch.engine.named_columns import require_named_columns
+from driftwatch.engine.named_columns import check_ignored, require_named_columns
 from driftwatch.engine.progress import reporter
 from driftwatch.native.hashing import random_keys
 from driftwatch.options import FitOptions
@@ -197,9 +197,9 @@ class Side:
 
     def require_columns(self, options: FitOptions) -> None:
         """Refuse an option that names a column which the data lacks."""
-        require_named_columns(options, self.dataset.name, self.sample.column_names, self._headings)
+        require_named_columns(options, self.dataset.name, self.sample.column_names, self.headings)
 
-    def _headings(self, selection: Selection) -> list[str]:
+    def headings(self, selection: Selection) -> list[str]:
         def first(index: int, split: Split) -> list[str]:
             return next((list(chunk.batch.schema.names) for chunk in split.read(selection)), [])
 
@@ -221,6 +221,9 @@ def open_side(
     keys, selection = Keys(options.seed, side), select(options, layout)
     with open_dataset(data, options, filter) as dataset:
         first = Side.draw(dataset, backend, keys, selection, options.sample, allow_heads and not options.sample)
+        if layout is None and side == REFERENCE and first.rows:
+            notes = check_ignored(options, dataset.name, first.sample.column_names, first.headings)
+            first = replace(first, notes=first.notes + notes)
         if not options.sample:
             yield first
             return

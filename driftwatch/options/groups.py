@@ -11,7 +11,16 @@ from pydantic import model_validator
 from driftwatch.options.base import OptionGroup, option
 from driftwatch.options.calendars import Dates, HolidayCodes
 from driftwatch.options.reading import ReadOptions
-from driftwatch.options.values import AddressOption, Bandwidth, Duration, Names, PublicUrl, Window, WindowOption
+from driftwatch.options.values import (
+    AddressOption,
+    Bandwidth,
+    Column,
+    Columns,
+    Duration,
+    PublicUrl,
+    Window,
+    WindowOption,
+)
 
 KernelName = Literal["gaussian", "laplacian", "matern32", "matern52"]
 RETAINED_WINDOWS = 100_000
@@ -20,14 +29,14 @@ RETAINED_WINDOWS = 100_000
 class ColumnOptions(OptionGroup):
     """Columns"""
 
-    columns: Names = option((), "Test only these columns. Default: all that can be tested.", "A,B")
-    ignore: Names = option((), "Leave these columns out.", "A,B")
-    numeric: Names = option((), "Test these columns as numbers, whatever they look like.", "A,B")
-    categorical: Names = option((), "Test these columns as categories.", "A,B")
-    text: Names = option((), "Test these columns as free text.", "A,B")
-    identifiers: Names = option((), "Watch only the presence and missing share of these columns.", "A,B")
-    time_column: str | None = option(None, "The column of event time. It is never tested itself.", "NAME")
-    by: str | None = option(None, "Also test each segment against the same segment of the reference.", "COLUMN")
+    columns: Columns = option((), "Test only these columns. Default: all that can be tested.", "A,B")
+    ignore: Columns = option((), "Leave these columns out.", "A,B")
+    numeric: Columns = option((), "Test these columns as numbers, whatever they look like.", "A,B")
+    categorical: Columns = option((), "Test these columns as categories.", "A,B")
+    text: Columns = option((), "Test these columns as free text.", "A,B")
+    identifiers: Columns = option((), "Watch only the presence and missing share of these columns.", "A,B")
+    time_column: Column | None = option(None, "The column of event time. It is never tested itself.", "NAME")
+    by: Column | None = option(None, "Also test each segment against the same segment of the reference.", "COLUMN")
     max_segments: int = option(32, "Segments past the most frequent N are tested together.", "N", ge=1, le=1000)
 
 

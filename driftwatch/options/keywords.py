@@ -12,14 +12,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class FitKeywords(TypedDict, total=False):
-    columns: Sequence[str]
-    ignore: Sequence[str]
-    numeric: Sequence[str]
-    categorical: Sequence[str]
-    text: Sequence[str]
-    identifiers: Sequence[str]
-    time_column: str | None
-    by: str | None
+    columns: Sequence[str | int]
+    ignore: Sequence[str | int]
+    numeric: Sequence[str | int]
+    categorical: Sequence[str | int]
+    text: Sequence[str | int]
+    identifiers: Sequence[str | int]
+    time_column: str | int | None
+    by: str | int | None
     max_segments: int
 
     window: int | str | timedelta

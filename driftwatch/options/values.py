@@ -1,8 +1,10 @@
 """The small languages of option values: lists of names, durations, windows and addresses."""
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from numbers import Integral
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator
@@ -107,6 +109,18 @@ def split_names(value: Any) -> Any:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
+def _label(value: Any) -> Any:
+    """A data frame's label for a column as the column's name: 3 is "3", and ("price", "net") is "price.net"."""
+    if isinstance(value, tuple):
+        return ".".join(str(part) for part in value if part != "")
+    return str(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
+
+
+def _labels(value: Any) -> Any:
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    return [name for name in map(_label, value if several else [value]) if name != ""]
+
+
 def _bandwidth(value: Any) -> float | str:
     if value in ("median", "select"):
         return str(value)
@@ -119,6 +133,10 @@ def _bandwidth(value: Any) -> float | str:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
+COLUMN_LIST = BeforeValidator(_labels)
+Columns = Annotated[tuple[str, ...], COLUMN_LIST]
+"""Only the data can tell whether "a,b" is one column or two, so it stays whole until a `Finder` looks it up."""
+Column = Annotated[str, BeforeValidator(_label)]
 Duration = Annotated[float, PlainValidator(parse_duration), PlainSerializer(format_duration)]
 WindowOption = Annotated[Window, PlainValidator(Window.parse), PlainSerializer(str)]
 PublicUrl = Annotated[str, PlainValidator(parse_public_url)]

@@ -45,6 +45,8 @@ class Selection:
     known: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     """Columns of a text file that stay strings even if they look like numbers or dates."""
+    filtered: tuple[str, ...] = ()
+    """Columns that a filter compares, so that an ambiguous date in them must not be guessed."""
     time: str | None = None
     """The column of event time. It comes out as timestamps whatever it held; a value that is no time is null."""
 

@@ -15,6 +15,7 @@ from driftwatch.arrow.casts import as_text, plain_array
 from driftwatch.errors import DataError
 from driftwatch.sources.headings import MAX_COLUMNS
 
+_WIDEST_ROW = 2048
 _MISFIT = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
@@ -34,6 +35,8 @@ def to_table(data: Any) -> pa.Table | None:
     if is_instance(data, "pandas", "DataFrame"):
         return _from_pandas(data)
     if is_instance(data, "pandas", "Series"):
+        if _is_row(data):
+            return _from_columns((name, [value]) for name, value in data.items())
         return _from_pandas(data.to_frame("x0" if data.name is None else data.name))
     if is_instance(data, "polars", "Series"):
         return to_table(data.to_frame(data.name or "x0"))
@@ -77,6 +80,17 @@ def tables(data: Any, *, nested: bool = False) -> Iterator[pa.Table]:
 def _is_record(item: object) -> bool:
     """Whether `item` is one row. A dict that holds nothing but sequences is taken for columns."""
     return isinstance(item, dict) and not all(map(_is_column, item.values()))
+
+
+def _is_row(series: Any) -> bool:
+    """Whether a pandas Series is one row, as ``frame.iloc[0]`` gives it: its index holds the names of columns."""
+    index = series.index
+    if not 0 < len(index) <= _WIDEST_ROW or index.inferred_type != "string" or not index.is_unique:
+        return False
+    if not isinstance(series.name, str):
+        return True
+    # Rows and columns both have labels of text here. Only a row mixes text with other values.
+    return len({isinstance(value, str) for value in series.dropna()}) == 2
 
 
 def _is_vector(item: object) -> bool:

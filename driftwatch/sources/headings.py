@@ -78,12 +78,12 @@ def choose(headings: tuple[str, ...], selection: Selection) -> tuple[tuple[int, 
     finder = Finder(headings)
     keys = selection.keys_and_time
     picked = set(range(len(headings))) if selection.include is None else finder.find_all(selection.include)
-    picked = picked - finder.find_all(selection.exclude) | finder.find_all(keys)
+    picked = picked - finder.find_all(selection.exclude) | {i for key in keys for i in finder.find_one(key)}
 
     names: dict[int, str] = {}
-    spellings = [name.strip() for name in (*(selection.include or ()), *selection.known, *keys)]
+    spellings = [name.strip() for name in (*finder.expand(selection.include or ()), *selection.known, *keys)]
     for name in sorted(spellings, key=lambda name: name not in finder.exact):
-        matches = finder.find(name)
+        matches = finder.find_one(name)
         respelled = [".".join([name, *headings[index].split(".")[name.count(".") + 1 :]]) for index in matches]
         if len(set(respelled)) < len({headings[index] for index in matches}):
             raise DataError(f"{name!r} could mean any of the columns {[headings[index] for index in matches]}")
@@ -100,7 +100,10 @@ def choose(headings: tuple[str, ...], selection: Selection) -> tuple[tuple[int, 
 
 
 class Finder:
-    """Looks names up among headings: exactly or, failing that, by `name_key`. A name finds the fields below it too."""
+    """Looks names up among headings: exactly or, failing that, by `name_key`. A name finds the fields below it too.
+
+    One with commas that is no heading is a list of names.
+    """
 
     def __init__(self, headings: Sequence[str]) -> None:
         self.exact: dict[str, list[int]] = defaultdict(list)
@@ -112,8 +115,20 @@ class Finder:
                 self.exact[name].append(index)
                 self._folded[name_key(name)].append(index)
 
-    def find(self, name: str) -> list[int]:
+    def find_one(self, name: str) -> list[int]:
         return self.exact.get(name.strip()) or self._folded.get(name_key(name), [])
+
+    def expand(self, names: Iterable[str]) -> list[str]:
+        """`names`, with lists taken apart.
+
+        >>> Finder(["a", "b", "Price, net"]).expand(["a, b", "Price, net"])
+        ['a', 'b', 'Price, net']
+        """
+        lists = ([name] if "," not in name or self.find_one(name) else name.split(",") for name in names)
+        return [name.strip() for parts in lists for name in parts if name.strip()]
+
+    def find(self, name: str) -> list[int]:
+        return [index for part in self.expand([name]) for index in self.find_one(part)]
 
     def find_all(self, names: Iterable[str]) -> set[int]:
         return {index for name in names for index in self.find(name)}

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from driftwatch.arrow.buffers import batch_of
 from driftwatch.arrow.casts import CODED, TIME, as_text, plain_array
+from driftwatch.arrow.spellings import ORIGIN, origin
 from driftwatch.arrow.times import as_times
 from driftwatch.arrow.zones import UTC, in_zone
 from driftwatch.errors import DataError
@@ -25,14 +26,19 @@ def make_plain(batch: pa.RecordBatch, selection: Selection, reading: ReadOptions
         return batch
     if plan.indices is not None:
         picked = batch.select(plan.indices)
-        return picked.rename_columns(plan.names) if plan.names else picked
+        return _with_origin(picked.rename_columns(plan.names), batch) if plan.names else picked
     columns = [batch.column(leaf.route[0]) if leaf.is_plain else leaf_array(batch, leaf) for leaf in plan.leaves]
     for index, leaf in enumerate(plan.leaves):
         if columns[index].type == TIME:
             columns[index] = in_zone(columns[index], reading.timezone, leaf.type)
     if plan.time is not None and not pa.types.is_timestamp(columns[plan.time].type):
         columns[plan.time] = as_times(columns[plan.time], plan.names[plan.time], reading)
-    return batch_of(columns, plan.names, batch.num_rows)
+    return _with_origin(batch_of(columns, plan.names, batch.num_rows), batch)
+
+
+def _with_origin(batch: pa.RecordBatch, source: pa.RecordBatch) -> pa.RecordBatch:
+    stated = origin(source.schema)
+    return batch if stated == "typed" else batch.replace_schema_metadata({ORIGIN: stated})
 
 
 def leaf_array(batch: pa.RecordBatch, leaf: Leaf) -> pa.Array:
@@ -89,7 +95,8 @@ def concat_batch(batches: Sequence[pa.RecordBatch | pa.Table]) -> pa.RecordBatch
         return pa.concat_batches(parts)
     columns = _align(parts)
     sizes = [part.num_rows for part in parts]
-    return batch_of([_unify(pieces, sizes) for pieces in columns.values()], list(columns), sum(sizes))
+    joined = batch_of([_unify(pieces, sizes) for pieces in columns.values()], list(columns), sum(sizes))
+    return _with_origin(joined, max(parts, key=len))
 
 
 @functools.lru_cache(maxsize=32)

@@ -60,6 +60,7 @@ def _selections(
     deferred = tuple(name for name in selection.exclude if covering.find(name))
     wanted = replace(
         selection,
+        filtered=needed,
         include=None if selection.include is None else (*selection.include, *needed),
         exclude=tuple(name for name in selection.exclude if name not in deferred),
     )

@@ -42,7 +42,7 @@ GUESSES = [
     ("x", RNG.random(ROWS) < 0.5, "categorical"),
     ("x", [" ".join(words) for words in RNG.choice(["late", "parcel", "thanks", "box"], (ROWS, 7))], "text"),
     ("x", list(RNG.normal(size=(ROWS, 3))), "vector"),
-    ("x", [[1.0] * (i % 4) for i in COUNT], "differ in length"),
+    ("x", [[1.0] * (i % 4) for i in COUNT], "vector"),
     ("x", [None] * ROWS, "no values"),
     ("x", np.full(ROWS, np.nan), "no values"),
     ("x", COUNT, "counter"),
@@ -57,6 +57,18 @@ GUESSES = [
     ("x", HOURS.strftime("%Y-%m"), "clock"),
     ("x", HOURS.strftime("%Y%m%d").astype(int), "date"),
     ("x", EPOCH * 1000, "clock"),
+    ("x", 1_710_000_000 + RNG.pareto(1.5, ROWS).clip(0, 500) * 1000, "clock"),
+    ("x", np.where(COUNT % 3, EPOCH, 0), "clock"),
+    ("x", HOURS.strftime("%Y%m%d%H%M").astype(int), "date"),
+    ("period", DAYS.strftime("%Y%m").astype(int), "date"),
+    ("order_date", 45_000 + COUNT // 100, "clock"),
+    *(
+        ("x", HOURS.strftime(layout), "clock")
+        for layout in ("%b %d %H:%M:%S", "%Y-W%W", "%B %Y", "%Y%m%d_%H%M%S", "%c IST", "[%d/%b/%Y:%H:%M:%S]", "%m/%Y")
+    ),
+    ("x", HOURS.strftime("model-%Y-%m"), "categorical"),
+    ("x", RNG.choice(["May", "June", "March"], ROWS), "categorical"),
+    ("x", [f"8944{value:016}" for value in RNG.integers(0, 10**15, ROWS)], "distinct"),
     ("price_updated_at", EPOCH // (86_400 * 7) * (86_400 * 7), "clock"),
 ]
 
@@ -79,6 +91,17 @@ def test_a_kind_is_guessed_whatever_the_order_of_rows(name, values, expected):
         ("day", RNG.poisson(30, ROWS), DAYS, "numeric"),
         ("holiday", HOURS.day == 1, HOURS, "categorical"),
         ("x", RNG.random(ROWS).cumsum(), HOURS, "it only rises with the time column"),
+        ("restarts", 200 + COUNT // 600, HOURS, "it only rises with the time column"),
+        ("uptime", COUNT % 1100 * 3600.5, HOURS, "it only rises with the time column"),
+        ("x", 90 - COUNT / 24, HOURS, "it only falls with the time column"),
+        (
+            "x",
+            (HOURS + pd.to_timedelta(COUNT % 59, "m")).strftime("%H:%M"),
+            HOURS + pd.to_timedelta(COUNT % 59, "m"),
+            "it restates the time column",
+        ),
+        ("tariff", 9.99 + 2 * (COUNT // 800), HOURS, "numeric"),
+        ("stock", 500 - COUNT % 400, HOURS, "numeric"),
         ("session_id", COUNT // 20 + RNG.integers(0, 5, ROWS), HOURS, "it only rises with the time column"),
     ],
 )

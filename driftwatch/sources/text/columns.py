@@ -1,5 +1,6 @@
 """From columns of strings to numbers, booleans and times, in formats that hold for a whole file."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,10 +11,11 @@ import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags
 from driftwatch.arrow.ambiguity import STRAY_SHARE, AmbiguityError, shown
-from driftwatch.arrow.buffers import from_numpy, from_strings, not_null, null_where, raw_values
+from driftwatch.arrow.buffers import from_numpy, from_strings, matches, not_null, null_where, raw_values, spread
 from driftwatch.arrow.casts import try_cast
 from driftwatch.arrow.dates import looks_like_date
 from driftwatch.arrow.numerals import (
+    MANY_THOUSANDS,
     Numerals,
     as_vectors,
     has_codes,
@@ -22,11 +24,12 @@ from driftwatch.arrow.numerals import (
     plain_numbers,
     proves_mark,
 )
-from driftwatch.arrow.spellings import MissingSpellings, na_is_code, truth_flags, truth_pair
+from driftwatch.arrow.spellings import ORIGIN, MissingSpellings, among, na_is_code, truth_flags, truth_pair
 from driftwatch.arrow.times import ambiguous_date, as_times, parse_times
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Rejection, Selection, name_key
+from driftwatch.sources.headings import Finder
 from driftwatch.sources.plain import make_plain
 from driftwatch.sources.text.dialect import Dialect
 from driftwatch.sources.text.rows import MAX_TEXT_COLUMNS, RawRows
@@ -51,8 +54,8 @@ class InferredFormat:
 class Typer:
     """Selects and types the columns of one file's chunks, and infers their `formats` as it goes.
 
-    In an `endless` source, an ambiguous date outside the time column is guessed. A clock is never tested, so that is
-    better than rejecting every row that comes on the first twelve days of a month.
+    Clocks are not tested, so an ambiguous date is guessed unless it is the event time or a filter compares it.
+    Even then, a filter on an `endless` source takes the guess, rather than lose twelve days of every month.
     """
 
     def __init__(
@@ -60,9 +63,9 @@ class Typer:
     ) -> None:
         self._reading, self._formats = reading, formats
         self._missing = MissingSpellings(reading)
-        self._text = {name_key(name) for name in selection.text}
+        self._named_as_text, self._text = selection.text, set[str]()
         self._known = {name_key(name) for name in selection.known}
-        self._endless = endless
+        self._filtered = set() if endless else {name_key(name) for name in selection.filtered}
         # The time column is parsed here, because the order of day and month must hold from chunk to chunk.
         self._selection = replace(selection, time=None, keys=selection.keys_and_time)
         self._time = name_key(selection.time) if selection.time else None
@@ -88,6 +91,7 @@ class Typer:
 
     def _batch(self, batch: pa.RecordBatch, rows: RawRows, dialect: Dialect | None) -> pa.RecordBatch:
         names, columns, ambiguous = batch.schema.names, batch.columns, []
+        self._text = {name_key(names[index]) for index in _found(tuple(names), self._named_as_text)}
         na_is_text = dialect is None or dialect.quotes_text
 
         def typed(index: int, usual: str | None) -> pa.Array:
@@ -104,7 +108,10 @@ class Typer:
         usual = marks.pop() if len(marks) == 1 else None if dialect and dialect.delimiter == ";" else "plain"
         for index in ambiguous:
             columns[index] = typed(index, usual)
-        return pa.RecordBatch.from_arrays(columns, names)
+        if rows.keeps_empty:
+            columns = list(map(_with_empty_strings, columns, batch.columns))
+        source = "csv with empty strings" if rows.keeps_empty else "csv"
+        return pa.RecordBatch.from_arrays(columns, names, metadata=dialect and {ORIGIN: source})
 
     def _column(self, name: str, column: pa.Array, literal: bool, na_is_text: bool, usual: str | None) -> pa.Array:
         """`literal` strings were marked as such by the file. With `na_is_text`, a missing NA is null already."""
@@ -119,7 +126,7 @@ class Typer:
         elif key in self._text or inferred.kind == "text":
             typed = column if literal else self._as_text(name, self._missing.clean(column), inferred, na_is_text)
         elif literal and not self._holds_numbers(key, column, inferred):
-            dated = _mostly(_sample(column), looks_like_date)
+            dated = _mostly(spread(column), looks_like_date)
             typed = _or_else(self._dates(name, column, inferred) if dated else None, column)
         else:
             typed = self._guess(name, column, inferred, na_is_text, usual)
@@ -130,7 +137,7 @@ class Typer:
 
     def _holds_numbers(self, key: str, strings: pa.Array, inferred: InferredFormat) -> bool:
         """Whether JSON strings stand for numbers, as amounts ("12.50") often do and codes ("1250") do not."""
-        sample = _sample(strings)
+        sample = spread(strings)
         expected = key in self._known or any("." in value for value in sample)
         return inferred.kind == "number" or (expected and _mostly(sample, looks_like_number))
 
@@ -141,7 +148,7 @@ class Typer:
             return quick
         text = self._missing.clean(column)
         values = self._missing.without_placeholders(text)
-        sample = _sample(values)
+        sample = spread(values)
         typed = None
         if not sample:
             if inferred.kind or text.null_count == len(text):
@@ -175,7 +182,7 @@ class Typer:
 
     def _as_text(self, name: str, text: pa.Array, inferred: InferredFormat, na_is_text: bool) -> pa.Array:
         # This is how exports shield 007 from Excel.
-        if any(value.startswith('="') for value in _sample(text.slice(0, _SAMPLE))):
+        if any(value.startswith('="') for value in spread(text.slice(0, _SAMPLE))):
             text = pc.replace_substring_regex(text, r'^="(.*)"$', r"\1")
         if na_is_text or inferred.na_is_code:
             return text
@@ -208,7 +215,7 @@ class Typer:
     def _numbers(self, name: str, text: pa.Array, inferred: InferredFormat, usual: str | None) -> pa.Array | None:
         if (numbers := self._plain_numbers(text, inferred)) is not None:
             return numbers
-        if has_codes(text) and not inferred.decimal and not any("," in value for value in _sample(text)):
+        if has_codes(text) and not inferred.decimal and not any("," in value for value in spread(text)):
             if inferred.kind != "number":
                 inferred.kind = "text"
             if inferred.kind == "text" or plain_numbers(text) is not None:
@@ -222,7 +229,7 @@ class Typer:
 
     def _dates(self, name: str, text: pa.Array, inferred: InferredFormat) -> pa.Array | None:
         times = parse_times(text, self._reading, inferred.date_order)
-        if times.doubtful is not None and not self._endless:
+        if times.doubtful is not None and name_key(name) in self._filtered:
             raise ambiguous_date(text, times.doubtful, name)
         dated = not_null(times.values) if times.doubtful is None else not_null(times.values) | times.doubtful
         if dated.sum() < _MOSTLY * (len(text) - text.null_count):
@@ -261,6 +268,9 @@ def _decimal_mark(name: str, text: pa.Array, numerals: Numerals, inferred: Infer
     elif numerals.two_readings.any():
         if usual == "plain" and numerals.pass_for_fractions():
             usual = "."
+        elif usual not in proofs:
+            commas_are_unusual = usual == "plain" and matches(text, ",").any()
+            usual = numerals.mark_if_thousands(1 if commas_are_unusual else MANY_THOUSANDS)
         if usual not in proofs:
             raise _unclear_number(name, text, numerals.two_readings, "may be a fraction or be in the thousands")
         inferred.decimal = mark = str(usual)
@@ -298,11 +308,16 @@ def _booleans(text: pa.Array, pair: tuple[str, str], inferred: InferredFormat, e
     return pc.coalesce(words, text)
 
 
-def _sample(text: pa.Array) -> list[str]:
-    """A few values from all over the column."""
-    rows = np.flatnonzero(not_null(text))
-    chosen = rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(np.int64)]
-    return list(text.take(from_numpy(chosen)).to_pylist())
+@functools.lru_cache(maxsize=8)
+def _found(headings: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
+    keys = set(map(name_key, Finder(headings).expand(names)))
+    return [index for index, heading in enumerate(headings) if name_key(heading) in keys]
+
+
+def _with_empty_strings(typed: pa.Array, raw: pa.Array) -> pa.Array:
+    if raw.type != pa.string() or typed.type not in (pa.string(), pa.null()) or not (empty := among(raw, {""})).any():
+        return typed
+    return pc.if_else(from_numpy(empty), raw, typed.cast(pa.string()))
 
 
 def _mostly(sample: list[str], test: Callable[[str], bool]) -> bool:

@@ -16,10 +16,11 @@ from driftwatch.options import ReadOptions
 from driftwatch.sources.base import name_key
 from driftwatch.sources.text.decoding import UNDECODABLE
 from driftwatch.sources.text.dialect import Dialect
-from driftwatch.sources.text.records import Records, field_counts, find_records
+from driftwatch.sources.text.records import Records, empty_fields, field_counts, find_records
 from driftwatch.sources.text.rows import Faults, RawRows, kept_text
 
 _MAX_PADDING = 16
+_FEWEST_SHORT_ROWS = 3
 _TOTALS = re.compile(rb"(?i)[\W_]*((?:grand )?totals?|sum|summe|gesamt):?[\"']?[,;\t|]")
 
 
@@ -38,6 +39,8 @@ class CsvParser:
         keys = Counter(map(name_key, dialect.headings))
         self._name_keys = [key if keys[key] == 1 else None for key in map(name_key, dialect.headings)]
         self._floats_are_clean = True
+        self._empty_fields: set[str] = set()
+        self._drops_empty_ends = False
 
     def parse(self, text: bytes, fractions: Mapping[str, str], *, final: bool, following: bool = False) -> RawRows:
         """Parse whole lines. While `following`, an open quote is malformed as soon as whole records come after it.
@@ -59,13 +62,21 @@ class CsvParser:
             if keep[index]:
                 faults.add(int(records.lines[index]), why, _record(text, records, index))
                 keep[index] = False
+        kept = kept_text(text, records.bounds, keep)
+        if not self._keeps_empty and quote.encode() * 2 in kept:
+            self._empty_fields |= empty_fields(kept, delimiter, quote, last_counts=any(self.dialect.headings[-1:]))
         try:
-            table = self._read(kept_text(text, records.bounds, keep), fractions if self._floats_are_clean else {})
+            table = self._read(kept, fractions if self._floats_are_clean else {})
         except pa.ArrowInvalid:
             before = faults.count
             table = self._read(self._with_equal_widths(text, records, keep, faults), {})
             self._floats_are_clean &= faults.count > before
-        return RawRows(self._named(table), records.lines[:-1][keep], faults, int(records.lines[-1]), unfinished)
+        lines, used = records.lines[:-1][keep], int(records.lines[-1])
+        return RawRows(self._named(table), lines, faults, used, unfinished, self._keeps_empty)
+
+    @property
+    def _keeps_empty(self) -> bool:
+        return self._empty_fields == {"bare", "quoted"}
 
     def _records_follow(self, unfinished: bytes) -> bool:
         lines = unfinished.split(b"\n")[1:-1]
@@ -93,7 +104,7 @@ class CsvParser:
         for index in _records_with(UNDECODABLE, text, records):
             yield index, "it has bytes that are not text in the file's --encoding"
         for index in _records_equal_to(self.dialect.units, text, records):
-            yield index, "it is a row of units"
+            yield index, "it is a row of units or descriptions"
         if final and keep.sum() > 2:
             last = int(np.flatnonzero(keep)[-1])
             label = _TOTALS.match(_record(text, records, last))
@@ -105,6 +116,11 @@ class CsvParser:
         delimiter, quote = self.dialect.delimiter, self.dialect.quote
         counts = field_counts(text, records, delimiter, quote)
         named = max((index + 1 for index, heading in enumerate(self.dialect.headings) if heading), default=1)
+        if not self._drops_empty_ends:
+            # Short rows are damage, unless the writer leaves out empty last fields. Then no row ends with one.
+            last = np.frombuffer(text, np.uint8)[records.bounds[1:][keep] - 2]
+            short = int(np.sum(keep & (counts < named) & (counts >= min(2, named - 1))))
+            self._drops_empty_ends = short >= _FEWEST_SHORT_ROWS and not (last == ord(delimiter)).any()
         pieces, done = [], 0
         for index in np.flatnonzero((counts != self._width) | ~keep).tolist():
             pieces.append(text[done : records.bounds[index]])
@@ -112,7 +128,8 @@ class CsvParser:
             if not keep[index]:
                 continue
             record, extra = _record(text, records, index), int(counts[index]) - self._width
-            if -_MAX_PADDING <= extra < 0 and counts[index] >= named:
+            may_be_short = counts[index] >= named or (self._drops_empty_ends and not record.startswith(b"#"))
+            if -max(_MAX_PADDING, 4 * len(record)) <= extra < 0 and may_be_short:
                 pieces.append(record[:-1] + delimiter.encode() * -extra + b"\n")
             elif extra > 0 and self._only_padding(record, extra):
                 pieces.append(record[: -1 - extra] + b"\n")
@@ -140,7 +157,7 @@ class CsvParser:
                 column_types=dict(zip(self._positions, types, strict=True)),
                 null_values=self._nulls,
                 strings_can_be_null=True,
-                quoted_strings_can_be_null=not self.dialect.quotes_text,
+                quoted_strings_can_be_null=not (self.dialect.quotes_text or self._keeps_empty),
                 decimal_point=mark,
                 check_utf8=False,
             ),

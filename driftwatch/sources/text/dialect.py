@@ -5,7 +5,16 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from driftwatch.options import ReadOptions
-from driftwatch.sources.text.header import Row, check_header, find_header, has_units, read_headings, usual_width
+from driftwatch.sources.text.header import (
+    Row,
+    check_header,
+    find_header,
+    has_units,
+    is_second_header,
+    read_headings,
+    table_width,
+    usual_width,
+)
 from driftwatch.sources.text.records import find_records, split_fields
 
 DELIMITERS = "\t;|,\x01"  # On a tie the rarer in prose and numbers wins. Hive writes the last.
@@ -32,7 +41,7 @@ class Dialect:
     header: str = ""
     """The header as written, which recurs where files were joined."""
     units: str = ""
-    """The row of units below the header, if there is one."""
+    """The row of units or descriptions below the header, if there is one."""
 
     def fits_start(self, text: bytes) -> bool:
         """Whether the file that starts with `text` has this header, or has none and goes straight on with rows."""
@@ -73,8 +82,8 @@ def sniff(text: bytes, name: str, reading: ReadOptions, *, final: bool) -> tuple
         rows = _rows(sample, dialect, final)
 
     filled = [row for row in rows if not row.blank]
-    width = usual_width(filled)
-    enough = sum(len(row.fields) >= width for row in filled) >= (2 if width > 1 else 3)
+    width, usual = table_width(filled), usual_width(filled)
+    enough = sum(len(row.fields) >= usual for row in filled) >= (2 if usual > 1 else 3)
     if not filled or not (final or enough or len(sample) > _SAMPLE_BYTES // 2):
         return None
     if reading.header_line == 0:
@@ -83,7 +92,7 @@ def sniff(text: bytes, name: str, reading: ReadOptions, *, final: bool) -> tuple
     body = [row for row in filled if row.line > header.line]
     if not reading.header_line:
         check_header(header, filled, f"{name}, line {skipped + header.line + 1}", delimiter_stated=stated is not None)
-    return _with_header(dialect, header, body), skipped + header.end_line
+    return _with_header(dialect, header, body, stated=bool(reading.header_line)), skipped + header.end_line
 
 
 def is_table(text: bytes) -> bool:
@@ -131,12 +140,12 @@ def _rows(sample: bytes, dialect: Dialect, final: bool) -> list[Row]:
 def _fit(rows: list[Row]) -> float:
     """How well a delimiter explains the rows: 0 if not at all, and up to 1."""
     rows = [row for row in rows if not row.blank]
-    width = usual_width(rows)
+    width, usual = table_width(rows), usual_width(rows)
     if width < 2:
         return 0.0
     header = find_header(rows, width)
     body = [row for row in rows if row.line > header.line]
-    agreeing = sum(len(row.fields) == width for row in body)
+    agreeing = sum(1 if len(row.fields) == width else 0.8 * (len(row.fields) == usual > 1) for row in body)
     if header is not rows[0] and len(rows[0].fields) == 1:
         # One column of 1,5 or of prose has commas too, and its heading would pass for a title.
         wordy = not header.measured and not re.search(rb", [a-z]", header.text)
@@ -146,15 +155,17 @@ def _fit(rows: list[Row]) -> float:
     return (agreeing + 1) / (len(body) + 1 + titles / 100)
 
 
-def _with_header(dialect: Dialect, header: Row, body: list[Row]) -> Dialect:
-    width = usual_width(body)
+def _with_header(dialect: Dialect, header: Row, body: list[Row], *, stated: bool) -> Dialect:
+    """Below a header whose line was `stated`, a second one can only describe the columns."""
+    described = stated and is_second_header(body) and len(body[0].worded) == len(body[0].cells)
+    second, width = body[0].text.decode() if described else "", usual_width(body)
     body = [row for row in body if len(row.fields) == width]
     headings = read_headings(header, body)
     return replace(
         dialect,
         headings=headings,
         header=header.text.decode(),
-        units=body[0].text.decode() if has_units(body) else "",
+        units=body[0].text.decode() if has_units(body) else second,
         row_numbers=len(headings) > 1 and not headings[0] and all(row.cells[0].isdecimal() for row in body),
         quotes_text=_quotes_only_text(header, body[:20]),
     )

@@ -59,6 +59,20 @@ def usual_width(rows: list[Row]) -> int:
     return max(widths, key=lambda width: (widths[width] * (1 if width > 1 else 0.3), width), default=0)
 
 
+def table_width(rows: list[Row]) -> int:
+    """The usual width, or that of a wider header if most rows leave out their empty last fields."""
+    usual = usual_width(rows)
+    first = next((index for index, row in enumerate(rows[:-1]) if len(row.fields) >= max(usual, 2)), None)
+    if first is None or (width := len(rows[first].fields)) == usual:
+        return usual
+    header, below = rows[first], rows[first + 1 :]
+    if len(header.worded) < len(header.cells) or not header.fields[-1].strip() or (usual == 1 and first):
+        return usual
+    if len(below[0].fields) == usual > 1 and len(below[0].worded) == len(below[0].cells) and _numeric(below[1:]):
+        return usual  # A title, and the header follows.
+    return width if any(len(row.fields) == width for row in below) or (usual > 1 and below[0].measured) else usual
+
+
 def find_header(rows: list[Row], width: int) -> Row:
     """The first of these filled rows that names the columns in use and is not a title with enough delimiters."""
     data = [row for row in rows if len(row.fields) == width][-5:]
@@ -100,7 +114,7 @@ def check_header(header: Row, rows: list[Row], where: str, *, delimiter_stated: 
             f"{where}: {shown(header.text)} looks like data, not like the names of columns. "
             "Give --header-line 0 if the file has no header, or else the number of the line that is the header."
         )
-    if len(_numeric(body[1:])) > 1 and len(body[0].worded) == len(header.cells) and not has_units(body):
+    if body and _may_be_second_header(header, body):
         raise DataError(f"{where}: this line or the next may name the columns. Say which with --header-line.")
     if above and not _numeric(body) and _may_be_header(above[-1], header):
         raise DataError(
@@ -109,6 +123,29 @@ def check_header(header: Row, rows: list[Row], where: str, *, delimiter_stated: 
         )
     if len(header.cells) == 1 and body and not delimiter_stated and _is_spaced(header, body[:20]):
         raise DataError(f"{where}: spaces seem to separate the columns. Give --delimiter space, or tab for one column.")
+
+
+def _may_be_second_header(header: Row, body: list[Row]) -> bool:
+    """Whether the row below the header may be the real one, under a line that names groups of columns."""
+    names = body[0].cells
+    if len(body[0].worded) < len(header.cells) or len(names) < 2:
+        return False
+    grouped = any(a == b for a, b in pairwise(header.cells)) and len(set(names)) == len(names)
+    if grouped and not _recurs(body):
+        return True
+    return not has_units(body) and (len(_numeric(body[1:])) > 1 or is_second_header(body))
+
+
+def is_second_header(body: list[Row]) -> bool:
+    """Whether the first row has words above a column of nothing but numbers, and no value that the others have."""
+    if len(body) < 3 or len(body[0].cells) < 2 or body[0].measured:
+        return False
+    numeric = _numeric(body[1:]) - set[int]().union(*(row.worded for row in body[1:]))
+    return bool(numeric) and numeric <= body[0].worded and not _recurs(body)
+
+
+def _recurs(body: list[Row]) -> bool:
+    return any(row.cells[i : i + 1] == [body[0].cells[i]] for row in body[1:] for i in body[0].worded)
 
 
 def _may_be_header(title: Row, below: Row) -> bool:

@@ -50,7 +50,7 @@ class JsonParser:
 
     def __init__(self, name: str, selection: Selection, zone: str) -> None:
         self._name, self._zone = name, zone
-        self._text = {name_key(name) for name in selection.text}
+        self._text = {name_key(name) for names in selection.text for name in (names, *names.split(","))}
 
     def parse(self, text: bytes, *, strict: bool, first_line: int = 1) -> RawRows:
         """Parse whole lines. A line that is past a limit is an error if `strict`, and malformed otherwise."""

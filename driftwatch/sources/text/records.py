@@ -66,6 +66,17 @@ def field_counts(text: bytes, records: Records, delimiter: str, quote: str) -> I
     return counts
 
 
+def empty_fields(text: bytes, delimiter: str, quote: str, *, last_counts: bool) -> set[str]:
+    """Which kinds of empty field whole records have: "bare", "quoted", both or neither."""
+    data = np.frombuffer(b"\n" + text, np.uint8)
+    ends, quotes = data == ord("\n"), np.flatnonzero(data == ord(quote))
+    edges = ends | (data == ord(delimiter))
+    gaps = np.flatnonzero(edges[:-1] & edges[1:] & (last_counts | ~ends[1:]))
+    opening = quotes[:-1:2][quotes[:-1:2] + 1 == quotes[1::2]]
+    found = {"bare": np.searchsorted(quotes, gaps) % 2 == 0, "quoted": edges[opening - 1] & edges[opening + 2]}
+    return {kind for kind, flags in found.items() if flags.any()}
+
+
 def _well_placed(data: Codes, quotes: Ints, delimiter: str, quote: str) -> bool:
     """Whether quotes open and close fields by turns, so that counting them tells what is inside one."""
     edge = np.zeros(256, bool)

@@ -41,6 +41,8 @@ class RawRows:
     """How many lines were dealt with."""
     unfinished: bool = False
     """Whether other lines follow those, and begin a record that is not whole yet."""
+    keeps_empty: bool = False
+    """Whether the file tells an empty string from a missing value, as PostgreSQL's CSV does."""
     literal: Collection[str] = ()
     """The keys of the columns that the file itself marks as strings."""
 

@@ -133,10 +133,34 @@ def test_a_malformed_line_costs_only_itself_and_has_its_true_number(small_blocks
     assert values["shop"] == ["Köln\nNord"] * 100 + ["Köln"] * 40 + ["Rome, Italy"] * bool(last)
 
 
+@pytest.mark.parametrize("every", [1, 2, 10, 1000])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_rows_may_leave_out_their_empty_last_fields(every, delimiter):
+    notes = [None if (row + 1) % every else "fragile" for row in range(300)]
+    text = "shop,price,note\n" + "".join(
+        f"Rome,{row},{note or ''}".rstrip(",") + "\n" for row, note in enumerate(notes)
+    )
+    assert table(text.replace(",", delimiter)) == {"shop": ["Rome"] * 300, "price": list(range(300)), "note": notes}
+
+
+def test_short_rows_are_damage_where_others_end_with_an_empty_field():
+    _, [(count, _)] = table_and_rejections(HEADER + BODY * 3 + "Bonn,1,\n" + "Bonn,1\n" * 3)
+    assert count == 3
+
+
+@pytest.mark.parametrize("above", ["place,sale,sale\n", "where,how much,how many\n"])
+def test_two_header_lines_need_the_option_and_either_may_be_chosen(above):
+    with pytest.raises(DataError, match="--header-line"):
+        table(above + CLEAN)
+    assert table(above + CLEAN, header_line=2) == VALUES
+    values, [(count, _)] = table_and_rejections(HEADER + above + BODY, header_line=1)
+    assert (values, count) == (VALUES, 1)
+
+
 def test_rows_of_units_and_totals_are_set_aside():
     assert table_and_rejections(HEADER + ",EUR,pieces\n" + BODY + "Total,28.75,12\n") == (
         VALUES,
-        [(2, "t.csv, line 2: it is a row of units: ',EUR,pieces'")],
+        [(2, "t.csv, line 2: it is a row of units or descriptions: ',EUR,pieces'")],
     )
 
 

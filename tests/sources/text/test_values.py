@@ -35,6 +35,7 @@ from tests.sources.text.reading import chunks, column, table
         (["t", "f"], [True, False]),
         (["31/01/2024", "01/02/2024", "-"], [datetime(2024, 1, 31), datetime(2024, 2, 1), None]),
         (["[0.5, 1.0]", "", "[ 2.  -1.5]"], [[0.5, 1.0], None, [2.0, -1.5]]),
+        (["[1.5]", "[]", "[1, 2]"], [[1.5], [], [1.0, 2.0]]),
         (['="007"', '="12"'], ["007", "12"]),
         (["north", "NA", "N/A", "None"], ["north", None, None, "None"]),
     ],
@@ -128,12 +129,26 @@ class TestAcrossChunks:
             column(["31/01/2024"] * 300 + ["01/31/2024"] * 300, selection=Selection(time="v"))
 
 
-def test_an_ambiguous_date_is_an_error_unless_its_column_is_ignored():
+def test_an_ambiguous_date_is_an_error_only_where_its_value_matters():
     text = "at,v\n2024-01-31,1\n01/02/2024,2\n"
-    for selection in (Selection(time="at"), Selection()):
+    for selection in (Selection(time="at"), Selection(filtered=("at",))):
         with pytest.raises(DataError, match=r"line 3: the date '01/02/2024'.*--date-order"):
             table(text, selection=selection)
-    assert table(text, selection=Selection(exclude=("at",))) == {"v": [1, 2]}
+    assert [moment.year for moment in table(text)["at"]] == [2024, 2024]
+
+
+@pytest.mark.parametrize(
+    "text", ['k,v\nx,"6,718"\ny,776\n', 'k,v\nx,"$6,718"\ny,$776\n', "k;v\n" + "x;6.718\ny;776\n" * 20]
+)
+def test_thousands_beside_small_whole_numbers(text):
+    assert table(text)["v"][:2] == [6718, 776]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"), [('a,"",1\nb,,2\n', ["", None]), ('a,"",1\nb,x,\n', ["", "x"]), ('"a,,","",1\n', [None])]
+)
+def test_a_quoted_empty_field_is_a_string_where_the_file_has_bare_ones_too(rows, expected):
+    assert table("k,v,n\n" + rows)["v"] == expected
 
 
 def test_a_time_column_without_rows_is_one_of_times():
