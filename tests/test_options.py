@@ -63,9 +63,9 @@ def test_other_mistakes_are_explained():
     with pytest.raises(OptionError, match=r"no option 'min_efect' here \(did you mean 'min_effect'\?\)"):
         FitOptions.parse({"min_efect": 0})
     with pytest.raises(OptionError, match=r"^column 'zip' is given more than one kind$"):
-        FitOptions.parse({"numeric": "zip", "categorical": "city, zip"})
-    with pytest.raises(OptionError, match=r"^option columns cannot hold 7: "):
-        FitOptions.parse({"columns": ["a", 7]})
+        FitOptions.parse({"numeric": "zip", "categorical": ["city", "zip"]})
+    with pytest.raises(OptionError, match=r"^option columns cannot hold 7\.5: "):
+        FitOptions.parse({"columns": ["a", 7.5]})
     with pytest.raises(OptionError, match=r"^there is no option 'hide_values' here$"):
         FitOptions.parse({"hide_values": True})
 

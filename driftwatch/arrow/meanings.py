@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -56,10 +56,10 @@ def prose_meaning(value: str) -> str:
     return unicodedata.normalize("NFC", value).strip()
 
 
-def respelled(text: pa.Array, respell: Callable[[str], str]) -> pa.Array:
-    """Strings, or a dictionary of them, with `respell` applied once to each distinct value."""
+def respelled(text: pa.Array, respell: Callable[[list[str]], Iterable[str]]) -> pa.Array:
+    """Strings, or a dictionary of them, as `respell` rewrites the distinct ones."""
     coded = text if pa.types.is_dictionary(text.type) else text.dictionary_encode()
-    return from_strings(map(respell, coded.dictionary.to_pylist())).take(coded.indices)
+    return from_strings(respell(coded.dictionary.to_pylist())).take(coded.indices)
 
 
 def looks_like_quantity(value: str) -> bool:
@@ -74,8 +74,8 @@ def read_numbers(text: pa.Array) -> pa.Array:
 
     >>> read_numbers(pa.array(["$1,250.50", "$-", "N/A"])).to_pylist()
     [1250.5, 0.0, None]
-    >>> read_numbers(pa.array(["0 days 00:01:30", "oops"])).to_pylist()
-    ['90', 'oops']
+    >>> read_numbers(pa.array(["0 days 00:01:30", "1:00", "oops"])).to_pylist()
+    ['90', '3600', 'oops']
     """
     if (plain := try_cast(text, pa.float64())) is not None:
         return plain

@@ -126,18 +126,14 @@ class CategoricalEncoder(Encoder):
     def _by_meaning(self) -> dict[str, str]:
         return {label_meaning(value, flag=self.flag): value for value in reversed(self.spellings)}
 
-    @functools.cached_property
-    def _known_set(self) -> frozenset[int]:
-        return frozenset(self.known.tolist())
-
-    def _known_spelling(self, value: str) -> str:
-        """How the reference spells what `value` means, or `value` if it has that very spelling or nothing like it."""
-        meaning = label_meaning(value, flag=self.flag)
-        spelling = self._by_meaning.get(meaning, meaning)
-        if spelling == value:
-            return value
-        as_given, as_known = (bits in self._known_set for bits in hash_texts(value, spelling).tolist())
-        return spelling if as_known and not as_given else value
+    def _known_spellings(self, values: list[str]) -> list[str]:
+        """How the reference spells what each value means. One that it has, or has nothing like, stays as it is."""
+        meanings = (label_meaning(value, flag=self.flag) for value in values)
+        spellings = [self._by_meaning.get(meaning, meaning) for meaning in meanings]
+        if spellings == values:
+            return values
+        better = (self.ranks(hash_texts(*values)) < 0) & (self.ranks(hash_texts(*spellings)) >= 0)
+        return [spellings[i] if better[i] else value for i, value in enumerate(values)]
 
     def _looked_up(self, array: pa.Array) -> tuple[pa.Array, Hashes, Array | None, Ints]:
         """The values in the reference's spelling, what `_hashed` makes of them, and the ranks of those hashes."""
@@ -153,9 +149,9 @@ class CategoricalEncoder(Encoder):
             hashes[rows if indices is None else indices[rows]], return_index=True, return_counts=True
         )
         probed = strings(array.take(from_numpy(rows[first[np.argsort(-counts)[:_PROBED_VALUES]]]))).to_pylist()
-        if all(self._known_spelling(value) == value for value in probed):
+        if self._known_spellings(probed) == probed:
             return array, hashes, indices, ranks
-        array = respelled(strings(array), self._known_spelling)
+        array = respelled(strings(array), self._known_spellings)
         hashes, indices = _hashed(array)
         return array, hashes, indices, self.ranks(hashes)
 

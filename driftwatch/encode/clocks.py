@@ -90,7 +90,7 @@ def counter_reason(name: str, ordered: Floats, total_rows: int) -> str | None:
     inner = ordered[len(ordered) // 100 : len(ordered) - len(ordered) // 100]  # Less any placeholders, such as -1.
     if inner[-1] > 0 and _is_epoch(name, inner[inner > 0]):  # 0 stands for "never".
         return "it looks like a clock, in time since 1970"
-    if _ends_with(name, {"date", "datetime", "timestamp", "at"}) and _within(inner, *_SPREADSHEET_DAYS):
+    if _ends_with(name, {"date", "day", "datetime", "timestamp", "at"}) and _within(inner, *_SPREADSHEET_DAYS):
         return "it looks like a clock, in a spreadsheet's days"
     if not np.array_equal(ordered, np.round(ordered)):
         return None

@@ -111,7 +111,7 @@ def test_the_time_column_shows_what_else_tells_the_time(name, values, time, expe
 
 def test_any_clock_shows_the_calendar_fields_that_are_named_as_such():
     assert guess("month", HOURS.month, HOURS) == "it restates the clock 't'"
-    assert guess("birth_year", DAYS.year, DAYS) == "numeric"
+    assert guess("birth_year", 1950 + DAYS.year * 5 % 9, DAYS) == "numeric"
 
 
 @pytest.mark.parametrize(

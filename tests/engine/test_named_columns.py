@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import driftwatch as dw
-from driftwatch.cli.main import main
+from driftwatch.cli.main import commands
 
 PRICES = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (100, 4)), columns=["Price, net", "Price", "net", "tax"])
 
@@ -27,7 +27,7 @@ def test_a_value_is_a_column_if_there_is_one_and_otherwise_a_list(tmp_path, argu
     PRICES.to_csv(tmp_path / "a.csv", index=False)
     dw.fit(PRICES).save(tmp_path / "a.driftwatch")
     files = [str(tmp_path / ("a.driftwatch" if fitted else "a.csv")), str(tmp_path / "a.csv")]
-    done = CliRunner().invoke(main, ["compare", *files, "--json", *arguments])
+    done = CliRunner().invoke(commands, ["compare", *files, "--json", *arguments])
     assert {column["name"].lower() for column in json.loads(done.stdout)["columns"]} == set(map(str.lower, expected))
 
 
