@@ -52,6 +52,10 @@ def label_meaning(value: str, *, flag: bool = False) -> str:
     return _TRUTH_WORDS.get(value.lower(), value) if flag else value
 
 
+def is_uuid(value: str) -> bool:
+    return bool(_UUID.fullmatch(value))
+
+
 def prose_meaning(value: str) -> str:
     return unicodedata.normalize("NFC", value).strip()
 

@@ -1,6 +1,7 @@
 """Empty strings, "N/A" and the like. A typed table tells them from null, and a CSV file cannot.
 
-Where one side is CSV, the other side's distinctions must not count as drift.
+Where one side is CSV, the other side's distinctions must not count as drift. Nor must outer spaces, which the
+CSV reader drops.
 """
 
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftwatch.arrow.buffers import from_numpy, from_strings, not_null
+from driftwatch.arrow.buffers import from_numpy, from_strings, not_null, spread
 from driftwatch.arrow.spellings import READ_AS_NULL, among, without
 from driftwatch.encode.buffers import Rows, column, storage, strings, value_counts
 
@@ -47,7 +48,10 @@ class Blanks:
             return array
         own, nulled_here = self.shares.get(name, {}), READ_AS_NULL[source]
         nulled_there = READ_AS_NULL.get(self.origin, frozenset([""]))  # Version 1 took every "" of a CSV file for null.
-        if storage(array.type) == "text" and (surplus := nulled_there - nulled_here - set(own)):
+        is_text = storage(array.type) == "text"
+        if is_text and source == "typed" and any(value != value.strip() for value in spread(array, 64)):
+            array = pc.utf8_trim_whitespace(strings(array))
+        if is_text and (surplus := nulled_there - nulled_here - set(own)):
             array = without(array, surplus)
         lost = {value: share for value, share in own.items() if value in nulled_here}
         return _restored(strings(array), lost) if lost and array.null_count else array

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from driftwatch.arrays import Flags, Floats, Ints, Singles
 from driftwatch.arrow.buffers import batch_of, from_numpy, not_null, raw_values
-from driftwatch.arrow.casts import VECTOR, as_numbers, as_text, contiguous
+from driftwatch.arrow.casts import as_numbers, as_text, contiguous
 from driftwatch.arrow.meanings import read_numbers
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table
@@ -66,7 +66,7 @@ def list_bounds(array: pa.Array) -> Ints:
 
 def vectors(array: pa.Array, length: int) -> tuple[Flags, Singles]:
     """Which rows are lists of `length` finite numbers, and those lists as a matrix."""
-    if array.type != VECTOR:
+    if not pa.types.is_list(array.type):
         return np.zeros(len(array), np.bool_), np.zeros((0, length), np.float32)
     bounds, flat = list_bounds(array), numbers(array.values).astype(np.float32, copy=False)
     whole = not_null(array) & (np.diff(bounds) == length)

@@ -20,7 +20,8 @@ from driftwatch.results import Kind
 
 _MOST_AXES = 6
 _FEWEST_FOR_A_BIN = 12
-_PROBED_ROWS, _PROBED_VALUES = 256, 16
+_UNSEEN_BIT = np.uint8(128)
+_PROBED_ROWS, _PROBED_VALUES = 128, 8
 
 
 def hash_texts(*texts: str) -> Hashes:
@@ -133,18 +134,20 @@ class CategoricalEncoder(Encoder):
         if spellings == values:
             return values
         better = (self.ranks(hash_texts(*values)) < 0) & (self.ranks(hash_texts(*spellings)) >= 0)
-        return [spellings[i] if better[i] else value for i, value in enumerate(values)]
+        # New spaces around a value break joins, and are no matter of format.
+        pairs = zip(values, spellings, better, strict=True)
+        return [new if ok and (old == old.strip() or new != new.strip()) else old for old, new, ok in pairs]
 
     def _looked_up(self, array: pa.Array) -> tuple[pa.Array, Hashes, Array | None, Ints]:
         """The values in the reference's spelling, what `_hashed` makes of them, and the ranks of those hashes."""
         hashes, indices = _hashed(array)
         ranks = self.ranks(hashes)
         unknown = (ranks < 0) & (hashes != 0)
-        if not unknown.any():
+        if not (count := np.count_nonzero(unknown)):
             return array, hashes, indices, ranks
         # Respelling is slow, and an open set always brings unknown values. So try the commonest of them first.
-        rows = np.flatnonzero(unknown if indices is None else unknown.take(indices))
-        rows = rows[:: len(rows) // _PROBED_ROWS + 1]
+        step = count // _PROBED_ROWS + 1
+        rows = np.flatnonzero(unknown[::step] if indices is None else unknown.take(indices[::step])) * step
         _, first, counts = np.unique(
             hashes[rows if indices is None else indices[rows]], return_index=True, return_counts=True
         )
@@ -165,11 +168,15 @@ class CategoricalEncoder(Encoder):
         _, hashes, indices, ranks = self._looked_up(self.labels(array))
         spare = 1 if self.named == len(self.known) else VALUE_BINS - self.named
         hashed_bins = self.named + (((hashes >> np.uint64(48)).view(np.int64) * spare) >> 16)
-        found = np.where((ranks >= 0) & (ranks < self.named), ranks, hashed_bins).astype(np.uint8)
+        found = hashed_bins.astype(np.uint8)
+        np.copyto(found, ranks, "unsafe", where=ranks.view(np.uint64) < self.named)  # Unsigned, -1 is the largest.
         found[hashes == 0] = MISSING
         unseen = (np.append(self.fleeting, True)[ranks] if own else ranks < 0) & (hashes != 0)
         if indices is not None:
-            found, unseen = found.take(indices), unseen.take(indices) if unseen.any() else unseen
+            both = (found + unseen.view(np.uint8) * _UNSEEN_BIT).take(
+                indices
+            )  # One gather, where two take twice as long
+            found, unseen = both & ~_UNSEEN_BIT, both >= _UNSEEN_BIT
         bins[: len(found)] = found
         place_bins(found, self.places, coordinates)
         return Extras(unseen=int(np.count_nonzero(unseen)))

@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Codes, Floats, Singles
-from driftwatch.encode.buffers import present
+from driftwatch.arrow.buffers import spread
+from driftwatch.arrow.meanings import is_uuid, label_meaning, respelled
+from driftwatch.encode.buffers import present, storage
 from driftwatch.native.bins import BINS, MISSING, VALUE_BINS
 from driftwatch.results import Kind
 
@@ -75,6 +77,12 @@ class PresenceEncoder(Encoder):
     """For a skipped column, of which only the missing share is watched."""
 
     reason: str
+
+    def conform(self, array: pa.Array) -> pa.Array:
+        """Identifiers are not compared, but their form is, and a UUID has several."""
+        if storage(array.type) == "text" and any(is_uuid(v) and label_meaning(v) != v for v in spread(array, 8)):
+            return respelled(array, lambda values: map(label_meaning, values))
+        return array
 
     def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
         bins[: len(array)] = np.where(present(array), 0, MISSING)

@@ -98,14 +98,17 @@ class Layout:
 
     def conformed(self, rows: Rows) -> pa.Table:
         """`rows` with their values spelled as the reference spells them, so that a change of format is no change."""
-        encoders, names = dict(zip(self.names, self.encoders, strict=True)), rows.schema.names
-        columns = [encoders[n].conform(self._column(rows, n)) if n in encoders else column(rows, n) for n in names]
+        names = rows.schema.names
+        columns = [self.conformed_values(rows, name) if name in self._by_name else column(rows, name) for name in names]
         batch = batch_of(columns, names, rows.num_rows).replace_schema_metadata(rows.schema.metadata)
         return pa.Table.from_batches([batch])
 
+    def conformed_values(self, rows: Rows, name: str) -> pa.Array:
+        return self._by_name[name].conform(self._column(rows, name))
+
     def tested_values(self, rows: Rows, name: str) -> pa.Array:
         """The values of a column as its tests see them."""
-        return self.encoders[self.names.index(name)].tested(self._column(rows, name))
+        return self._by_name[name].tested(self._column(rows, name))
 
     def tested_table(self, rows: Rows, names: Iterable[str]) -> pa.Table:
         columns = {name: self.tested_values(rows, name) for name in sorted(names)}
@@ -133,6 +136,10 @@ class Layout:
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(encoder.name for encoder in self.encoders)
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, Encoder]:
+        return dict(zip(self.names, self.encoders, strict=True))
 
     @functools.cached_property
     def tested(self) -> list[int]:
@@ -172,7 +179,7 @@ class Layout:
         """The rows of each segment that occurs, in their order."""
         if self.by is None:
             return
-        labels = self.tested_values(rows, self.by) if self.by in self.names else column(rows, self.by)
+        labels = self.tested_values(rows, self.by) if self.by in self._by_name else column(rows, self.by)
         hashes, which = value_hashes(labels), np.full(rows.num_rows, len(self.segments))
         for index, value in enumerate(hash_texts(*self.segments)):
             which[hashes == value] = index

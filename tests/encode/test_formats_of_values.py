@@ -47,7 +47,6 @@ SPELLINGS = {
     "city": [
         lambda i: CITIES[i // 6],
         lambda i: unicodedata.normalize("NFD", CITIES[i // 6]),
-        lambda i: CITIES[i // 6].ljust(12),
     ],
     "uuid": [uuid_of, lambda i: str(uuid_of(i)).upper(), lambda i: uuid_of(i).bytes],
     "amount": [
@@ -97,6 +96,14 @@ def test_each_spelling_equals_the_first(kind, index):
 def test_a_frame_equals_its_csv_export(tmp_path, kind):
     same, changed = (frame(map(SPELLINGS[kind][0], picks.tolist())) for picks in (SAME, CHANGED))
     assert_alike(same, saved(same, tmp_path / "a.csv"), saved(changed, tmp_path / "b.csv"))
+
+
+def test_spaces_around_codes_are_drift_unless_one_side_is_csv(tmp_path):
+    plain, padded, changed = (
+        frame(CITIES[i // 6].ljust(n) for i in picks) for n, picks in ((0, SAME), (12, SAME), (12, CHANGED))
+    )
+    assert_alike(saved(padded, tmp_path / "a.csv"), padded, changed)
+    assert cause(plain, padded) == ["v"]
 
 
 def test_decomposed_accents_in_free_text():

@@ -34,7 +34,11 @@ TYPES = {
     "large": (pa.array(["a", None], pa.large_string()), pa.string(), ["a", None]),
     "view": (pa.array(["a" * 20], pa.string_view()), pa.string(), ["a" * 20]),
     "binary": (pa.array(["Köln".encode(), b"\xff\x00", None]), pa.string(), ["Köln", "0xff00", None]),
-    "uuid": (pa.array([uuid.UUID(int=2**128 - 1).bytes], pa.uuid()), pa.string(), ["0x" + "f" * 32]),
+    "uuid": (
+        pa.array([uuid.UUID(int=2**128 - 1).bytes], pa.uuid()),
+        pa.string(),
+        ["ffffffff-ffff-ffff-ffff-ffffffffffff"],
+    ),
     "codes": (
         pa.array(["b", None]).dictionary_encode().cast(pa.dictionary(pa.int8(), pa.large_string())),
         CODED,

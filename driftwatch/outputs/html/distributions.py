@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags, Floats
 from driftwatch.arrow.buffers import not_null
-from driftwatch.arrow.casts import VECTOR
 from driftwatch.encode.buffers import column, list_bounds, numbers, present, strings, value_counts, vectors
 from driftwatch.outputs.html.canvas import Chart, Tick, area, line, steps
 from driftwatch.outputs.html.scales import Scale, numerals
@@ -194,7 +193,7 @@ def _words(before: pa.Array, now: pa.Array) -> list[Share]:
 
 
 def _dimensions(array: pa.Array) -> int:
-    lengths = np.diff(list_bounds(array))[not_null(array)] if array.type == VECTOR else np.zeros(0, np.int64)
+    lengths = np.diff(list_bounds(array))[not_null(array)] if pa.types.is_list(array.type) else np.zeros(0, np.int64)
     return max(int(np.median(lengths)), 1) if len(lengths) else 1
 
 
