@@ -11,8 +11,8 @@ from driftwatch.arrow.ambiguity import STRAY_SHARE, AmbiguityError, shown
 from driftwatch.arrow.buffers import from_numpy, matches, not_null, null_where, raw_values
 from driftwatch.arrow.casts import TIME, contiguous, is_number, try_cast
 from driftwatch.arrow.dates import Interpretation, calendar_micros, interpretations
-from driftwatch.arrow.zones import UTC, in_zone, instants, time_type
 from driftwatch.arrow.numerals import ascii_digits
+from driftwatch.arrow.zones import UTC, in_zone, instants, time_type
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 

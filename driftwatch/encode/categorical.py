@@ -169,7 +169,7 @@ class CategoricalEncoder(Encoder):
         spare = 1 if self.named == len(self.known) else VALUE_BINS - self.named
         hashed_bins = self.named + (((hashes >> np.uint64(48)).view(np.int64) * spare) >> 16)
         found = hashed_bins.astype(np.uint8)
-        np.copyto(found, ranks, "unsafe", where=ranks.view(np.uint64) < self.named)  # Unsigned, -1 is the largest.
+        found += (ranks.astype(np.uint8) - found) * ((ranks >= 0) & (ranks < self.named))  # np.where, without branches
         found[hashes == 0] = MISSING
         unseen = (np.append(self.fleeting, True)[ranks] if own else ranks < 0) & (hashes != 0)
         if indices is not None:
