@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 
+import pandas as pd
 import pytest
 
 from tests.deploy.servers import ROOT, alert_rules, alertmanager, shipped, webhook
@@ -66,3 +67,16 @@ def test_a_cause_mutes_its_own_symptoms_only_and_severity_picks_the_receiver(tmp
         key = labels["alertname"].removeprefix("Driftwatch"), labels["instance"], labels.get("monitor", "")
         routed[key] = None if alert["status"]["inhibitedBy"] else alert["receivers"][0]["name"]
     assert routed == expected
+
+
+def test_grafana_repeats_its_alert_before_alertmanager_would_resolve_it(tmp_path):
+    """Grafana's alerts have no end time. It repeats one at the first group interval after its repeat interval."""
+    [group] = shipped("deploy/grafana/provisioning/alerting/rules.yml")["groups"]
+    with webhook() as (url, _), alertmanager(tmp_path, url) as port:
+        amtool = [program("amtool"), f"--alertmanager.url=http://127.0.0.1:{port}"]
+        subprocess.run([*amtool, "alert", "add", "alertname=DriftwatchPrometheusDown"], check=True)
+        [alert] = json.loads(get(port, "/api/v2/alerts")[1])
+    lifetime = pd.Timestamp(alert["endsAt"]) - pd.Timestamp(alert["updatedAt"])
+    for settings in (rule["notification_settings"] for rule in group["rules"]):
+        gap = pd.Timedelta(settings["repeat_interval"]) + pd.Timedelta(settings["group_interval"])
+        assert 3 * gap < lifetime  # Two repeats may be lost.

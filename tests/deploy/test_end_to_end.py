@@ -1,6 +1,7 @@
 """Drifted rows go into `driftwatch serve`, and come out of Prometheus and Alertmanager as a page."""
 
 import contextlib
+import socket
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 from tests.deploy.servers import alertmanager, prometheus, query, shipped, webhook
+from tests.outputs.pages import banners
 from tests.service.fakes import get
 from tests.support import command, eventually, free_port, running, sales, write
 
@@ -15,6 +17,8 @@ pytestmark = pytest.mark.slow
 
 CONFIG = """
 listen: {port}
+public_url: http://localhost:{port}
+defaults: {{notify: [{{webhook: "http://127.0.0.1:{refusing}/"}}]}}
 monitors:
   - {{name: sales, reference: reference.parquet, source: inbox, time_column: t, window: 1h, by: express}}
 """
@@ -33,7 +37,6 @@ def incident(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("incident"), free_port()
     write(hours(0, 48), folder / "reference.parquet")
     (folder / "inbox").mkdir()
-    (folder / "serve.yml").write_text(CONFIG.format(port=port))
 
     def deliver(frame, name):
         write(frame, folder / "staged.parquet").rename(folder / "inbox" / name)
@@ -42,6 +45,9 @@ def incident(tmp_path_factory):
         return eventually(lambda: query(server, expr))[0]["value"][0]
 
     with contextlib.ExitStack() as stack:
+        refusing = stack.enter_context(socket.socket())
+        refusing.bind(("127.0.0.1", 0))
+        (folder / "serve.yml").write_text(CONFIG.format(port=port, refusing=refusing.getsockname()[1]))
         url, alerts = stack.enter_context(webhook())
         server = stack.enter_context(prometheus(folder, port, stack.enter_context(alertmanager(folder, url))))
         with running(command("serve", folder / "serve.yml")):
@@ -52,11 +58,15 @@ def incident(tmp_path_factory):
             broken.loc[:4, "t"] = pd.NaT
             deliver(broken, "2.parquet")
             eventually(lambda: alerts)
-            firing = moment("driftwatch_alarm == 1")
+            firing = moment('driftwatch_alarm == 1 and on () driftwatch_health{problem="undelivered"} == 1')
+            link = urlsplit(alerts[0]["annotations"]["console_url"])
+            page = get(link.port, f"{link.path}?{link.query}")[1]
             deliver(hours(54, 20), "3.parquet")
             eventually(lambda: alerts[-1]["status"] == "resolved")
         killed = moment("up == 0")
-        yield SimpleNamespace(server=server, alerts=alerts, start=start, calm=calm, firing=firing, killed=killed)
+        yield SimpleNamespace(
+            server=server, alerts=alerts, page=page, start=start, calm=calm, firing=firing, killed=killed
+        )
 
 
 def ask(incident, target, at):
@@ -76,6 +86,12 @@ def test_drift_pages_once_with_its_column_and_then_resolves(incident):
     assert fired["labels"] == resolved["labels"]
     assert (fired["labels"]["alertname"], fired["labels"]["monitor"]) == ("DriftwatchDrift", "sales")
     assert fired["annotations"]["description"].startswith("Look at rating")
+
+
+def test_the_alert_leads_to_its_incident(incident):
+    link = urlsplit(incident.alerts[0]["annotations"]["console_url"])
+    assert (link.hostname, link.query) == ("localhost", "incident=1")
+    assert banners(incident.page)[0][1].startswith("Alarm Drift since 2024-01-03 03:00 UTC in rating")
 
 
 def test_the_runbook_link_leads_to_the_runbook(incident):
@@ -101,5 +117,8 @@ def test_grafanas_rules_would_fire_on_the_same_event_but_are_paused(incident):
     [group] = shipped("deploy/grafana/provisioning/alerting/rules.yml")["groups"]
     at = {"start": incident.firing, "end": incident.firing, "step": 1}
     firing = [rule for rule in group["rules"] if query(incident.server, rule["data"][0]["model"]["expr"], **at)]
-    assert [(rule["title"], rule["isPaused"]) for rule in firing] == [("DriftwatchDrift", True)]
+    assert [(rule["title"], rule["isPaused"]) for rule in firing] == [
+        ("DriftwatchDrift", True),
+        ("DriftwatchNotificationsFailing", True),
+    ]
     assert [rule["title"] for rule in group["rules"] if not rule["isPaused"]] == ["DriftwatchPrometheusDown"]

@@ -76,6 +76,7 @@ def test_kubernetes_runs_a_valid_configuration_with_its_state_on_the_volume(tmp_
     assert container["args"] == ["serve", str(mounts["config"] / name)]
     (tmp_path / name).write_text(text)
     monkeypatch.setenv("BUCKET", "lake")
+    monkeypatch.setenv("DRIFTWATCH_TOKEN", "0123456789abcdef" * 2)
     config = load_config(tmp_path / name)
     assert config.listen.port == container["ports"][0]["containerPort"]
     assert config.monitors[0].options.state.parent == mounts["state"]

@@ -77,9 +77,10 @@ def test_what_was_set_aside_has_its_unit():
     assert "Set aside 5 unreadable files, 1,200 late rows" in words(page)
 
 
-def test_a_damaged_history_fails_its_own_monitor_only():
+@pytest.mark.parametrize("table", ["incidents", "timeline"])
+def test_a_damaged_history_fails_its_own_monitor_only(table):
     damaged = recorded([OPEN], "a")
-    damaged.store.execute("UPDATE incidents SET record = '{'")
+    damaged.store.execute(f"UPDATE {table} SET record = '{{'")
     with serving([recorded(CALM, "b"), damaged]) as at:
         assert [(tone, text.split()[0]) for tone, text in banners(get(at.port, "/")[1])] == [
             ("bad", "Failed"),

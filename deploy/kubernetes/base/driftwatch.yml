@@ -1,5 +1,7 @@
 # An example to replace. docs/reference/configuration.md lists the keys.
 listen: 0.0.0.0:9464
+token: ${DRIFTWATCH_TOKEN}
+# public_url: https://driftwatch.example.com
 
 monitors:
   - name: orders

@@ -17,7 +17,7 @@ from driftwatch.files import replacing
 from driftwatch.outputs import sentences
 from driftwatch.outputs.html import privacy, typography
 from driftwatch.outputs.html.evidence import Evidence
-from driftwatch.outputs.html.timeline import SHADE_STEPS, rows_chart
+from driftwatch.outputs.html.timeline import SHADE_STEPS, rows_chart, timeline
 from driftwatch.outputs.html.verdicts import causes, rejections, result_verdict
 from driftwatch.outputs.html.views import MonitorView, Recorded
 from driftwatch.results import Result
@@ -75,7 +75,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(places=_PLACES, sentences=sentences, shade_steps=SHADE_STEPS)
+    environment.globals.update(places=_PLACES, sentences=sentences, shade_steps=SHADE_STEPS, timeline=timeline)
     environment.filters.update(
         causes=causes,
         cell=phrases.cell,

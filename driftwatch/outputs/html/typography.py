@@ -45,7 +45,8 @@ def labels(texts: Sequence[str], most: int = 80) -> list[str]:
     shown: dict[str, str] = {}
     for label, group in alike.items():
         members = list(group)
-        head, tail = _shared_start(members), _shared_start([text[::-1] for text in members])
+        head = _shared_start(members)
+        tail = _shared_start([text[head:][::-1] for text in members])
         if len(members) > 1 and head + tail:
             middles = labels([text[head : len(text) - tail] for text in members], most)
             shown |= {text: f"{label[:4]}…{middle}…" for text, middle in zip(members, middles, strict=True)}
@@ -63,9 +64,10 @@ def typeset(sentence: str, most: int = 600) -> Markup:
 
     >>> print(typeset("median 872 -> 1403 (x1.61); new value a -> b"))
     median 872 → 1403 (×1.61); new value a -&gt; b
-    >>> typeset("שלום 1% -> 2%").count("<bdi>")
-    1
+    >>> print(typeset("new value 'US '").unescape())
+    new value 'US␣'
     """
+    sentence = re.sub(r"(?<!\w)'([^']*)'(?!\w)", lambda quoted: f"'{literal(quoted[1], most)}'", sentence)
     sentence = re.sub(r"(?<=[\d%]) -> ", " → ", literal(sentence, most))
     pieces = _RIGHT_TO_LEFT_RUN.split(re.sub(r"(?<= \()x(?=[\d.e+-]+\))", "×", sentence))
     return Markup().join(Markup("<bdi>{}</bdi>").format(piece) if i % 2 else piece for i, piece in enumerate(pieces))

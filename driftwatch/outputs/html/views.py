@@ -14,7 +14,7 @@ from driftwatch.monitor.journal import IncidentEvent, IncidentRecord, WindowBrie
 from driftwatch.outputs.html import privacy
 from driftwatch.outputs.html.canvas import Chart
 from driftwatch.outputs.html.evidence import Evidence
-from driftwatch.outputs.html.timeline import Timeline, level_chart, score_chart, timeline
+from driftwatch.outputs.html.timeline import level_chart, score_chart
 from driftwatch.outputs.html.verdicts import Verdict, incident_verdict, monitor_verdicts
 from driftwatch.outputs.text import label
 from driftwatch.results import Level, WindowResult
@@ -59,8 +59,9 @@ class MonitorView:
         try:
             self.latest = next(iter(self.store.incidents(last=1)), None)
             self.verdicts = monitor_verdicts(self.status, found, self.latest, self.window, now)
+            self.recent = self.briefs()
         except StorageError as error:  # One damaged folder must not take the other monitors off the overview.
-            self.store, self.latest = type(self.store)(), None
+            self.store, self.latest, self.recent = type(self.store)(), None, []
             self._stored = functools.cache(self.store.window)
             found.insert(0, Problem("failed", f"Its history cannot be read: {error}", down=True))
             self.verdicts = monitor_verdicts(self.status, found, None, self.window, now)
@@ -99,9 +100,6 @@ class MonitorView:
         latest = self.last.window.index if self.last else -1
         last = latest if last is None else min(last, latest)
         return [brief for brief in self.store.timeline(after=last - count) if brief.index <= last]
-
-    def timeline(self, windows: Sequence[WindowBrief]) -> Timeline:
-        return timeline(windows, self.incidents)
 
     def verdict(self, incident: IncidentRecord) -> Verdict:
         return incident_verdict(incident, self.window)

@@ -2,6 +2,7 @@
 "use strict";
 
 const INTERVAL_MS = 10_000;
+const LONGEST_INTERVAL_MS = 60_000;
 const TIMEOUT_MS = 30_000;
 
 function update(old, fresh) {
@@ -41,6 +42,12 @@ async function refresh() {
   }
 }
 
-const loop = () => setTimeout(() => refresh().then(loop), INTERVAL_MS);
-loop();
+// A page that is slow to draw is asked for less often, so that it takes little of the service's time.
+async function loop() {
+  const start = performance.now();
+  await refresh();
+  setTimeout(loop, Math.min(Math.max(INTERVAL_MS, 10 * (performance.now() - start)), LONGEST_INTERVAL_MS));
+}
+
+setTimeout(loop, INTERVAL_MS);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
