@@ -42,6 +42,7 @@ class FitKeywords(TypedDict, total=False):
 
     format: str | None
     delimiter: str | None
+    sheet: str | None
     header_line: int | None
     decimal: str | None
     encoding: str | None

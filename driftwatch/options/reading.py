@@ -18,6 +18,7 @@ class ReadOptions(OptionGroup):
         None, "The file format, where neither the name nor the content tells."
     )
     delimiter: str | None = option(None, "The separator of CSV fields, or 'tab'. Default: detected.", "CHAR")
+    sheet: str | None = option(None, "The sheet of an Excel workbook. Default: the one with a table.", "NAME")
     header_line: int | None = option(
         None, "The line of a CSV file that names the columns, from 1; 0 if none does. Default: detected.", "N", ge=0
     )

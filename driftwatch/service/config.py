@@ -20,7 +20,7 @@ from driftwatch.options import Address, ReportOptions, WatchOptions
 from driftwatch.options.values import parse_public_url
 from driftwatch.outputs.notifications import Message
 from driftwatch.outputs.sinks import RECEIVERS, Sink
-from driftwatch.sources.registry import settings_keys, source_for
+from driftwatch.sources.registry import settings_keys
 
 DEFAULT_ADDRESS = Address("127.0.0.1", 9464)
 PUSHED = "http"
@@ -236,7 +236,7 @@ def _monitor(item: _Entry, defaults: Mapping[str, Any]) -> MonitorConfig:
         settings["follow"] = True
     reference, source = settings.pop("reference"), settings.pop("source")
     sections = {key: {**defaults.get(key, {}), **settings.pop(key, {})} for key in settings_keys()}
-    source_settings = sections.pop(source_for(source).settings_key or "", {})
+    source_settings = {name: text for key in settings_keys(source) for name, text in sections.pop(key).items()}
     for key in filter(own.get, sections):
         raise item.mapping()[key].error(f"these settings need a {key}:// source")
     if source == PUSHED and not settings.get("state"):

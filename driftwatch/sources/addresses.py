@@ -2,14 +2,18 @@
 
 import re
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
+
+CLOUDS = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "abfs": "abfs", "abfss": "abfs"}
+"""The schemes of object stores, each with the usual one for its cloud."""
 
 # People paste passwords that hold / or @ as they are, and a ? may be part of a glob, so `urlsplit` will not do.
 _URL = re.compile(
     r"""(?xs) (?P<scheme>[A-Za-z][\w+.:-]+?) ://
     (?: (?P<user>[^/:?]*) (?: : (?P<password> (?:(?!\?[\w-]+=)[^@])* (?:@[^/@?]*)* ) )? @ (?!v\d+(?:\?|$)) )?
-    (?P<path>.*?) (?: \? (?P<query>[\w.-]+=.*) )?"""
+    (?P<path>.*?) (?: \? (?P<query>[\w.&-]+=.*) )?"""
 )
+_SECRET = re.compile(r"(?i)pass|pwd|secret|token|sig|credential|.key")
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,29 @@ class Url:
         pairs = (pair.partition("=") for pair in re.split(r"&(?=[\w.-]+=)", self.query) if pair)
         return {name: unquote(value) for name, _, value in pairs}
 
+    @property
+    def shown(self) -> str:
+        container = f"{self.user}@" if self.user and self.scheme.startswith("abfs") else ""
+        path, table = re.sub(r"(?s)[;#][^/]*=.*", "", self.path), self.parameters.get("table")
+        return f"{self.scheme}://{container}{path}" + (f"?table={table}" if table else "")
+
+    def scrub(self, message: object) -> str:
+        text = " ".join(str(message).split())
+        secrets = [self.password, *(value for name, value in self.parameters.items() if _SECRET.search(name))]
+        for secret in filter(None, secrets):
+            for spelling in secret, quote(secret, safe=""):
+                text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(spelling)}(?![A-Za-z0-9])", "***", text)
+        return text
+
 
 def parse_url(address: object) -> Url | None:
     """The parts of `address`, if it is a URL."""
     if not (match := isinstance(address, str) and _URL.fullmatch(address)):
         return None
-    user, password = (part and unquote(part) for part in match.group("user", "password"))
-    return Url(match["scheme"].lower(), user, password, match["path"], match["query"] or "")
+    scheme, (user, password, path) = match["scheme"].lower(), match.group("user", "password", "path")
+    if password is not None and scheme not in CLOUDS:  # Only the name of an object is likely to hold an @.
+        password, _, path = f"{password}@{path}".rpartition("@")
+    return Url(scheme, user and unquote(user), password and unquote(password), path, match["query"] or "")
 
 
 def scheme_of(address: object) -> str | None:
@@ -48,7 +68,9 @@ def redact(address: str) -> str:
     >>> redact("postgresql://me@db:5432/shop?password=x&table=orders")
     'postgresql://db:5432/shop?table=orders'
     """
-    if not (url := parse_url(address)):
-        return address
-    table = url.parameters.get("table")
-    return f"{url.scheme}://{url.path}" + (f"?table={table}" if table else "")
+    return url.shown if (url := parse_url(address)) else address
+
+
+def scrub(message: object, address: object) -> str:
+    """Another program's message on one line, without the secrets of `address`, which it may quote."""
+    return url.scrub(message) if (url := parse_url(address)) else " ".join(str(message).split())

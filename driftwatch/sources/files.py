@@ -33,7 +33,9 @@ def format_of(file: File, reading: ReadOptions) -> str:
 
         if text := text_format(file.name, file.head(_HEAD_BYTES)):
             return text
-    raise DataError(f"{file.name} is not Parquet, Arrow, CSV or JSON Lines, as far as can be told; --format settles it")
+    raise DataError(
+        f"{file.name} is in none of the formats that can be read, as far as can be told; --format settles it"
+    )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
-from driftwatch.sources.addresses import scheme_of
+from driftwatch.sources.addresses import CLOUDS, scheme_of
 from driftwatch.sources.base import Delivery, Selection
 from driftwatch.sources.compaction import FEWEST_ROWS, Originals
 from driftwatch.sources.files import check_filter
@@ -20,7 +20,6 @@ from driftwatch.sources.markers import Markers
 from driftwatch.sources.pacing import Backoff, paced, resting
 from driftwatch.sources.resuming import FileReader
 from driftwatch.sources.storage import File, UnreachableError
-from driftwatch.sources.stores import SCHEMES
 
 POLL_SECONDS = 0.25
 S3_POLL_SECONDS = 2.0
@@ -65,7 +64,7 @@ class FolderFeed:
 
     def _follow(self) -> Generator[Delivery, None, None]:
         backoff, retried = Backoff(), time.monotonic()
-        poll = S3_POLL_SECONDS if any(scheme_of(path) in SCHEMES for path in self._paths) else POLL_SECONDS
+        poll = S3_POLL_SECONDS if any(scheme_of(path) in CLOUDS for path in self._paths) else POLL_SECONDS
         while True:
             if time.monotonic() - retried > RETRY_SECONDS:
                 self._failed, retried = set(), time.monotonic()

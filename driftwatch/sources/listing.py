@@ -1,4 +1,4 @@
-"""Which files a path, folder, glob or S3 URL stands for, and in what order."""
+"""Which files a path, folder, glob or URL stands for, and in what order."""
 
 import errno
 import fnmatch
@@ -10,26 +10,20 @@ import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 from driftwatch.errors import DataError
 from driftwatch.files import local_path
-from driftwatch.sources.addresses import Url, parse_url
+from driftwatch.sources.addresses import CLOUDS, Url, parse_url
 from driftwatch.sources.formats import BY_SUFFIX
 from driftwatch.sources.names import hive_keys, is_hidden, is_note, is_sidecar, natural_key, suffix_of
 from driftwatch.sources.storage import File, UnreachableError
-from driftwatch.sources.stores import SCHEMES, Store
+from driftwatch.sources.stores import Store
 
 logger = logging.getLogger(__name__)
 
 _MARKER = "_SUCCESS"
 _WILDCARD = re.compile(r"[*?\[]")
-_TABLE_FORMATS = {
-    "Delta": "deltalake.DeltaTable(path).to_pyarrow_dataset()",
-    "Iceberg": "pyiceberg's table.scan().to_arrow_batch_reader()",
-    "Hudi": "the record batches of a hudi.HudiTable",
-}
 
 
 @dataclass(frozen=True)
@@ -52,15 +46,15 @@ class _Entry:
 def list_files(source: str, following: bool = False) -> Listing:
     """The data files of `source` in natural order.
 
-    A folder may have none. An S3 prefix without objects does not exist, which is no error if one is `following` it.
+    A folder may have none. A prefix without objects does not exist, which is no error if one is `following` it.
     """
     if not (url := parse_url(source)):
         return _list_local(source)
     if url.scheme == "file":
         return _list_local(unquote(source[len("file://") :]))
-    if url.scheme not in SCHEMES:
+    if url.scheme not in CLOUDS:
         raise DataError(f"{url.scheme}:// cannot be read: no source takes such an address")
-    return _list_s3(url, following)
+    return _list_store(url, following)
 
 
 def _list_local(source: str) -> Listing:
@@ -113,30 +107,24 @@ def _walk(folder: str, parts: tuple[str, ...], pattern: tuple[str, ...], above: 
                 yield _Entry(below, 0, 0, f"{child.path} cannot be listed: {error.strerror}")
 
 
-def _list_s3(url: Url, following: bool) -> Listing:
-    from pyarrow.fs import FileSelector, FileType
-
-    store, path = Store.of(url), url.path.strip("/")
-    name, parts = f"s3://{path}", path.split("/")
+def _list_store(url: Url, following: bool) -> Listing:
+    store, parts = Store.of(url), url.path.strip("/").split("/")
     fixed = _fixed_parts(parts)
-    root, pattern = "/".join(parts[:fixed]), tuple(parts[fixed:])
+    root, pattern = store.locate("/".join(parts[:fixed])), tuple(parts[fixed:])
+    name, shown = ("/".join([store.url.shown, *parts[1:end]]) for end in (None, fixed))
     if not root:
         raise DataError(f"{name} names no bucket")
     try:
-        client = store.client
-        info = client.get_file_info(root)
-        if info.type == FileType.NotFound and not (
-            following and client.get_file_info(parts[0]).type == FileType.Directory
-        ):
+        found = store.objects(root)
+        if len(found) == 1 and found[0].path == root:
+            return Listing(name, [File(name, root, found[0].size, found[0].mtime_ns, store)], single=True)
+        if not found and not (following and store.may_exist(root.partition("/")[0])):
             raise UnreachableError(f"{name} does not exist")
-        if info.is_file:
-            return Listing(name, [File(name, root, info.size, info.mtime_ns, store)], single=True)
-        found = client.get_file_info(FileSelector(root, recursive=True, allow_not_found=True))
-        _refuse_table_above(client, root)
+        _refuse_table_above(store, root, name)
     except OSError as error:
-        raise UnreachableError(f"{name} cannot be listed: {error}") from None
+        raise UnreachableError(f"{name} cannot be listed: {url.scrub(error)}") from None
     entries = [_Entry(tuple(f.path[len(root) + 1 :].split("/")), f.size, f.mtime_ns) for f in found if f.is_file]
-    return Listing(name, _data_files(name, entries, pattern, f"s3://{root}/", f"{root}/", store), single=False)
+    return Listing(name, _data_files(name, entries, pattern, f"{shown}/", f"{root}/", store), single=False)
 
 
 def _data_files(
@@ -182,24 +170,25 @@ def _refuse_table_at(folder: Path) -> None:
             raise _refusal(str(folder), _table_format(found.parent.name, found.name) or "")
 
 
-def _refuse_table_above(client: Any, prefix: str) -> None:
-    """Look for the table that an S3 prefix belongs to, if it is named like a partition or like Iceberg's data."""
+def _refuse_table_above(store: Store, prefix: str, name: str) -> None:
+    """Look for the table that a prefix belongs to, if it is named like a partition or like Iceberg's data."""
     from pyarrow.fs import FileSelector
 
     table = re.sub(r"(/data)?(/[^/]+=[^/]*)*$", "", prefix, count=1)
     for folder in ("_delta_log", ".hoodie", "metadata") if table != prefix else ():
         try:
-            found = client.get_file_info(FileSelector(f"{table}/{folder}", allow_not_found=True))
+            found = store.look_up(FileSelector(f"{table}/{folder}", allow_not_found=True))
         except OSError:  # The credentials may cover only the prefix itself.
             return
         if kind := next(filter(None, (_table_format(folder, info.base_name) for info in found)), None):
-            raise _refusal(f"s3://{table}", kind)
+            raise _refusal(name, kind)
 
 
 def _refusal(name: str, kind: str) -> DataError:
+    advice = "From Python, pass the record batches of a hudi.HudiTable"
     return DataError(
-        f"{name} holds a table in the {kind} format. Read as plain files, it would yield deleted rows too. "
-        f"From Python, pass {_TABLE_FORMATS[kind]} instead"
+        f"{name} holds, or is part of, a table in the {kind} format. As plain files it would yield deleted rows too. "
+        + (advice if kind == "Hudi" else "Start again with the table's own folder, and choose rows with --filter")
     )
 
 

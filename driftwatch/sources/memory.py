@@ -136,7 +136,7 @@ class SpooledSplit:
     start: int
     rows: int
     reading: ReadOptions
-    path = NAME
+    path: str = NAME
 
     def read(self, selection: Selection) -> Iterator[Chunk]:
         with self._open() as source:
@@ -148,7 +148,7 @@ class SpooledSplit:
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._open() as source:
-            return SpooledSplit, (source.read_buffer(), self.start, self.rows, self.reading)
+            return SpooledSplit, (source.read_buffer(), self.start, self.rows, self.reading, self.path)
 
 
 @dataclass(frozen=True)
@@ -220,13 +220,13 @@ def split_table(table: pa.Table, reading: ReadOptions) -> list[TableSplit]:
     return [TableSplit(table.slice(at, min(step, table.num_rows - at)), at, size, reading) for at in starts]
 
 
-def spool(data: Any, folder: Path, reading: ReadOptions) -> list[SpooledSplit]:
+def spool(data: Any, folder: Path, reading: ReadOptions, name: str = NAME) -> list[SpooledSplit]:
     """Copy data that can be read only once into files in `folder`."""
     splits: list[SpooledSplit] = []
     for number, chunk in enumerate(numbered(rebatch(read_memory(data, Selection(), reading)))):
         file = folder / f"{number // SPLIT_CHUNKS}.arrows"
         if number % SPLIT_CHUNKS == 0:
-            splits.append(SpooledSplit(file, chunk.start, 0, reading))
+            splits.append(SpooledSplit(file, chunk.start, 0, reading, name))
         try:
             with pa.OSFile(str(file), "ab") as sink:
                 _write(chunk.batch, sink)

@@ -10,10 +10,18 @@ from driftwatch.sources.kafka.feed import Kafka
 from driftwatch.sources.memory import Memory
 from driftwatch.sources.paths import Files
 from driftwatch.sources.source import Source
+from driftwatch.sources.sql.postgres import Postgres
+from driftwatch.sources.sql.sqlite import Sqlite
+from driftwatch.sources.tables.delta import Delta
+from driftwatch.sources.tables.iceberg import Iceberg
 
 SOURCES: list[type[Source]] = [
     Kafka,
     Pushed,
+    Postgres,
+    Sqlite,
+    Delta,
+    Iceberg,
     Files,
     Memory,
 ]
@@ -24,8 +32,10 @@ def source_for(address: Any) -> type[Source]:
     return next(source for source in SOURCES if source.claims(address))
 
 
-def settings_keys() -> list[str]:
-    return [source.settings_key for source in SOURCES if source.settings_key]
+def settings_keys(address: str | None = None) -> list[str]:
+    """The keys of all sources' settings, or of those that `address` takes. Unlike `source_for`, it lists no folder."""
+    keyed = ((source.settings_key, source) for source in SOURCES)
+    return [key for key, source in keyed if key and (address is None or source.claims(address))]
 
 
 def open_source(address: Any, reading: ReadOptions, filter: str | None, **others: Any) -> Source:

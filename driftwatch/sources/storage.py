@@ -17,10 +17,19 @@ from driftwatch.sources.stores import Store
 
 SMALL_FILE = 4 * 2**20
 """An object of at most this many bytes is fetched in one request."""
+_STORE_ERROR = re.compile("AWS Error|Azure Error|google::cloud")
+_OBJECT_ERROR = re.compile(
+    "(?i)ACCESS_DENIED|NO_SUCH_KEY|INVALID_?OBJECT_?STATE|PERMISSION_?(DENIED|MISMATCH)|BlobArchived"
+)
+"""Those that are one object's own, and not an outage."""
 
 
 class UnreachableError(DataError):
     """The store that holds the data does not answer, refuses, or has nothing there yet. Later it may."""
+
+
+class GoneError(DataError):
+    """A file, or a version of a table, is no longer there."""
 
 
 @dataclass(frozen=True)
@@ -66,16 +75,14 @@ class File:
                 raise
             raise type(error)(f"{self.name}: {error}") from None
         except FileNotFoundError:
-            raise DataError(f"{self.name} is gone: it was removed while it was being read") from None
+            raise GoneError(f"{self.name} is gone: it was removed while it was being read") from None
         except PermissionError:
             raise DataError(f"{self.name} cannot be read: permission denied") from None
         except (pa.ArrowException, OSError, UnicodeError, EOFError) as error:
-            reason = " ".join(str(error).split())
-            if self.store and "AWS Error" in reason:
-                its_own_fault = re.search("ACCESS_DENIED|NO_SUCH_KEY|INVALID_OBJECT_STATE|InvalidObjectState", reason)
-                raise (DataError if its_own_fault else UnreachableError)(
-                    f"{self.name} cannot be fetched: {reason}"
-                ) from None
+            reason = self.store.url.scrub(error) if self.store else " ".join(str(error).split())
+            if self.store and _STORE_ERROR.search(reason):
+                kind = DataError if _OBJECT_ERROR.search(reason) else UnreachableError
+                raise kind(f"{self.name} cannot be fetched: {reason}") from None
             raise DataError(f"{self.name} is corrupt or cut short, or is not {form}: {reason}") from None
 
 

@@ -1,57 +1,151 @@
 """Object stores, through pyarrow's file systems."""
 
+import contextlib
 import functools
 import os
+import re
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from driftwatch.errors import DataError
-from driftwatch.sources.addresses import Url
+from driftwatch.sources.addresses import CLOUDS, Url
 
-SCHEMES = ("s3", "s3a")
 _SILENCE_SECONDS = 5
+_S3_PARAMETERS = ("endpoint_override", "scheme", "region", "anonymous")
+_located: dict[str, str] = {}
+"""The regions of buckets that turned out not to be in the environment's."""
 
 
 @dataclass(frozen=True)
 class Store:
-    """A bucket and how to reach it. Without keys, the client finds credentials as its cloud's clients do."""
+    """A bucket or a storage account, and how to reach it. Without keys, its client finds credentials as usual."""
 
     url: Url
-    """Its path is the bucket alone."""
+    """Its path is the bucket or the host alone."""
 
     @classmethod
     def of(cls, url: Url) -> "Store":
         return cls(replace(url, path=url.path.strip("/").partition("/")[0]))
 
     @property
+    def cloud(self) -> str:
+        return CLOUDS[self.url.scheme]
+
+    @property
     def client(self) -> Any:
         """A `pyarrow.fs.FileSystem`, made once in each process."""
         try:
-            return _s3(self.url)
+            return _client(self)
         except ValueError as error:
-            raise DataError(f"the URL of s3://{self.url.path} cannot be used: {error}") from None
+            raise DataError(f"the URL of {self.url.shown} cannot be used: {self.url.scrub(error)}") from None
+
+    def locate(self, path: str) -> str:
+        """The client's path for the path of a URL."""
+        if self.cloud != "abfs":
+            return path
+        container = self.url.user if self.azure_account()[1].startswith(".") else None
+        return "/".join(filter(None, [container, path.partition("/")[2]]))
+
+    def azure_account(self) -> tuple[str, str, str | None]:
+        """Its name, its host (from the dot on, if the name is the host's first part), and its key."""
+        key = self.url.password or os.getenv("AZURE_STORAGE_ACCOUNT_KEY")
+        if match := re.fullmatch(r"(\w+)\.(?:dfs|blob)(\.core\..+)", self.url.path):
+            return match[1], match[2], key
+        if not self.url.user:
+            raise DataError(f"{self.url.shown} names no account: write abfs://CONTAINER@ACCOUNT.dfs.core.windows.net/")
+        return self.url.user, self.url.path, key
+
+    def s3_settings(self) -> dict[str, Any]:
+        """The keywords of an `S3FileSystem`. The region is None if only Amazon can tell it."""
+        given, getenv = self.url.parameters, os.getenv
+        if unknown := given.keys() - set(_S3_PARAMETERS):
+            raise DataError(f"an S3 URL takes {', '.join(_S3_PARAMETERS)}, not {min(unknown)!r}")
+        endpoint = given.get("endpoint_override") or getenv("AWS_ENDPOINT_URL_S3") or getenv("AWS_ENDPOINT_URL")
+        region = given.get("region") or _located.get(self.url.path) or getenv("AWS_REGION")
+        return {
+            "endpoint_override": endpoint,
+            "scheme": given.get("scheme", "https"),
+            "region": region or getenv("AWS_DEFAULT_REGION") or ("us-east-1" if endpoint else None),
+            "anonymous": given.get("anonymous", "").lower() in ("true", "1"),
+            "access_key": self.url.user,
+            "secret_key": self.url.password,
+        }
+
+    def objects(self, path: str) -> list[Any]:
+        """The `FileInfo` of all that is below `path`, or else of the object `path` itself.
+
+        In that order, since credentials for one prefix may not ask about its bare name, nor those for one object list.
+        """
+        from pyarrow.fs import FileSelector
+
+        refusal = None
+        try:
+            if found := self.look_up(FileSelector(path, recursive=True, allow_not_found=True)):
+                return list(found)
+        except OSError as error:
+            refusal = error
+        try:
+            if (itself := self.look_up(path)).is_file:
+                return [itself]
+        except OSError as error:
+            if "ACCESS_DENIED" not in str(error):
+                raise
+        if refusal:
+            raise refusal
+        return []
+
+    def may_exist(self, bucket: str) -> bool:
+        from pyarrow.fs import FileType
+
+        try:
+            return bool(self.look_up(bucket).type != FileType.NotFound)
+        except OSError:  # The credentials may cover only a prefix.
+            return True
+
+    def look_up(self, what: Any) -> Any:
+        """The client's `get_file_info`. It follows a bucket to another region, since AWS_REGION is the machine's."""
+        try:
+            return self.client.get_file_info(what)
+        except OSError as error:
+            moved = re.search(r"the bucket is located in '([\w-]+)'", str(error))
+            if moved and _located.get(self.url.path) != moved[1]:
+                _located[self.url.path] = moved[1]
+                _client.cache_clear()
+            elif hasattr(what, "base_dir") and re.search("status 301|PermanentRedirect", str(error)):
+                with contextlib.suppress(OSError):
+                    self.look_up(what.base_dir)  # Only the answer about an object tells the region.
+            else:
+                raise
+        return self.client.get_file_info(what)
 
 
 @functools.lru_cache(maxsize=16)
-def _s3(url: Url) -> Any:
-    """`FileSystem.from_uri` takes no timeouts, so a silent server would hold a request, and the exit, for minutes."""
+def _client(store: Store) -> Any:
     from pyarrow import fs
 
-    settings = url.parameters
-    if unknown := settings.keys() - {"endpoint_override", "scheme", "region", "anonymous"}:
-        raise DataError(f"an S3 URL takes endpoint_override, scheme, region and anonymous, not {min(unknown)!r}")
-    endpoint = settings.get("endpoint_override") or os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL")
-    region = settings.get("region")
-    if region is None and endpoint:
-        region = os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION") or "us-east-1"
-    return fs.S3FileSystem(
-        endpoint_override=endpoint,
-        scheme=settings.get("scheme", "https"),
-        region=region or fs.resolve_s3_region(url.path),
-        anonymous=settings.get("anonymous", "").lower() in ("true", "1"),
-        access_key=url.user,
-        secret_key=url.password,
-        connect_timeout=_SILENCE_SECONDS,
-        request_timeout=_SILENCE_SECONDS,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=3),
-    )
+    url = store.url
+    if store.cloud == "s3":  # `from_uri` takes no timeouts, so a silent server would hold a request for minutes.
+        settings = store.s3_settings()
+        return fs.S3FileSystem(
+            **settings | {"region": settings["region"] or fs.resolve_s3_region(url.path)},
+            connect_timeout=_SILENCE_SECONDS,
+            request_timeout=_SILENCE_SECONDS,
+            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=3),
+        )
+    if store.cloud == "abfs" and store.azure_account()[2] and "sig" not in url.parameters:  # `from_uri` drops a key.
+        account, host, key = store.azure_account()
+        scheme = "http" if url.parameters.get("enable_tls") == "false" else "https"
+        blob, dfs = (f".{service}{host}" if host.startswith(".") else host for service in ("blob", "dfs"))
+        return fs.AzureFileSystem(
+            account,
+            account_key=key,
+            blob_storage_authority=blob,
+            dfs_storage_authority=dfs,
+            blob_storage_scheme=scheme,
+            dfs_storage_scheme=scheme,
+        )
+    defaults = {"retry_limit_seconds": _SILENCE_SECONDS} if store.cloud == "gs" else {}  # Or else 15 minutes
+    user = f"{quote(url.user)}@" if url.user else ""
+    query = urlencode(defaults | url.parameters, quote_via=quote)
+    return fs.FileSystem.from_uri(f"{url.scheme}://{user}{url.path}/?{query}")[0]

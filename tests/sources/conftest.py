@@ -15,3 +15,21 @@ def minio(tmp_path_factory):
 def broker():
     with servers.kafka_broker() as process:
         yield process
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gcs():
+    with servers.gcs_emulator() as client_and_url:
+        yield client_and_url
+
+
+@pytest.fixture(scope="session")
+def azure():
+    with servers.azurite() as client_and_url:
+        yield client_and_url

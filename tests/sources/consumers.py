@@ -40,11 +40,11 @@ def parquet_bytes(columns, **options):
 class Consumer:
     """Keeps what a monitor would keep across restarts: the rows of column x, the rejections and the offsets."""
 
-    def __init__(self, source, follow=False, filter=None, reading=READING, **keywords):
+    def __init__(self, source, follow=False, filter=None, reading=READING, time=None, **keywords):
         self._open = lambda: open_feed(
             source() if callable(source) else source,
             reading,
-            Selection(),
+            Selection(time=time),
             filter=filter,
             offsets=self.offsets,
             follow=self.follow,

@@ -3,15 +3,21 @@
 import contextlib
 import json
 import os
+import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import urllib.request
 import uuid
+from pathlib import Path
+from urllib.parse import quote
 
+import adbc_driver_postgresql.dbapi
 import confluent_kafka
 from pyarrow import fs
 
-from tests.support import eventually, program, running
+from tests.support import eventually, free_port, program, running
 
 KEY, SECRET = "testkey", "testsecret"
 
@@ -75,3 +81,88 @@ class Topic:
             value = json.dumps({"x": row, "padding": "." * padding}) if is_row else row
             self._producer.produce(self.name, value, partition=partition, timestamp=1000 + (row if is_row else 0))
         assert self._producer.flush(30) == 0
+
+
+def answers(port):
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
+@contextlib.contextmanager
+def gcs_emulator():
+    """A client, and the URL of a path in its bucket."""
+    port = free_port()
+    command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host", "127.0.0.1", "--port", port]
+    with running([*command, "--in-memory", "--default-bucket", "lake", "--quiet"]):
+        eventually(lambda: answers(port))
+        client = fs.GcsFileSystem(anonymous=True, endpoint_override=f"127.0.0.1:{port}", scheme="http")
+        yield client, lambda path: f"gs://anonymous@lake/{path}?endpoint_override=127.0.0.1:{port}&scheme=http"
+
+
+AZURE_KEY = "ZW11bGF0b3Ita2V5"
+
+
+@contextlib.contextmanager
+def azurite():
+    """A client, and the URL of a path in its container."""
+    host = f"127.0.0.1:{(port := free_port())}"
+    command = [program("azurite-blob"), "--blobHost", "127.0.0.1", "--blobPort", port, "--inMemoryPersistence"]
+    command += ["--disableTelemetry", "--skipApiVersionCheck", "--silent"]
+    with running(command, env=os.environ | {"AZURITE_ACCOUNTS": f"account:{AZURE_KEY}"}):
+        eventually(lambda: answers(port))
+        client = fs.AzureFileSystem(
+            "account",
+            account_key=AZURE_KEY,
+            blob_storage_authority=host,
+            dfs_storage_authority=host,
+            blob_storage_scheme="http",
+            dfs_storage_scheme="http",
+        )
+        client.create_dir("lake")
+        yield client, lambda path: f"abfs://account:{AZURE_KEY}@{host}/lake/{path}?enable_tls=false"
+
+
+class Postgres:
+    """A server that asks for a password."""
+
+    PASSWORD = "p@ss/hunter2"
+
+    def __init__(self, folder):
+        self.port, self._folder = free_port(), folder
+        self.url = f"postgresql://reader:{quote(self.PASSWORD, safe='')}@127.0.0.1:{self.port}/postgres"
+        self._user = "postgres" if os.getuid() == 0 else None  # It refuses to run as root.
+        (folder / "password").write_text(self.PASSWORD)
+        if self._user:
+            shutil.chown(folder, self._user)
+        self._run("initdb", "-U", "reader", "-A", "password", "--pwfile", folder / "password", "-E", "UTF8", "-N")
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
+        self._run("pg_ctl", "-l", self._folder / "log", "-w", "start", "-o", options)
+
+    def stop(self):
+        self._run("pg_ctl", "-w", "stop", "-m", "fast")
+
+    def connect(self, autocommit=True):
+        return adbc_driver_postgresql.dbapi.connect(self.url, autocommit=autocommit)
+
+    def execute(self, *statements):
+        with self.connect() as connection, connection.cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement)
+
+    def _run(self, name, *arguments):
+        programs = subprocess.check_output([program("pg_config"), "--bindir"], text=True).strip()
+        argv = [f"{programs}/{name}", "-D", self._folder / "data", *arguments]
+        subprocess.run(argv, check=True, capture_output=True, user=self._user, cwd=self._folder)
+
+
+@contextlib.contextmanager
+def postgres_server():
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are closed to the server's user.
+        server = Postgres(Path(folder))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from driftwatch.errors import DataError, OptionError
-from driftwatch.sources import folders
+from driftwatch.sources import folders, polling
 from driftwatch.sources.base import Selection
 from driftwatch.sources.datasets import open_dataset
 from driftwatch.sources.plain import concat
@@ -37,6 +37,7 @@ def sources_that(ability):
 @pytest.fixture
 def place(request, tmp_path, monkeypatch):
     monkeypatch.setattr(folders, "S3_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(polling, "POLL_SECONDS", 0.05)
     made = request.param(tmp_path, request)
     made.add(rows(0, 50))
     made.add(rows(50, 100))

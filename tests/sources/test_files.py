@@ -75,7 +75,7 @@ def test_missing_empty_and_corrupt(tmp_path):
         "*.tsv": r"\*.tsv holds no data files",
         "nothing": "nothing holds no data files",
         "empty.csv": "empty.csv is empty",
-        "noise.bin": "noise.bin is not Parquet, Arrow, CSV or JSON Lines",
+        "noise.bin": "noise.bin is in none of the formats",
         "parts": "2.parquet is corrupt or cut short",
     }.items():
         with pytest.raises(DataError, match=message):
@@ -116,13 +116,14 @@ def test_a_hive_key_can_be_the_time_column_and_prunes_without_opening_files(tmp_
 
 
 @pytest.mark.parametrize(
-    ("marker", "word"), [("_delta_log/0.json", "DeltaTable"), ("metadata/v1.metadata.json", "pyiceberg")]
+    ("marker", "word"),
+    [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg"), (".hoodie/a", "Hudi")],
 )
-def test_table_formats_are_refused(tmp_path, marker, word):
+def test_a_table_is_never_read_as_plain_files(tmp_path, marker, word):
     save(tmp_path / "table" / "data" / "a.parquet", COLUMNS)
     save(tmp_path / "table" / marker, COLUMNS)
-    for source in "", "table", "table/data", "table/*/*.parquet":
-        with pytest.raises(DataError, match=f"deleted rows.*{word}"):
+    for source in "", "table/data", "table/*/*.parquet":
+        with pytest.raises(DataError, match=f"{word} format.*deleted rows"):
             read(tmp_path / source)
 
 

@@ -1,9 +1,15 @@
 """Against a real MinIO server."""
 
+import contextlib
+import hashlib
+import hmac
+import http.client
+import json
 import pickle
 import subprocess
 import sys
 import zipfile
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -63,7 +69,6 @@ def test_a_large_file_is_read_by_row_group_from_the_environments_endpoint(port, 
     [
         ("absent", SECRET, "s3://lake/absent does not exist"),
         ("broken", SECRET, "s3://lake/broken/a.parquet is corrupt"),
-        ("delta", SECRET, "Delta"),
         ("delta/day=1", SECRET, "Delta"),
         ("sales", "wrongsecret", "s3://lake/sales cannot be listed"),
     ],
@@ -115,3 +120,38 @@ def test_a_follower_waits_out_an_outage(tmp_path, monkeypatch):
             consumer.until(lambda: 3 in consumer.rows)
     assert (consumer.rows, len(consumer.rejected)) == ([1, 3], 1)
     assert SECRET not in str(consumer.offsets)
+
+
+def allow_anyone(port, *statements):
+    """Set the bucket's policy, in a request with Amazon's signature, version 4."""
+    policy = [{"Effect": "Allow", "Principal": {"AWS": ["*"]}} | statement for statement in statements]
+    body, now = json.dumps({"Version": "2012-10-17", "Statement": policy}).encode(), datetime.now(UTC)
+    digest = hashlib.sha256(body).hexdigest()
+    headers = {"host": f"127.0.0.1:{port}", "x-amz-content-sha256": digest, "x-amz-date": f"{now:%Y%m%dT%H%M%SZ}"}
+    names, scope = ";".join(headers), f"{now:%Y%m%d}/us-east-1/s3/aws4_request"
+    request = "\n".join(["PUT", "/lake", "policy=", *map(":".join, headers.items()), "", names, digest])
+    signed = "\n".join(["AWS4-HMAC-SHA256", headers["x-amz-date"], scope, hashlib.sha256(request.encode()).hexdigest()])
+    key = f"AWS4{SECRET}".encode()
+    for part in *scope.split("/"), signed:
+        key = hmac.digest(key, part.encode(), "sha256")
+    headers["authorization"] = f"AWS4-HMAC-SHA256 Credential={KEY}/{scope},SignedHeaders={names},Signature={key.hex()}"
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("PUT", "/lake?policy=", body, headers)
+        assert connection.getresponse().status == 204
+
+
+def test_rights_to_one_prefix_or_one_object_are_enough(port):
+    prefixes = {"StringLike": {"s3:prefix": ["sales/*", "soon/*"]}}
+    allow_anyone(
+        port,
+        {"Action": ["s3:ListBucket"], "Resource": ["arn:aws:s3:::lake"], "Condition": prefixes},
+        {"Action": ["s3:GetObject"], "Resource": ["arn:aws:s3:::lake/sales/*", "arn:aws:s3:::lake/a.csv"]},
+    )
+    public = f"s3://lake/{{}}?endpoint_override=http://127.0.0.1:{port}&anonymous=true".format
+    assert read(public("sales")) == {"x": [1, 2, 10]}
+    assert read(public("a.csv")) == {"x": [1, 2]}
+    with pytest.raises(DataError, match=r"s3://lake/broken cannot be listed.*ACCESS_DENIED"):
+        read(public("broken"))
+    with Consumer(public("soon"), follow=True).running() as consumer:
+        consumer.until(lambda: consumer.last and (consumer.last.backlog is not None or consumer.last.outage))
+    assert consumer.last.outage is None

@@ -64,6 +64,16 @@ class Filter:
         exact = {name: constant(keys[at][1], 1) for name, at in found.items() if at is not None}
         return self._possible(self._condition, bounds, exact)
 
+    def time_limits(self) -> Iterator[tuple[str, str, int]]:
+        """Conditions that every match meets: a column, ``>=`` or ``<=``, and microseconds since the epoch."""
+        terms = [self._condition]
+        for term in terms:
+            if isinstance(term, Junction) and term.every:
+                terms += term.terms
+            elif isinstance(term, Comparison) and term.value.time is not None:
+                limits = {"=": "<>", "!=": ""}.get(term.operator, term.operator[0])
+                yield from ((term.column, f"{limit}=", term.value.time) for limit in limits)
+
     def unknown(self, headings: Collection[str]) -> list[str]:
         """The columns that the filter names and `headings` lacks."""
         return [name for name in self.columns if index_of(name, list(headings)) is None]

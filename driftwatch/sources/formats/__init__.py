@@ -16,6 +16,10 @@ class Format:
 FORMATS = {
     "parquet": Format((".parquet", ".parq", ".pq"), "parquet.splits:read_parquet", rb"PAR1\x15|PARE"),
     "arrow": Format((".arrow", ".arrows", ".feather", ".ipc"), "ipc:read_arrow", rb"ARROW1\0\0|\xff{4}|FEA1\0"),
+    "orc": Format((".orc",), "formats.orc:read_orc", rb"(?s)ORC.{0,4}[\0-\x08]"),
+    "avro": Format((".avro",), "formats.avro:read_avro", rb"Obj\x01"),
+    "zip": Format((".zip",), "formats.zip:read_zip", rb"PK\x03\x04"),
+    "excel": Format((".xlsx", ".xlsm"), "formats.excel:read_excel", rb"\xd0\xcf\x11\xe0"),  # Most start as a zip does.
     "csv": Format((".csv", ".tsv", ".tab", ".psv"), "formats.text:read_csv"),
     "jsonl": Format((".jsonl", ".ndjson"), "formats.text:read_jsonl"),
 }

@@ -12,11 +12,12 @@ from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection
 from driftwatch.sources.chunks import SPLIT_CHUNKS, coalesce, numbered
 from driftwatch.sources.filters import Filter
-from driftwatch.sources.headings import Leaf, index_of, projection
+from driftwatch.sources.headings import Leaf, index_of, leaves, projection
 from driftwatch.sources.parquet.footer import Decoding, Footer, read_footer
 from driftwatch.sources.parquet.statistics import bounds_of
 from driftwatch.sources.plain import make_plain
 from driftwatch.sources.storage import File
+from driftwatch.sources.tables.schema import TableSchema
 
 _COLUMNS_AT_ONCE = 32
 
@@ -30,6 +31,8 @@ class ParquetSplit:
     groups: range
     start: int
     rows: int
+    table: TableSchema | None = None
+    """The columns of the table that the file is part of, which may have other names there."""
 
     @property
     def path(self) -> str:
@@ -52,10 +55,10 @@ class ParquetSplit:
                 coerce_int96_timestamp_unit="us",
                 page_checksum_verification=True,
             )
-            needed, narrowed = projection(reader.schema_arrow, selection)
+            needed, narrowed = self._projection(reader.schema_arrow, selection)
             texts = [index for index, leaf in enumerate(needed) if not pa.types.is_primitive(leaf.type)]
             batches = (
-                _checked(make_plain(batch, narrowed, self.reading), texts)
+                _checked(make_plain(self.table.conform(batch) if self.table else batch, narrowed, self.reading), texts)
                 for group in self.groups  # One at a time: Arrow cannot join nested dictionaries across groups.
                 for batch in _decode(reader, footer, group, needed, decoding)
             )
@@ -65,6 +68,13 @@ class ParquetSplit:
                 yield chunk
             if rows != self.rows:
                 raise EOFError(f"its footer promises {self.rows} rows where there are {rows}")
+
+    def _projection(self, schema: pa.Schema, selection: Selection) -> tuple[list[Leaf], Selection]:
+        if self.table is None:
+            return projection(schema, selection)
+        needed, narrowed = projection(self.table.rename(schema), selection)
+        stored = {leaf.route: leaf for leaf in leaves(schema)}
+        return [stored[leaf.route] for leaf in needed], narrowed
 
 
 def split_parquet(file: File, reading: ReadOptions, filter: Filter | None = None) -> list[ParquetSplit]:
@@ -111,8 +121,8 @@ def _decode(
         return
     columns, fields = [], []
     # The fields of one struct stay together.
-    for _, leaves in itertools.groupby(needed, lambda leaf: leaf.route[0] // _COLUMNS_AT_ONCE):
-        table = reader.read_row_group(group, _paths(list(leaves)), use_threads=False)
+    for _, together in itertools.groupby(needed, lambda leaf: leaf.route[0] // _COLUMNS_AT_ONCE):
+        table = reader.read_row_group(group, _paths(list(together)), use_threads=False)
         columns += table.columns
         fields += table.schema
     yield from pa.Table.from_arrays(columns, schema=pa.schema(fields)).to_batches(decoding.chunk_rows)

@@ -1,0 +1,63 @@
+"""A zip archive of one table."""
+
+import contextlib
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+
+from driftwatch.errors import DataError
+from driftwatch.options import ReadOptions
+from driftwatch.sources.base import Chunk, Selection
+from driftwatch.sources.files import FileSplit
+from driftwatch.sources.formats import BY_SUFFIX, by_magic
+from driftwatch.sources.formats.excel import read_excel
+from driftwatch.sources.memory import scratch_folder
+from driftwatch.sources.names import is_note, is_sidecar, suffix_of
+from driftwatch.sources.storage import File
+from driftwatch.sources.text.files import read_text, stream_format
+
+MOST_EXPANSION = 200
+"""How many times the archive's size a table may have, if it has to be copied out and is larger than a GiB."""
+
+
+def read_zip(file: File, reading: ReadOptions, selection: Selection) -> Iterator[Chunk]:
+    with file.blamed("a zip archive"), file.open() as source:
+        try:
+            with zipfile.ZipFile(source) as archive:
+                if "xl/workbook.xml" in archive.namelist():
+                    yield from read_excel(file, reading, selection)
+                else:
+                    yield from _read_member(file, archive, _only_table(archive), reading, selection)
+        except (zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+            raise EOFError(str(error)) from None
+
+
+def _only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    files = [item for item in archive.infolist() if not item.is_dir() and not is_sidecar(item.filename.split("/"))]
+    formats = {BY_SUFFIX.get(suffix_of(item.filename)) for item in files} - {None}
+    tables = [item for item in files if not is_note(item.filename, formats)]
+    if len(tables) != 1:
+        names = "".join(f" {item.filename!r}" for item in tables[:3])
+        raise DataError(f"it holds {len(tables)} data files{names and ', such as' + names}, not one: unpack it")
+    if tables[0].flag_bits & 1 or suffix_of(tables[0].filename) == ".zip":
+        raise DataError("it has a password, or holds another archive: unpack it")
+    return tables[0]
+
+
+def _read_member(
+    file: File, archive: zipfile.ZipFile, member: zipfile.ZipInfo, reading: ReadOptions, selection: Selection
+) -> Iterator[Chunk]:
+    name = f"{file.name}/{member.filename}"
+    with archive.open(member) as stream, contextlib.ExitStack() as resources:
+        head = stream.read(2**16)
+        stream.seek(0)
+        if not (binary := by_magic(head)):
+            yield from read_text(stream, name, stream_format(name, head, reading), reading, selection)
+            return
+        if member.file_size > max(MOST_EXPANSION * file.size, 2**30) or (binary, suffix_of(name)) == ("zip", ""):
+            raise DataError(f"{name} is packed too tightly to be copied out safely: unpack it")
+        copy = scratch_folder(resources) / "table"  # The binary formats are not read from start to end.
+        with copy.open("wb") as sink:
+            shutil.copyfileobj(stream, sink)
+        yield from FileSplit(File(name, str(copy), member.file_size, file.modified), reading).read(selection)

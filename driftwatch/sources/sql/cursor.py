@@ -1,0 +1,141 @@
+"""Telling a table's new rows by a cursor, a lag and a key.
+
+Rows can share a value of the cursor, and can commit after rows with a greater one. So each scan starts a lag before
+the greatest value seen, and a hash of every row from there on is stored, to tell those that were delivered.
+"""
+
+import base64
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from driftwatch.arrays import Flags, Hashes, Ints
+from driftwatch.arrow.buffers import matches, not_null, raw_values, string_buffers
+from driftwatch.arrow.casts import as_text, is_number, plain_array, without_nan
+from driftwatch.arrow.times import as_times
+from driftwatch.errors import DataError, OptionError
+from driftwatch.options import ReadOptions
+from driftwatch.options.values import parse_duration
+from driftwatch.sources.polling import latest_time
+
+TIME_LAG, NUMBER_LAG = "15m", "10000"
+MOST_REMEMBERED = 10_000_000
+_LOWEST, _UNKNOWN = -(2**63), 2**63 - 1
+
+
+class Cursor:
+    """Its offsets are a head, under `prefix`, and a numbered page of hashes for each delivery within the lag.
+
+    A row's *rank* is its cursor as a whole number. A row without one ranks last, and is remembered for good.
+    """
+
+    def __init__(
+        self, prefix: str, offsets: Mapping[str, Any], lag: str | None, is_time: bool, reading: ReadOptions
+    ) -> None:
+        self._prefix, self._lag, self._is_time = prefix, lag, is_time
+        self._reading = ReadOptions(time_unit=reading.time_unit)
+        self._head = {"start": None, "floor": _LOWEST, "high": _LOWEST, "pages": 0, "key": None} | offsets.get(
+            prefix, {}
+        )
+        self._pages = {key: page for key, page in offsets.items() if key.startswith(prefix) and key != prefix and page}
+
+    @property
+    def start(self) -> Any:
+        """The stored value at which the next scan starts, or None for the first row."""
+        return self._head["start"]
+
+    def rewind(self, column: str, key: Sequence[str]) -> None:
+        """Begin a scan. The key stays what it first was, so that a column which is added makes no old row new."""
+        self._column, self._head["key"] = column, self._head["key"] or list(dict.fromkeys([column, *key]))
+        hashes = np.frombuffer(b"".join(base64.b64decode(page["hashes"]) for page in self._pages.values()), "<u8")
+        self._known, self._unmatched = np.unique(hashes, return_counts=True)
+        self._rank: int = self._head["floor"]
+        self._starts: deque[tuple[int, Any]] = deque()
+        """Where a later scan could start, once the lag has passed: the ranks and stored values of some rows."""
+
+    def advance(self, stored: pa.RecordBatch, cursor: pa.Array) -> tuple[Flags, dict[str, Any]]:
+        """Which rows of the scan's next batch are new, and the changes to the offsets once they are delivered."""
+        before, (ranks, lag) = dict(self._head), self._ranks(cursor)
+        hashes = _hashes(stored, self._head["key"])
+        new = ~self._match(hashes)
+        self._move_start(stored.column(self._column), ranks, lag)
+
+        floor = self._head["floor"]
+        changes: dict[str, Any] = {key: None for key, page in self._pages.items() if page["last"] < floor}
+        if (kept := new & (ranks >= floor)).any():
+            self._head["pages"] += 1
+            text = base64.b64encode(hashes[kept].astype("<u8").tobytes()).decode()
+            changes[f"{self._prefix}{self._head['pages']}"] = {"last": int(ranks[kept].max()), "hashes": text}
+        self._pages = {key: page for key, page in (self._pages | changes).items() if page}
+        if sum(len(page["hashes"]) for page in self._pages.values()) * 3 / 4 > 8 * MOST_REMEMBERED:
+            raise DataError(
+                f"more than {MOST_REMEMBERED:,} rows are within the lag of the cursor {self._column!r}: "
+                "add a shorter &lag= or a finer &cursor= to the address"
+            )
+        return new, changes | {self._prefix: dict(self._head)} if new.any() or self._head != before else {}
+
+    def _match(self, hashes: Hashes) -> Flags:
+        """Pair rows off with remembered ones. Of three equal rows where two were delivered, one is new."""
+        old = np.zeros(len(hashes), np.bool_)
+        if len(self._known):
+            places = np.searchsorted(self._known, hashes).clip(max=len(self._known) - 1)
+            rows = np.flatnonzero(self._known[places] == hashes)
+            rows = rows[np.argsort(places[rows], kind="stable")]
+            found = places[rows]
+            old[rows] = np.arange(len(rows)) - np.searchsorted(found, found) < self._unmatched[found]
+            np.subtract.at(self._unmatched, places[old], 1)
+        return old
+
+    def _move_start(self, values: pa.Array, ranks: Ints, lag: int) -> None:
+        """A scan starts at the value of a real row, so that the database compares like with like."""
+        head, rows = self._head, np.flatnonzero(ranks != _UNKNOWN)
+        if not len(rows):
+            return
+        head["high"] = max(head["high"], latest_time(ranks, _LOWEST) if self._is_time else int(ranks[rows[-1]]))
+        limit = max(head["high"] - lag, _LOWEST)
+        for row in [*rows[ranks[rows] <= limit][-1:], rows[-1]]:
+            value = values[int(row)].as_py()
+            self._starts.append((int(ranks[row]), value if isinstance(value, int | float) else str(value)))
+        passed = [start for start in self._starts if start[0] <= limit]
+        self._starts = deque(start for start in self._starts if start[0] > limit)
+        if passed:
+            head["floor"], head["start"] = passed[-1]
+
+    def _ranks(self, cursor: pa.Array) -> tuple[Ints, int]:
+        """The ranks of a batch, which never fall within a scan, and the lag in their unit."""
+        cursor = without_nan(plain_array(cursor))
+        if cursor.null_count == len(cursor):
+            return np.full(len(cursor), _UNKNOWN), 0
+        if pa.types.is_string(cursor.type) and not matches(cursor, r"^\d{4}-\d\d-\d\d").any():
+            raise DataError(
+                f"the column {self._column!r} holds text that does not sort by time, so it cannot tell new rows: "
+                "add &cursor=COLUMN to the address, for a column of timestamps, ISO 8601 text or rising numbers"
+            )
+        self._is_time = self._is_time or not is_number(cursor.type)
+        numbers = (
+            as_times(cursor, self._column, self._reading) if self._is_time else cursor.cast(pa.int64(), safe=False)
+        )
+        known = not_null(numbers)
+        ranks = np.maximum.accumulate(np.where(known, raw_values(numbers, np.int64), _LOWEST).clip(self._rank))
+        self._rank = int(ranks[-1])
+        try:
+            lag = parse_duration(self._lag or TIME_LAG) * 10**6 if self._is_time else abs(int(self._lag or NUMBER_LAG))
+        except ValueError:
+            expected = "a duration such as 15m" if self._is_time else "a whole number"
+            raise OptionError(
+                f"lag={self._lag} does not suit the cursor {self._column!r}: expected {expected}"
+            ) from None
+        return np.where(known, ranks, _UNKNOWN), int(lag)
+
+
+def _hashes(batch: pa.RecordBatch, key: Sequence[str]) -> Hashes:
+    """By way of text, since the type of a column may differ from batch to batch."""
+    from driftwatch.native.hashing import hash_strings
+
+    texts = [as_text(plain_array(batch.column(name))) for name in key if name in batch.schema.names]
+    joined = pc.binary_join_element_wise(*texts, "\x1f", null_handling="replace", null_replacement="\x1e")
+    return hash_strings(*string_buffers(joined))

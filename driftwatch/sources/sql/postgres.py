@@ -1,0 +1,120 @@
+"""PostgreSQL, through ADBC."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import pyarrow as pa
+
+from driftwatch.arrow.casts import try_cast
+from driftwatch.errors import DataError
+from driftwatch.sources.addresses import Url
+from driftwatch.sources.extras import require
+from driftwatch.sources.sql.database import PARAMETERS, Database, Relation, Scan, quoted
+from driftwatch.sources.storage import UnreachableError
+
+_DEFAULTS = {"application_name": "driftwatch", "connect_timeout": "10", "keepalives_idle": "30"}
+_PASSING = ("08", "40", "53", "55", "57")
+"""The classes of SQLSTATE for a lost connection, a conflict, a lack of resources, a lock and a shutdown."""
+_TIMES = ("date", "timestamp with time zone", "timestamp without time zone")
+_NATIVE = {"boolean", "smallint", "integer", "bigint", "real", "double precision", "text", "bytea", *_TIMES}
+_NATIVE |= {"time without time zone"}
+_EXPRESSIONS = {
+    **dict.fromkeys(_TIMES, "case when isfinite({0}) then {0} end"),  # Infinity would overflow to some real time.
+    "interval": "extract(epoch from {0})::float8",
+    "money": "{0}::numeric::float8",
+    "numeric[]": "{0}::float8[]",
+    "time with time zone": "{0}::time",
+    "vector": "{0}::real[]",
+}
+"""How to select the types that the driver would give another meaning than Parquet does. Unknown ones become text."""
+
+
+class Postgres(Database):
+    schemes = ("postgresql", "postgres")
+
+    @contextlib.contextmanager
+    def connect(self, url: Url, table: str | None, query: str) -> Iterator[Relation]:
+        driver = require("adbc_driver_postgresql.dbapi", "sql", "PostgreSQL")
+        credentials = ":".join(quote(part, safe="") for part in (url.user, url.password) if part is not None)
+        settings = _DEFAULTS | {name: value for name, value in url.parameters.items() if name not in PARAMETERS}
+        uri = f"postgresql://{credentials and credentials + '@'}{url.path}?{urlencode(settings, quote_via=quote)}"
+        try:
+            with driver.connect(uri) as connection:
+                yield _Relation(connection, table, query)
+        except (driver.Error, OSError, pa.ArrowException) as error:
+            state = getattr(error, "sqlstate", None)
+            passing = state.startswith(_PASSING) if state else not isinstance(error, driver.ProgrammingError)
+            reason = url.scrub(str(error).partition("Query was:")[0])
+            raise (UnreachableError if passing else DataError)(f"{self.name} cannot be read: {reason}") from None
+        except LookupError:
+            raise DataError(f"{self.name} does not exist, or is not in the search path") from None
+
+
+class _Relation(Relation):
+    def __init__(self, connection: Any, table: str | None, query: str) -> None:
+        self._connection = connection
+        with connection.cursor() as cursor:
+            cursor.execute("set transaction read only")
+        self._from = self._find(table) if table else f"({query}\n)"
+        with connection.cursor() as cursor:
+            names = cursor.adbc_execute_schema(f"select * from {self._from} q").names
+        types = ", ".join(f"pg_typeof(coalesce(q.{quoted(name)}, null))::text" for name in names)  # A domain's base
+        [[found]] = self._ask(
+            f"select array[{types}] from (select) o left join (select * from {self._from} q limit 0) q on true"
+        )
+        self.types = dict(zip(names, found, strict=True))
+        if table:
+            keys = "pg_index join pg_attribute on attrelid = indrelid and attnum = any(indkey)"
+            rows = self._ask(
+                f"select attname::text from {keys} where indisprimary and indrelid = to_regclass($1)", self._from
+            )
+            self.primary_key = [name for (name,) in rows]
+
+    def read(self, scan: Scan) -> Iterator[pa.RecordBatch]:
+        days = [limit for limit in scan.days if self.types[limit[0]] in _TIMES]
+        conditions = [self._comparison(number, *limit) for number, limit in enumerate(days)]
+        if scan.cursor and scan.start is not None:
+            later = self._comparison(len(days), scan.cursor, ">=", scan.start)
+            conditions.append(f"({later} or q.{quoted(scan.cursor)} is null)")
+        columns = ", ".join(
+            f"{_expression(f'q.{quoted(name)}', kind)} as {quoted(name)}" for name, kind in self.types.items()
+        )
+        order = f"order by q.{quoted(scan.cursor)}" if scan.cursor else ""
+        with self._connection.cursor() as cursor:
+            cursor.adbc_statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(4 * 2**20)})
+            cursor.execute(f"select {columns} from {self._from} q where {' and '.join(conditions) or 'true'} {order}")
+            yield from (batch for batch in cursor.fetch_record_batch() if batch.num_rows)
+
+    def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        for index, (name, kind) in enumerate(self.types.items()):
+            if kind == "numeric":  # Whole numbers stay exact, as they do in a Parquet decimal.
+                text = batch.column(index)
+                batch = batch.set_column(index, name, try_cast(text, pa.int64()) or text.cast(pa.float64()))
+        return batch
+
+    def _comparison(self, number: int, column: str, operator: str, value: Any) -> str:
+        """The value is bound by way of a setting: with a parameter of its own, the driver would not stream a query."""
+        self._ask("select set_config($1, $2, true)", f"driftwatch.value{number}", str(value))
+        return (
+            f"q.{quoted(column)} {operator} (select current_setting('driftwatch.value{number}')::{self.types[column]})"
+        )
+
+    def _find(self, table: str) -> str:
+        """A name as it is, as SCHEMA.TABLE, or as SQL would fold it."""
+        for name in table, table.lower():
+            for spelling in quoted(name), ".".join(map(quoted, name.split(".", 1))):
+                if self._ask("select to_regclass($1) is not null", spelling)[0][0]:
+                    return spelling
+        raise LookupError(table)
+
+    def _ask(self, query: str, *values: str) -> Any:
+        with self._connection.cursor() as cursor:
+            cursor.execute(query, values or None)
+            return cursor.fetchall()
+
+
+def _expression(column: str, kind: str) -> str:
+    other = "{0}" if kind.removesuffix("[]") in _NATIVE else "{0}::text[]" if kind.endswith("[]") else "{0}::text"
+    return _EXPRESSIONS.get(kind, other).format(column)

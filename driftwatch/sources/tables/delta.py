@@ -1,0 +1,174 @@
+"""Delta Lake tables."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from driftwatch.arrays import Ints
+from driftwatch.arrow.buffers import booleans
+from driftwatch.errors import DataError
+from driftwatch.sources.extras import require
+from driftwatch.sources.storage import GoneError
+from driftwatch.sources.tables.files import DataFile
+from driftwatch.sources.tables.folder import Folder
+from driftwatch.sources.tables.schema import TableSchema, physical_name
+from driftwatch.sources.tables.table import Commit, Table
+
+_READER_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint"}
+_READER_FEATURES |= {"typeWidening-preview", "vacuumProtocolCheck", "variantType"}
+
+
+class Delta(Table):
+    _table: Any = None
+
+    @classmethod
+    def claims(cls, address: Any) -> bool:
+        return (folder := Folder.at(address)) is not None and folder.holds("_delta_log", r"\d+\..*")
+
+    def load(self) -> None:
+        folder = Folder.at(self.address)
+        assert folder
+        self._folder, self._table = folder, self._open(folder, folder.version)
+        if unknown := set(self._table.protocol().reader_features or ()) - _READER_FEATURES:
+            raise DataError(f"{self.name} uses the Delta feature {min(unknown)}, which cannot be read here")
+        metadata = self._table.metadata()
+        by_id = metadata.configuration.get("delta.columnMapping.mode") == "id"
+        self.identity, self.version = metadata.id, self._table.version()
+        self.schema = TableSchema(
+            pa.schema(self._table.schema().to_arrow()), b"delta.columnMapping.id" if by_id else None
+        )
+
+    def files(self, version: int) -> Sequence[DataFile]:
+        try:
+            table = self._table if version == self.version else self._open(self._folder, version)
+        except DataError as error:
+            raise GoneError(str(error)) from None
+        deleted = _deleted_rows(table)
+        actions = pa.table(table.get_add_actions())
+        wanted = {"path", "size_bytes", "modification_time", "num_records", "partition"}
+        wanted |= {"min", "max"} if self.columns_to_bound() else set()
+        files = []
+        for batch in actions.select([name for name in actions.column_names if name in wanted]).to_batches(1024):
+            for add in batch.to_pylist():
+                file = self._folder.file(path := unquote(add["path"]), add["size_bytes"], add["modification_time"])
+                constants = self._constants(add.get("partition") or {}, physical=False)
+                extremes = self._bounds(add.get("min") or {}, add.get("max") or {})
+                files.append(
+                    DataFile(file, add["num_records"], file.modified, constants, extremes, deleted.pop(path, None))
+                )
+        if deleted:
+            raise DataError(f"{self.name} has a deletion vector for {min(deleted)}, which is not among its files")
+        return files
+
+    def commits(self, after: int) -> Iterator[Commit]:
+        assert self.version is not None
+        if after > self.version:
+            raise GoneError(f"{self.name} has no version {after}")
+        for version in range(after + 1, self.version + 1):
+            entry = self._folder.file(f"_delta_log/{version:020}.json")
+            with entry.blamed("a Delta log"), entry.open() as source:
+                actions = [json.loads(line) for line in source.read().splitlines() if line.strip()]
+            adds, removes, infos = (
+                [a[kind] for a in actions if a.get(kind)] for kind in ("add", "remove", "commitInfo")
+            )
+            rewrites = any(remove["dataChange"] for remove in removes)
+            rewrites |= any(info.get("operation") == "RESTORE" for info in infos)
+            # A file with a deletion vector is an old one, added again.
+            files = [self._added(add) for add in adds if add["dataChange"] and not add.get("deletionVector")]
+            yield Commit(version, files, rewrites)
+
+    def _open(self, folder: Folder, version: int | None) -> Any:
+        deltalake = require("deltalake", "delta", "a Delta table")
+        uri, options = _storage(folder)
+        try:
+            table = deltalake.DeltaTable(uri, version, options)
+        except deltalake.exceptions.DeltaError as error:
+            if version is None:
+                raise
+            raise DataError(f"{folder.name} has no version {version} that can be read: {error}") from None
+        return table
+
+    def _added(self, add: Mapping[str, Any]) -> DataFile:
+        file = self._folder.file(unquote(add["path"]), add["size"], add["modificationTime"])
+        stats = json.loads(add.get("stats") or "{}")
+        extremes = self._bounds(stats.get("minValues") or {}, stats.get("maxValues") or {})
+        return DataFile(file, None, file.modified, self._constants(add["partitionValues"], physical=True), extremes)
+
+    def _constants(self, values: Mapping[str, Any], physical: bool) -> dict[str, pa.Scalar]:
+        keyed = ((physical_name(column) if physical else column.name, column) for column in self.schema.arrow)
+        return (
+            {column.name: _typed(values[key], column.type) for key, column in keyed if key in values} if values else {}
+        )
+
+    def _bounds(self, lows: Mapping[str, Any], highs: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+        bounds = {}
+        for column in self.columns_to_bound():
+            low, high = (_typed(ends.get(physical_name(column)), column.type).as_py() for ends in (lows, highs))
+            if low is not None and high is not None:  # The log cuts times to milliseconds.
+                bounds[column.name] = low, high + timedelta(milliseconds=1) if isinstance(high, datetime) else high
+        return bounds
+
+
+def _typed(value: Any, kind: pa.DataType) -> pa.Scalar:
+    """A value that the log may spell as text. There, an empty one is null."""
+    if not isinstance(value, str) or not value:
+        return pa.scalar(None if value == "" else value, kind)
+    return (
+        pa.scalar(datetime.fromisoformat(value), kind) if pa.types.is_timestamp(kind) else pa.scalar(value).cast(kind)
+    )
+
+
+def _deleted_rows(table: Any) -> dict[str, Ints]:
+    if "deletionVectors" not in (table.protocol().reader_features or ()):
+        return {}
+    root = unquote(table.table_uri).rstrip("/") + "/"
+    return {
+        unquote(path.as_py()).removeprefix(root): np.flatnonzero(~booleans(kept.values))
+        for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors())
+        for path, kept in zip(batch["filepath"], batch["selection_vector"], strict=True)
+    }
+
+
+def _storage(folder: Folder) -> tuple[str, dict[str, str]]:
+    """The folder as deltalake's own clients take it. They read the log; pyarrow's read the data."""
+    if (store := folder.store) is None:
+        return folder.location, {}
+    given, options = store.url.parameters, dict[str, Any](max_retries=2, retry_timeout="15s")
+    if store.cloud == "s3":
+        s3 = store.s3_settings()
+        endpoint = s3["endpoint_override"]
+        options |= {
+            "aws_endpoint_url": endpoint if not endpoint or "://" in endpoint else f"{s3['scheme']}://{endpoint}",
+            "aws_region": store.client.region,
+            "aws_access_key_id": s3["access_key"],
+            "aws_secret_access_key": s3["secret_key"],
+            "aws_skip_signature": s3["anonymous"],
+            "aws_allow_http": bool(endpoint),
+        }
+    elif store.cloud == "gs":
+        endpoint = given.get("endpoint_override")
+        options |= {
+            "google_base_url": endpoint and f"{given.get('scheme', 'https')}://{endpoint}",
+            "google_skip_signature": store.url.user == "anonymous",
+            "allow_http": bool(endpoint),
+        }
+    else:
+        account, host, key = store.azure_account()
+        scheme = "http" if given.get("enable_tls") == "false" else "https"
+        options |= {
+            "azure_storage_account_name": account,
+            "azure_storage_account_key": "sig" not in given and key,
+            "azure_storage_sas_key": "sig" in given and store.url.query,
+            "azure_storage_endpoint": f"{scheme}://"
+            + (f"{account}.blob{host}" if host[0] == "." else f"{host}/{account}"),
+            "allow_http": scheme == "http",
+        }
+    scheme = "az" if store.cloud == "abfs" else store.cloud
+    return f"{scheme}://{folder.location}", {
+        key: "true" if on is True else str(on) for key, on in options.items() if on
+    }

@@ -1,0 +1,127 @@
+"""ORC, Avro, Excel and zip files, beyond the contract."""
+
+import io
+import uuid
+import zipfile
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+
+import fastavro
+import openpyxl
+import pyarrow as pa
+import pytest
+from pyarrow import orc
+
+from driftwatch.errors import DataError
+from driftwatch.options import ReadOptions
+from tests.sources.consumers import chunks_of, parquet_bytes, read, save
+
+
+def avro(path, types, records, codec="null"):
+    schema = {"type": "record", "name": "row", "fields": [{"name": name, "type": kind} for name, kind in types.items()]}
+    with path.open("wb") as file:
+        fastavro.writer(file, schema, records, codec)
+    return path
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def archive(path, members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
+        for name, content in members.items():
+            file.writestr(name, content)
+    return path
+
+
+@pytest.mark.parametrize("codec", ["deflate", "snappy", "zstandard"])
+def test_avro_types_mean_what_they_mean_in_parquet(tmp_path, codec):
+    point = {"type": "record", "name": "point", "fields": [{"name": "y", "type": "int"}]}
+    identifier = uuid.uuid4()
+    columns = {
+        "m": ({"type": "map", "values": "long"}, pa.array([{"k": 1}], pa.map_(pa.string(), pa.int64()))),
+        "d": ({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}, pa.array([Decimal("1.10")])),
+        "u": ({"type": "string", "logicalType": "uuid"}, pa.array([identifier.bytes], pa.uuid())),
+        "t": ({"type": "long", "logicalType": "timestamp-millis"}, pa.array([datetime(2024, 3, 1, tzinfo=UTC)])),
+        "day": ({"type": "int", "logicalType": "date"}, pa.array([date(2024, 3, 1)])),
+        "clock": ({"type": "int", "logicalType": "time-millis"}, pa.array([time(1, 2)])),
+        "p": (point, pa.array([{"y": 1}])),
+        "q": (["null", "point"], pa.array([None], pa.struct({"y": pa.int64()}))),
+        "v": ({"type": "array", "items": "float"}, pa.array([[0.5]])),
+    }
+    record = {name: values[0].as_py() for name, (_, values) in columns.items()} | {"m": {"k": 1}}
+    path = avro(tmp_path / "a", {name: kind for name, (kind, _) in columns.items()}, [record], codec)
+    assert read(path) == read(save(tmp_path / "a.parquet", {name: values for name, (_, values) in columns.items()}))
+
+
+def test_an_avro_union_of_several_types_is_text(tmp_path):
+    assert read(avro(tmp_path / "a.avro", {"x": ["long", "string"]}, [{"x": 1}, {"x": "a"}])) == {"x": ["1", "a"]}
+
+
+def test_orc_is_told_by_its_content_and_pruned(tmp_path):
+    orc.write_table(pa.table({"a.b": [1, 2], "s": [{"y": 3}, None]}), tmp_path / "000000_0")
+    assert read(tmp_path, include=("s",)) == {"s.y": [3, None]}
+    assert read(tmp_path, include=("a.b",)) == {"a.b": [1, 2]}
+    assert [chunk.batch.num_rows for chunk in chunks_of(tmp_path, include=("absent",))] == [2]
+    (tmp_path / "people").write_text("ORCID,age\n1,2\n3,4\n")
+    assert read(tmp_path / "people")["age"] == [2, 4]
+
+
+ROWS = [[number, f"00{number % 3}", number + 0.125, datetime(2024, 3, number)] for number in range(1, 29)]
+HEADER = ["n", "code", "price", "day"]
+
+
+def test_a_workbook_as_people_save_it(tmp_path):
+    indented = [[None, *row] for row in [HEADER, *ROWS, [29, "001", "n/a", datetime(2024, 3, 29, 12)]]]
+    path = workbook(tmp_path / "a.xlsx", Cover=[["Read me"]], Orders=[[], [None, "Orders of March"], [], *indented])
+    found = read(path, reading=ReadOptions(decimal=",", delimiter=";"))
+    assert list(found) == HEADER
+    assert list(map(list, zip(*found.values(), strict=True))) == [*ROWS, [29, "001", None, datetime(2024, 3, 29, 12)]]
+
+
+def test_several_tables_in_a_workbook_need_a_choice(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", March=[HEADER, *ROWS], April=[HEADER, *ROWS[:9]])
+    with pytest.raises(DataError, match=r"a\.xlsx.*'March', 'April'.*--sheet"):
+        read(path)
+    assert len(read(path, reading=ReadOptions(sheet="april"))["n"]) == 9
+    with pytest.raises(DataError, match="no sheet 'May'"):
+        read(path, reading=ReadOptions(sheet="May"))
+
+
+def test_a_stray_cell_in_the_far_corner_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1000000"] = "x", 1
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(DataError, match="spans more than"):
+        read(tmp_path / "a.xlsx")
+
+
+def test_a_zip_of_one_table(tmp_path):
+    clutter = {"__MACOSX/._a.csv": "\0", "README.md": "Hello", "notes.txt": "Hello", "d/": ""}
+    book = workbook(io.BytesIO(), Orders=[["x"], [1], [2]]).getvalue()
+    for name, content in {"d/a.csv": "x\n1\n2\n", "a.parquet": parquet_bytes({"x": [1, 2]}), "a.xlsx": book}.items():
+        assert read(archive(tmp_path / "a.zip", clutter | {name: content})) == {"x": [1, 2]}
+    with pytest.raises(DataError, match=r"a\.zip.*2 data files.*'a\.csv'"):
+        read(archive(tmp_path / "a.zip", {"a.csv": "x\n1\n", "b.csv": "x\n2\n"}))
+
+
+@pytest.mark.parametrize("suffix", ["orc", "avro", "xlsx", "zip"])
+def test_a_file_that_is_cut_short_is_named(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    {
+        "orc": lambda: orc.write_table(pa.table({"x": range(999)}), path),
+        "avro": lambda: avro(path, {"x": "long"}, [{"x": x} for x in range(999)]),
+        "xlsx": lambda: workbook(path, Orders=ROWS),
+        "zip": lambda: archive(path, {"a.csv": "x\n1\n"}),
+    }[suffix]()
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(DataError, match=rf"a\.{suffix} is corrupt or cut short"):
+        read(path)

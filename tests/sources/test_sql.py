@@ -1,0 +1,185 @@
+"""SQLite, and a real PostgreSQL server, beyond the contract."""
+
+import contextlib
+import sqlite3
+import uuid
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from driftwatch.errors import DataError, OptionError
+from driftwatch.sources import polling
+from driftwatch.sources.sql import sqlite
+from tests.sources import servers
+from tests.sources.consumers import Consumer, read, save
+
+
+class Sqlite:
+    def __init__(self, folder):
+        self._path, self.url = folder / "shop.db", f"sqlite:///{folder}/shop.db"
+
+    def execute(self, *statements):
+        with contextlib.closing(sqlite3.connect(self._path)) as connection:
+            connection.executescript(";".join(statements))
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def database(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_CELLS_AT_ONCE", 6)
+    made = Sqlite(tmp_path) if request.param == "sqlite" else request.getfixturevalue("postgres")
+    made.execute("drop table if exists a", "create table a (x integer, t timestamp)")
+    return made
+
+
+def insert(database, *rows):
+    """Rows of a number and a minute."""
+    spelled = (f"'{datetime(2024, 3, 1) + timedelta(minutes=at)}'" if at is not None else "null" for _, at in rows)
+    database.execute(
+        "insert into a (x, t) values " + ", ".join(f"({x}, {t})" for (x, _), t in zip(rows, spelled, strict=True))
+    )
+
+
+def test_rows_that_commit_out_of_order_share_a_time_or_are_equal(database):
+    consumer = Consumer(f"{database.url}?table=a", time="T")
+    insert(database, *((x, x) for x in range(60)), (60, 59), (61, None))
+    consumer.drain()
+    insert(database, (62, 59), (63, 50), (60, 59), (64, 60), (65, None))
+    database.execute("alter table a add column y integer default 1")
+    assert sorted(consumer.drain().drain().rows) == sorted([*range(66), 60])
+
+
+def test_a_restart_among_rows_of_one_time(database):
+    consumer = Consumer(f"{database.url}?table=a&lag=0", time="t")
+    insert(database, *((x, x // 10) for x in range(20)))
+    while len(consumer.rows) < 20:
+        with consumer.running():
+            consumer.until(lambda before=len(consumer.rows): len(consumer.rows) > before)  # noqa: B008
+    assert sorted(consumer.drain().rows) == list(range(20))
+
+
+def test_a_row_from_the_future_hides_no_other_and_old_hashes_are_forgotten(database):
+    consumer = Consumer(f"{database.url}?table=a&lag=2m", time="t")
+    insert(database, (-1, 10**8), (-2, 10**9))
+    for x in range(10):
+        insert(database, (x, x))
+        consumer.drain()
+    assert sorted(consumer.rows) == list(range(-2, 10))
+    assert len(consumer.offsets) <= 6
+
+
+@pytest.mark.parametrize(("key", "declaration"), [("&key=x", ""), ("", "primary key")])
+def test_a_key_keeps_an_updated_row_from_counting_again(database, key, declaration):
+    database.execute("drop table a", f"create table a (x integer {declaration}, t timestamp)")
+    consumer = Consumer(f"{database.url}?table=a&cursor=x{key}")
+    insert(database, (1, 0), (3, 0))
+    consumer.drain()
+    database.execute("update a set t = null", "insert into a values (2, null)")
+    assert consumer.drain().rows == [1, 3, 2]
+
+
+def test_a_query_as_people_type_it(database):
+    insert(database, (1, 0), (2, 5000))
+    for ending in ";", " -- the end":
+        assert read(f"{database.url}?query=select x + 1 as y from a where x >= 2 and 'a%' like '%'{ending}") == {
+            "y": [3]
+        }
+    assert read(f"{database.url}?query=select * from a", "t > 2024-03-03")["t"] == [datetime(2024, 3, 4, 11, 20)]
+
+
+@pytest.mark.parametrize(
+    "parameter",
+    [
+        "query=delete from a returning *",
+        "query=with d as (delete from a returning *) select * from d",
+        "query=select 1) q; commit; delete from a; select * from (select 1",
+        'table=a"; delete from a; --',
+        "table=absent",
+    ],
+)
+def test_nothing_can_write(database, parameter):
+    insert(database, (1, 0))
+    with pytest.raises(DataError) as caught:
+        read(f"{database.url}?{parameter}")
+    assert (type(caught.value), read(f"{database.url}?table=a")["x"]) == (DataError, [1])
+
+
+def test_mistakes_in_an_address_are_named(database):
+    insert(database, (1, 0))
+    mistakes = {"": "either", "?table=a&cursor=y": "no column 'y'", "?table=a&cursor=t&lag=5": "a duration"}
+    for ending, message in mistakes.items():
+        with pytest.raises(OptionError, match=message):
+            Consumer(database.url + ending).drain()
+    with pytest.raises(DataError, match="does not sort by time"):
+        Consumer(f"{database.url}?query=select x, '1/3/2024' as t from a", time="t").drain()
+    once = Consumer(f"{database.url}?table=a").drain()
+    with pytest.raises(OptionError, match="--time-column"):
+        once.drain()
+
+
+def test_sqlite_columns_that_start_empty_or_mix_types(tmp_path):
+    (database := Sqlite(tmp_path)).execute(
+        "create table a (r real, m, b boolean)", "insert into a values (null, 1, 1), (0.5, 'x', 0)"
+    )
+    assert read(f"{database.url}?table=a") == {"r": [None, 0.5], "m": ["1", "x"], "b": [True, False]}
+    with pytest.raises(DataError, match="unable to open"):
+        read(f"sqlite:///{tmp_path}/absent.db?table=a")
+    assert not (tmp_path / "absent.db").exists()
+
+
+@pytest.mark.slow
+def test_postgres_types_mean_what_they_mean_in_parquet(postgres, tmp_path):
+    postgres.execute("create domain price as numeric(9, 2)", "create type mood as enum ('good')")
+    identifier = uuid.uuid4()
+    values = {
+        "12.10::price": [Decimal("12.10")],
+        "9007199254740993::numeric": [Decimal(2**53 + 1)],
+        f"'{identifier}'::uuid": pa.array([identifier.bytes], pa.uuid()),
+        """'{"a": 1}'::jsonb""": pa.array(['{"a": 1}'], pa.json_()),
+        "array[1.5, 2]": [[1.5, 2]],
+        "array['a', 'b']::varchar[]": [["a", "b"]],
+        "'1 day 90 seconds'::interval": [timedelta(1, 90)],
+        "'2.50'::money": [2.5],
+        "'10.0.0.1/8'::inet": ["10.0.0.1/8"],
+        "'good'::mood": ["good"],
+        "'2024-03-01'::date": [date(2024, 3, 1)],
+        "'2024-03-01 02:00+02'::timestamptz": [datetime(2024, 3, 1)],
+        "'infinity'::timestamptz": [None],
+    }
+    query = "select " + ", ".join(f"{value} as c{index}" for index, value in enumerate(values))
+    parquet = save(tmp_path / "a.parquet", {f"c{index}": column for index, column in enumerate(values.values())})
+    assert read(f"{postgres.url}?query={query}") == read(parquet)
+
+
+@pytest.mark.slow
+def test_a_function_that_writes_is_refused(postgres):
+    postgres.execute("create sequence counter")
+    with pytest.raises(DataError, match="read-only transaction"):
+        read(f"{postgres.url}?query=select nextval('counter')")
+
+
+@pytest.mark.slow
+def test_a_slow_transaction_and_a_lost_connection(monkeypatch):
+    monkeypatch.setattr(polling, "POLL_SECONDS", 0.05)
+    with servers.postgres_server() as server:
+        server.execute("create table a (x serial, padding text)")
+        with Consumer(f"{server.url}?table=a&cursor=x&lag=10", follow=True).running() as consumer:
+            with server.connect(autocommit=False) as slow, slow.cursor() as cursor:
+                cursor.execute("insert into a default values")
+                server.execute("insert into a default values")
+                consumer.until(lambda: consumer.rows)
+                slow.commit()
+            consumer.until(lambda: len(consumer.rows) == 2)
+            server.execute("insert into a (padding) select repeat('.', 1000) from generate_series(1, 40000)")
+            consumer.until(lambda: len(consumer.rows) > 2)
+            assert len(consumer.rows) < 20_000  # It streams, so the server is stopped in the middle of a scan.
+            server.execute(
+                "select pg_terminate_backend(pid) from pg_stat_activity where application_name = 'driftwatch'"
+            )
+            consumer.until(lambda: consumer.last.outage)
+            server.stop()
+            consumer.until(lambda: "refused" in (consumer.last.outage or ""))
+            server.start()
+            consumer.until(lambda: len(consumer.rows) >= 40_002)
+    assert consumer.rows == [2, 1, *range(3, 40_003)]
