@@ -152,8 +152,7 @@ class Postgres:
                 cursor.execute(statement)
 
     def _run(self, name, *arguments):
-        programs = subprocess.check_output([program("pg_config"), "--bindir"], text=True).strip()
-        argv = [f"{programs}/{name}", "-D", self._folder / "data", *arguments]
+        argv = [Path(program("initdb")).resolve().with_name(name), "-D", self._folder / "data", *arguments]
         subprocess.run(argv, check=True, capture_output=True, user=self._user, cwd=self._folder)
 
 
