@@ -32,7 +32,8 @@ class Blanks:
         shares = {}
         for name in (field.name for field in sample.schema if storage(field.type) == "text"):
             text = strings(column(sample, name))
-            if counts := value_counts(text.filter(from_numpy(among(text, READ_AS_NULL["csv"])))):
+            blank = among(pc.utf8_trim_whitespace(text), READ_AS_NULL["csv"])
+            if counts := value_counts(text.filter(from_numpy(blank))):
                 total = sum(counts.values()) + text.null_count
                 shares[name] = {value: count / total for value, count in counts.items()}
         return cls(source, shares)
@@ -53,7 +54,7 @@ class Blanks:
             array = pc.utf8_trim_whitespace(strings(array))
         if is_text and (surplus := nulled_there - nulled_here - set(own)):
             array = without(array, surplus)
-        lost = {value: share for value, share in own.items() if value in nulled_here}
+        lost = {value: share for value, share in own.items() if value.strip() in nulled_here}
         return _restored(strings(array), lost) if lost and array.null_count else array
 
 

@@ -146,7 +146,7 @@ def notes(*values):
     return frame(pd.Series([values[i % len(values)] for i in SAME], dtype=object))
 
 
-@pytest.mark.parametrize("blanks", [("", ""), ("", None), ("N/A", "")])
+@pytest.mark.parametrize("blanks", [("", ""), ("", None), ("N/A", " ")])
 def test_csv_cannot_tell_blanks_apart(tmp_path, blanks):
     typed = notes("gift", "rush", *blanks)
     assert_alike(

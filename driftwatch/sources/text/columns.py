@@ -315,9 +315,11 @@ def _found(headings: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
 
 
 def _with_empty_strings(typed: pa.Array, raw: pa.Array) -> pa.Array:
-    if raw.type != pa.string() or typed.type not in (pa.string(), pa.null()) or not (empty := among(raw, {""})).any():
+    if raw.type != pa.string() or typed.type not in (pa.string(), pa.null()):
         return typed
-    return pc.if_else(from_numpy(empty), raw, typed.cast(pa.string()))
+    trimmed = pc.utf8_trim_whitespace(raw)
+    empty = among(trimmed, {""})
+    return pc.if_else(from_numpy(empty), trimmed, typed.cast(pa.string())) if empty.any() else typed
 
 
 def _mostly(sample: list[str], test: Callable[[str], bool]) -> bool:
