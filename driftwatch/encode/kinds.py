@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Array, Ints
-from driftwatch.arrow.buffers import matches, not_null, spread, string_buffers
+from driftwatch.arrow.buffers import matches, spread, string_buffers
 from driftwatch.arrow.meanings import looks_like_quantity
 from driftwatch.arrow.numerals import ascii_digits
 from driftwatch.arrow.spellings import ALL_SPELLINGS, without
-from driftwatch.encode.buffers import column, list_bounds, numbers, present, quantities, storage, strings
+from driftwatch.encode.buffers import column, numbers, present, quantities, storage, strings
 from driftwatch.encode.categorical import CategoricalEncoder, value_hashes
 from driftwatch.encode.clocks import (
     Calendar,
@@ -24,7 +24,7 @@ from driftwatch.encode.clocks import (
 )
 from driftwatch.encode.content import TextEncoder, VectorEncoder, written_lists
 from driftwatch.encode.encoder import Encoder, PresenceEncoder
-from driftwatch.encode.lists import NumberListEncoder, TagsEncoder, are_tags, one_tag
+from driftwatch.encode.lists import NumberListEncoder, TagsEncoder, are_tags, common_length, one_tag
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.windows import Windowing
 from driftwatch.errors import OptionError
@@ -81,11 +81,9 @@ class Learner:
         if kind == "text":
             return TextEncoder.learn(name, array, rng)
         array = written_lists(array)
-        lengths = np.diff(list_bounds(array))[not_null(array)] if storage(array.type) == "list" else np.zeros(1, int)
-        length = int(np.median(lengths)) if len(lengths) else 0
-        if length == 0 or np.mean(lengths == length) < 0.95:
-            return NumberListEncoder.learn(name, array, rng)
-        return VectorEncoder.learn(name, array, length, rng)
+        if length := common_length(array):
+            return VectorEncoder.learn(name, array, length, rng)
+        return NumberListEncoder.learn(name, array, rng)
 
     @functools.cached_property
     def _told(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags, Floats, Singles
 from driftwatch.arrow.buffers import from_numpy, matches, not_null, null_where, scalar
-from driftwatch.arrow.casts import VECTOR, joined_text
+from driftwatch.arrow.casts import joined_text
 from driftwatch.arrow.meanings import LIST_ENDS, LIST_SEPARATOR
 from driftwatch.encode.buffers import list_bounds, numbers, strings
 from driftwatch.encode.categorical import CategoricalEncoder, value_hashes
@@ -24,8 +24,16 @@ _COUNTED_ONE_IN = 4
 
 def list_lengths(array: pa.Array) -> Floats:
     """NaN for a missing list, and infinite for a value that is no list."""
-    lengths = np.diff(list_bounds(array)) if array.type == VECTOR else np.inf
+    lengths = np.diff(list_bounds(array)) if pa.types.is_list(array.type) else np.inf
     return np.where(not_null(array), lengths, np.nan)
+
+
+def common_length(array: pa.Array) -> int:
+    """The length that nearly all lists have, as embeddings do, or else 0."""
+    lengths = list_lengths(array)
+    lengths = lengths[np.isfinite(lengths)]
+    length = int(np.median(lengths)) if len(lengths) else 0
+    return length if length and np.mean(lengths == length) >= 0.95 else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +46,7 @@ class NumberListEncoder(ContentEncoder):
 
     @classmethod
     def learn(cls, name: str, array: pa.Array, rng: np.random.Generator) -> "NumberListEncoder":
-        items = numbers(array.flatten()) if array.type == VECTOR else np.zeros(0)
+        items = numbers(array.flatten()) if pa.types.is_list(array.type) else np.zeros(0)
         items = items[np.isfinite(items)].astype(np.float64)
         edges = np.unique(np.quantile(items, _LEVELS)) if len(items) else np.zeros(0)
         return cls(name, NumericEncoder.learn(name, list_lengths(array)), random_projection(rng), edges)

@@ -13,6 +13,7 @@ import pytest
 
 import driftwatch as dw
 from driftwatch.arrow.meanings import read_numbers
+from driftwatch.arrow.spellings import ORIGIN
 
 ROWS = 600
 SAME = np.random.default_rng(0).integers(0, 24, ROWS)
@@ -198,11 +199,26 @@ def test_lists_of_numbers_that_differ_in_length(tmp_path, change, words):
     result = dw.compare(tmp_path / "r", frame(map(change, baskets(1))), workers=1)
     assert result.cause == ["v"]
     assert words in result.columns[0].summary
+    assert "length 6" in result.to_html()
 
 
 def test_whole_numbers_past_64_bits_are_tested():
     amounts = [int(size * 1e21) for size in np.random.default_rng(0).lognormal(3, 0.7, ROWS)]
     assert_alike(frame(amounts), frame(map(float, amounts)), frame(str(10 * amount) for amount in amounts))
+
+
+def test_every_kind_of_column_takes_every_type_of_value():
+    kinds = {kind: list(map(ways[-1], SAME.tolist())) for kind, ways in SPELLINGS.items()}
+    kinds |= {"tags": tags("a", 0), "prose": [f"{prose(i)} {i}" for i in range(ROWS)], "blank": notes("a", "").v}
+    layout = dw.fit(kinds | {"id": [f"x{i}" for i in range(ROWS)], "vector": [[0.5, i] for i in SAME]}).layout
+    text = pa.array([None, "", " [", "[]", "１", "1:00", "P", "$-", "yes", "1,5", "[1, x]", "9" * 400])
+    others = [text[1:], text[:1], text[:0], text.dictionary_encode(), pa.nulls(2), pa.array([True, None])]
+    others += [pa.array([0.5, None]), pa.array([dt.datetime(2024, 1, 1)]), pa.array([[], None], pa.list_(pa.float32()))]
+    for array in (text, *(text[i : i + 1] for i in range(len(text))), *others):
+        for metadata in None, {ORIGIN: "csv"}:
+            rows = pa.table(dict.fromkeys(layout.names, array), metadata=metadata)
+            assert set(layout.encode(rows).counts.bins.sum(axis=1)) == {len(array)}
+            assert np.array_equal(layout.encode(layout.conformed(rows)).counts.bins, layout.encode(rows).counts.bins)
 
 
 def as_release_1_saw_them():

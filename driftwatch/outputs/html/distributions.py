@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from driftwatch.arrays import Flags, Floats
 from driftwatch.arrow.buffers import not_null
-from driftwatch.encode.buffers import column, list_bounds, numbers, present, strings, value_counts, vectors
+from driftwatch.encode.buffers import column, numbers, present, strings, value_counts, vectors
+from driftwatch.encode.lists import common_length, list_lengths
 from driftwatch.outputs.html.canvas import Chart, Tick, area, line, steps
 from driftwatch.outputs.html.scales import Scale, numerals
 from driftwatch.phrases import number, percent
@@ -65,10 +66,10 @@ def distribution(described: ColumnResult, samples: Samples, hide_values: bool) -
     if described.kind == "categorical":
         picture.shares = _categories(value_counts(before), value_counts(now), len(before), len(now), hide_values)
     else:
-        _add_sizes(picture, *sizes(described.kind, before, now), hide_values)
+        _add_sizes(picture, size_name(described.kind, before), *sizes(described.kind, before, now), hide_values)
     if described.kind == "text" and not hide_values:
         picture.words = _words(before, now)
-    if described.kind == "vector":
+    if described.kind == "vector" and common_length(before):
         old, new = _along_the_shift(before, now)
         if len(old) and len(new):
             picture.overlays.insert(
@@ -78,12 +79,19 @@ def distribution(described: ColumnResult, samples: Samples, hide_values: bool) -
     return picture
 
 
+def size_name(kind: Kind, before: pa.Array) -> str:
+    """What `sizes` measures, unless it is the value itself."""
+    return "norm" if kind == "vector" and common_length(before) else "length" if kind in ("text", "vector") else ""
+
+
 def sizes(kind: Kind, before: pa.Array, now: pa.Array) -> tuple[Floats, Floats]:
     """Numbers as they are, texts' lengths, vectors' norms. NaN is missing, and infinite is malformed."""
 
     def size(array: pa.Array) -> Floats:
+        if kind == "vector" and not common_length(before):
+            return list_lengths(array)
         if kind == "vector":
-            usable, matrix = vectors(array, _dimensions(before))
+            usable, matrix = vectors(array, common_length(before))
             norms = np.where(not_null(array), np.inf, np.nan)
             norms[usable] = np.linalg.norm(matrix.astype(np.float64), axis=1)
             mantissas, exponents = np.frexp(norms)  # Unit vectors differ in norm by rounding error alone.
@@ -125,9 +133,7 @@ def _categories(
     return shares
 
 
-def _add_sizes(picture: Distribution, before: Floats, now: Floats, hide_values: bool) -> None:
-    kind = picture.column.kind
-    measure = {"text": "length", "vector": "norm"}.get(kind, "")
+def _add_sizes(picture: Distribution, measure: str, before: Floats, now: Floats, hide_values: bool) -> None:
     old, new = before[np.isfinite(before)], now[np.isfinite(now)]
     distinct = np.unique(np.concatenate([old, new]))
     if len(distinct) <= _BARS:
@@ -192,14 +198,9 @@ def _words(before: pa.Array, now: pa.Array) -> list[Share]:
     return shares if len(shares) <= _BARS else [*shares[:4], *shares[-3:]]
 
 
-def _dimensions(array: pa.Array) -> int:
-    lengths = np.diff(list_bounds(array))[not_null(array)] if pa.types.is_list(array.type) else np.zeros(0, np.int64)
-    return max(int(np.median(lengths)), 1) if len(lengths) else 1
-
-
 def _along_the_shift(before: pa.Array, now: pa.Array) -> tuple[Floats, Floats]:
     """Half of the rows give the direction and the others are shown, since noise alone would part the same rows."""
-    old, new = (vectors(array, _dimensions(before))[1].astype(np.float64) for array in (before, now))
+    old, new = (vectors(array, common_length(before))[1].astype(np.float64) for array in (before, now))
     if min(len(old), len(new)) < 2:
         return np.zeros(0), np.zeros(0)
     centre = old[::2].mean(axis=0)

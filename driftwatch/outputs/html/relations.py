@@ -8,7 +8,7 @@ import numpy as np
 from driftwatch.arrays import Floats
 from driftwatch.encode.buffers import column, strings, value_counts
 from driftwatch.outputs.html.canvas import Chart, Tick, shades
-from driftwatch.outputs.html.distributions import leading, names, sizes
+from driftwatch.outputs.html.distributions import leading, names, size_name, sizes
 from driftwatch.outputs.html.scales import Scale
 from driftwatch.results import ColumnResult, PairResult, Samples
 
@@ -61,5 +61,5 @@ def _axis(described: ColumnResult, samples: Samples, hide_values: bool) -> _Axis
     before, now = sizes(kind, *arrays)
     bins = int(np.clip(min(len(before), len(now)) ** 0.5, 12, 48))
     scale = Scale.fit(before[np.isfinite(before)], now[np.isfinite(now)], bins)
-    title = {"text": f"length of {name}", "vector": f"norm of {name}"}.get(kind, name)
+    title = f"{size_name(kind, arrays[0])} of {name}".removeprefix(" of ")
     return _Axis(title, scale.place(before), scale.place(now), scale.edges, [] if hide_values else scale.ticks(4))
