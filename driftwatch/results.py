@@ -159,6 +159,18 @@ class SegmentResult:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """One thing that drifted: in some `columns` or, with none, in the table as a whole."""
+
+    check: str
+    columns: list[str]
+    score: float
+    summary: Sentence
+    segment: str | None = field(default=None, metadata=OPTIONAL)
+    partition: str | None = field(default=None, metadata=OPTIONAL)
+
+
+@dataclass(frozen=True)
 class ExampleRow:
     """A current row from where the current data has gained the most mass. `position` counts from 0 in its file."""
 
@@ -190,6 +202,10 @@ class Slice(Condition):
     changed: str
     summary: Sentence
     """What changed within these rows, since the result's `onset` if it has one."""
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [self, self.also] if self.also else [self]
 
 
 @dataclass(frozen=True)
@@ -284,9 +300,13 @@ class Result(Record):
     segments: list[SegmentResult] | None = field(default=None, metadata=OPTIONAL)
     partitions: list[PartitionResult] | None = field(default=None, metadata=OPTIONAL)
     examples: list[ExampleRow] | None = field(default=None, metadata=OPTIONAL)
+    findings: list[Finding] = field(default_factory=list)
     where: Slice | None = None
     onset: str | None = None
     model: ModelResult | None = field(default=None, metadata=OPTIONAL)
+    _since_onset: Sentence = field(default="", compare=False)
+    """What changed in the first cause, in the rows after the onset."""
+    _prediction: str | None = field(default=None, compare=False)
     _schema_changes: list[Sentence] = field(default_factory=list, compare=False)
     """New columns and changed types that are no drift, each in a few words."""
     _levels: dict[str, dict[str, Level]] = field(default_factory=dict, compare=False)

@@ -12,6 +12,7 @@ from driftwatch.arrays import Flags, Floats
 from driftwatch.checks.bank import Bank
 from driftwatch.checks.base import MIN_ROWS, Basis, Check, Judgement, Observation, Test
 from driftwatch.checks.joint import Joint
+from driftwatch.detect.model import Model
 from driftwatch.detect.reference import Reference
 from driftwatch.detect.suite import Suite
 from driftwatch.detect.window_null import ENOUGH_WINDOWS, FEWEST_WINDOWS
@@ -61,6 +62,9 @@ class Detector:
         self.whole = Suite(Basis(self.layout, options, whole, reference.windows, bank=bank))
         self.joint = cast(Joint, self.whole.checks["joint"])
         self.suites: dict[str | None, Suite] = {None: self.whole, **self._segment_suites()}
+
+        fitted = lender.model if lender else None
+        self.model: Model | None = Model(reference, options, fitted) if options.prediction else None
 
         self.null: NullName = "windows" if lender and lender.null == "windows" else self._choose_null(fewest_windows)
         lender = lender if len(reference.windows) < ENOUGH_WINDOWS else None

@@ -7,9 +7,11 @@ from driftwatch.checks.base import MIN_ROWS, Observation
 from driftwatch.checks.joint import JointMeasurement
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.inspection import blind_columns
+from driftwatch.detect.location import located
 from driftwatch.detect.partitions import judge_partitions
 from driftwatch.detect.verdict import Verdict
 from driftwatch.encode.layout import Encoded
+from driftwatch.encode.outcomes import NO_OUTCOMES, Outcomes
 from driftwatch.encode.summary import Summary
 from driftwatch.results import JointResult, NullName, Result, Rows
 
@@ -31,12 +33,15 @@ def evaluate(
     joint: JointMeasurement | None = None,
     partitions: Mapping[str, Summary] | None = None,
     reference_partitions: Sequence[Summary] = (),
+    outcomes: Outcomes = NO_OUTCOMES,
     thorough: bool = False,
+    locate: bool = True,
 ) -> Evaluation:
     """Judge `summary` against the detector's reference.
 
     The caller may have all of its rows `encoded`, which then stand in for its sample, or have measured the `joint`
-    test on more rows than that. With `thorough`, the columns that did not drift are described too.
+    test on more rows than that. With `thorough`, the columns that did not drift are described too. Without
+    `locate`, no time is spent on the slice and the onset of a change.
     """
     if summary.rows < MIN_ROWS:
         rows = Rows(detector.reference.rows, summary.rows)
@@ -52,6 +57,10 @@ def evaluate(
         cause = list(dict.fromkeys([*result.cause, *(name for partition in found for name in partition.cause)]))
         status = "drift" if score > 1 else result.status
         result = replace(result, status=status, cause=cause, score=max(result.score or 0, score), partitions=found)
+    if locate:
+        result = located(result, detector, summary.sample)
+    if detector.model:
+        result = detector.model.assess(result, summary, outcomes)
     return Evaluation(result, verdict)
 
 

@@ -72,7 +72,7 @@ class Verdict:
 
     def result(self, joint: JointResult, blind: list[str]) -> Result:
         detector, layout = self.detector, self.detector.layout
-        known = {*layout.names, detector.options.time_column}
+        known = {*layout.names, detector.options.time_column, detector.options.label}
         new = [name for name in self.summary.sample.column_names if name not in known]
         renames = find_renames(detector.reference, self.summary.sample, self.cause, new)
         remarks = self._remarks(renames)

@@ -70,7 +70,8 @@ class Layout:
     @classmethod
     def learn(cls, sample: pa.Table, total_rows: int, options: FitOptions) -> "Layout":
         learner = Learner(sample, total_rows, options)
-        encoders = tuple(learner.guess(name) for name in sorted(sample.column_names) if name != options.time_column)
+        names = sorted(set(sample.column_names) - {options.time_column, options.label})
+        encoders = tuple(map(learner.guess, names))
         textual = tuple(
             e.name for e in encoders if e.kind in ("categorical", "text") and sample[e.name].type == pa.string()
         )

@@ -15,7 +15,7 @@ from driftwatch.encode.layout import Layout
 from driftwatch.encode.summary import Summary
 from driftwatch.encode.windows import require_time_column
 from driftwatch.engine.backends import open_backend
-from driftwatch.engine.examples import example_rows
+from driftwatch.engine.examples import with_examples
 from driftwatch.engine.fit import adapt, as_fitted, learn_layout
 from driftwatch.engine.measure import measure_joint
 from driftwatch.engine.passes import Passes, read_both
@@ -74,6 +74,7 @@ def _evaluate(read: Passes, options: FitOptions) -> Evaluation:
         joint=measure_joint(detector, encoded, found, read.pooled, before),
         partitions=_partitions(side, found, detector.layout) if side.dataset.partitioned else None,
         reference_partitions=list(before.partitions.values()) if before else (),
+        outcomes=found.outcomes,
         thorough=True,
     )
     result, notes = evaluation.result, [*reference_notes(detector), *side.notes]
@@ -82,16 +83,29 @@ def _evaluate(read: Passes, options: FitOptions) -> Evaluation:
     elif options.null == "auto" and not _uses_windows(options) and not (evaluation.verdict and evaluation.verdict.lost):
         notes.append(_PERIODS_DIFFER)
     if result.status == "drift" and not side.is_sample:
-        columns = [column.name for column in result.columns]
-        result = replace(result, examples=example_rows(detector, side, found.candidates, columns))
+        paths, broken = [split.path for split in side.dataset.splits], _broken_files(side, result, detector.layout)
+        result = with_examples(result, detector, side.drawn, paths, found.candidates, broken)
     return replace(evaluation, result=annotated(result, side.rejected, notes))
 
 
 def _partitions(side: Side, found: Scan, layout: Layout) -> dict[str, Summary]:
     """Each partition under its file's name, or under the first and last of the files that share it."""
+    names = list(_partition_files(side, layout))
+    return {names[key]: part for key, part in found.partitions.items()}
+
+
+def _partition_files(side: Side, layout: Layout) -> dict[str, list[str]]:
     paths, size = file_paths(side), files_per_partition(side, layout)
-    files = {key: paths[key * size : (key + 1) * size] for key in found.partitions}
-    return {" to ".join(dict.fromkeys([files[key][0], files[key][-1]])): part for key, part in found.partitions.items()}
+    shares = (paths[first : first + size] for first in range(0, len(paths), size))
+    return {" to ".join(dict.fromkeys([files[0], files[-1]])): files for files in shares}
+
+
+def _broken_files(side: Side, result: Result, layout: Layout) -> set[str]:
+    """The files of the partitions in which the first cause drifted."""
+    files = _partition_files(side, layout)
+    return {
+        file for part in result.partitions or [] if set(result.cause[:1]) & set(part.cause) for file in files[part.path]
+    }
 
 
 def _small_changes(result: Result, options: FitOptions) -> list[str]:

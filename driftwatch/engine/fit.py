@@ -98,7 +98,8 @@ def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
     newly_ignored = sorted(set(finder.expand(options.ignore)) - set(finder.expand(fitted.ignore)))
     ignored, notes = finder.find_all(newly_ignored), reference.notes + ignored_notes(unmatched(newly_ignored, names))
     chosen = (finder.find_all(options.columns) if options.columns else set(range(len(names)))) - ignored
-    wanted = {n for i, n in enumerate(names) if n == options.by or (i in chosen and n != options.time_column)}
+    untested = (options.time_column, options.label)
+    wanted = {n for i, n in enumerate(names) if n == options.by or (i in chosen and n not in untested)}
     reference = replace(reference.restricted(wanted), settings=_settings(options), notes=notes)
     reference.layout.require_tests()
     if (options.window.unit, options.window.size) == (fitted.window.unit, fitted.window.size):  # 7d stands for 1w.

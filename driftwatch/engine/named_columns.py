@@ -10,6 +10,7 @@ from driftwatch.sources.base import Selection
 from driftwatch.sources.headings import Finder
 
 _LISTS = ("columns", "numeric", "categorical", "text", "identifiers")
+_SINGLES = ("time_column", "by", "prediction", "label")
 _SHOWN = 20
 
 
@@ -19,7 +20,7 @@ def require_named_columns(
     """Raise a `DataError` unless each is among the `selected` columns. `read_headings` looks at `source` again."""
     finder = Finder(selected)
     named = [(option, name) for option in _LISTS for name in finder.expand(getattr(options, option))]
-    named += [(option, name) for option, name in (("time-column", options.time_column), ("by", options.by)) if name]
+    named += [(option.replace("_", "-"), name) for option in _SINGLES if (name := getattr(options, option))]
     for option, name in named:
         if not finder.find_one(name):
             raise _not_found(option, name, source, read_headings(Selection()), options.ignore)

@@ -8,6 +8,7 @@ import numpy as np
 
 from driftwatch.arrays import Floats, Ints
 from driftwatch.encode.layout import Layout, groups
+from driftwatch.encode.outcomes import NO_OUTCOMES, Outcomes
 from driftwatch.encode.sample import Sample, capacity_for, key_ceiling
 from driftwatch.encode.summary import Summary, merged
 from driftwatch.encode.windows import Windowing, rows_at
@@ -34,6 +35,7 @@ class Scan:
     """Current rows with the lowest witness values."""
     windows: Mapping[int, Summary] = field(default_factory=dict)
     partitions: Mapping[int, Summary] = field(default_factory=dict)
+    outcomes: Outcomes = NO_OUTCOMES
 
     def __add__(self, other: "Scan") -> "Scan":
         return Scan(
@@ -42,6 +44,7 @@ class Scan:
             self.candidates + other.candidates,
             merged(self.windows, other.windows),
             merged(self.partitions, other.partitions),
+            self.outcomes + other.outcomes,
         )
 
 
@@ -73,11 +76,13 @@ class _ScanTask:
         witness = self.pooled.no_totals() if self.pooled else np.zeros(0)
         total: Summary | None = None
         candidates, windows = Sample(_CANDIDATES), dict[int, Summary]()
-        sample = self.empty_sample or Sample(0)
+        sample, outcomes = self.empty_sample or Sample(0), NO_OUTCOMES
         for chunk, before, keys in self.keys.chunks(index, split, self.selection):
             encoded = self.layout.encode(chunk.batch, own)
             counted = Summary.of(self.layout, chunk.batch, own, encoded.counts)
             total = total + counted if total else counted
+            if not own:
+                outcomes += Outcomes.of(self.layout, self.options, chunk.batch, encoded)
             no_anchor = keys > self.last_anchor_key
             if self.empty_sample:
                 sample = sample.offered(chunk, keys, index)
@@ -93,7 +98,7 @@ class _ScanTask:
             raise DataError(f"{split.path} changed while it was being read")
         partition = self.files[index] // (self.files_per_partition or 1)
         partitions = {partition: replace(total, segments={})} if self.files_per_partition else {}
-        return Scan(replace(total, reservoir=sample), witness, candidates, windows, partitions)
+        return Scan(replace(total, reservoir=sample), witness, candidates, windows, partitions, outcomes)
 
     def _cut(self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats) -> dict[int, Summary]:
         numbers = Windowing(self.options).keys(chunk.batch, self.offsets[index] + before, self.files[index])

@@ -32,9 +32,11 @@ _FEW_HITS, _KEYS_AT_ONCE = 32, 65_536
 
 def select(options: FitOptions, layout: Layout | None = None) -> Selection:
     """The columns to read: those that the user chose, under the reference's spelling once that is known."""
-    keys = (options.by,) if options.by else ()
+    keys: tuple[str, ...] = (options.by,) if options.by else ()
     text = (*options.categorical, *options.text, *options.identifiers, *keys)
-    selection = Selection(options.columns or None, options.ignore, keys, text=text, time=options.time_column)
+    keys += (options.label,) if options.label else ()
+    known = (options.prediction,) if options.prediction else ()
+    selection = Selection(options.columns or None, options.ignore, keys, known, text, time=options.time_column)
     if layout is None:
         return selection
     # A Hive key that was tested in the reference must be read here too.

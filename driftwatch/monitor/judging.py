@@ -8,9 +8,11 @@ import numpy as np
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.evaluate import Evaluation, evaluate
 from driftwatch.encode.buffers import take
-from driftwatch.encode.sample import Sample, capacity_for, row_cells
+from driftwatch.encode.outcomes import Outcomes
+from driftwatch.encode.sample import Drawn, Sample, capacity_for, row_cells
 from driftwatch.encode.summary import Summary
 from driftwatch.engine.backends import ThreadBackend
+from driftwatch.engine.examples import with_examples
 from driftwatch.engine.measure import measure_joint, pool_blocks
 from driftwatch.engine.scan import scan
 from driftwatch.engine.side import CURRENT, Keys, Side
@@ -48,15 +50,24 @@ def judge_window(detector: Detector, window: Closed, index: int) -> Evaluation:
         found = scan(side, layout, options, pooled=pooled)
         encoded = layout.encode(side.sample)
         joint = measure_joint(detector, encoded, found, pooled)
-        return evaluate(replace(side.summary(found.summary), span=window.span), detector, encoded=encoded, joint=joint)
+        summary = replace(side.summary(found.summary), span=window.span)
+        evaluation = evaluate(summary, detector, encoded=encoded, joint=joint, outcomes=found.outcomes)
+        return _with_examples(evaluation, detector, side.drawn)
 
     rows = concat([part.table() for part in window.parts])
     encoded = layout.encode(rows)
     rng = np.random.default_rng([options.seed, index, 1])
-    sample = take(rows, rng.choice(rows.num_rows, min(capacity_for(rows), rows.num_rows), replace=False))
+    chosen = rng.choice(rows.num_rows, min(capacity_for(rows), rows.num_rows), replace=False)
     counted = Summary.of(layout, rows, counts=encoded.counts)
-    summary = replace(counted, reservoir=Sample.of(sample, counted.rows), span=window.span)
-    return evaluate(summary, detector, encoded=encoded, draw=index)
+    summary = replace(counted, reservoir=Sample.of(take(rows, chosen), counted.rows), span=window.span)
+    outcomes = Outcomes.of(layout, options, rows, encoded)
+    evaluation = evaluate(summary, detector, encoded=encoded, draw=index, outcomes=outcomes)
+    origins = np.column_stack([np.zeros_like(chosen), chosen])
+    return _with_examples(evaluation, detector, replace(summary.reservoir.drawn, origins=origins))
+
+
+def _with_examples(evaluation: Evaluation, detector: Detector, sample: Drawn) -> Evaluation:
+    return replace(evaluation, result=with_examples(evaluation.result, detector, sample, [_WindowSplit.path]))
 
 
 def _cells_in_a_row(window: Closed) -> int:

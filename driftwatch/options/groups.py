@@ -36,6 +36,8 @@ class ColumnOptions(OptionGroup):
     text: Columns = option((), "Test these columns as free text.", "A,B")
     identifiers: Columns = option((), "Watch only the presence and missing share of these columns.", "A,B")
     time_column: Column | None = option(None, "The column of event time. It is never tested itself.", "NAME")
+    prediction: Column | None = option(None, "A model's output. Each column gets an impact on it.", "COLUMN")
+    label: Column | None = option(None, "The truth, which may be missing until later. It is never tested.", "COLUMN")
     by: Column | None = option(None, "Also test each segment against the same segment of the reference.", "COLUMN")
     max_segments: int = option(32, "Segments past the most frequent N are tested together.", "N", ge=1, le=1000)
 
@@ -130,6 +132,8 @@ class FitOptions(ReadOptions, ScanOptions, VerdictOptions, LearningOptions, Colu
         kinds = [*{*self.numeric}, *{*self.categorical}, *{*self.text}, *{*self.identifiers}]
         if twice := sorted({name for name in kinds if kinds.count(name) > 1}):
             raise ValueError(f"column {twice[0]!r} is given more than one kind")
+        if self.label is not None and self.label in (self.prediction, self.by, self.time_column):
+            raise ValueError(f"the label {self.label!r} cannot also be the prediction, the time column or --by")
         return self
 
 

@@ -19,6 +19,8 @@ class FitKeywords(TypedDict, total=False):
     text: Sequence[str | int]
     identifiers: Sequence[str | int]
     time_column: str | int | None
+    prediction: str | int | None
+    label: str | int | None
     by: str | int | None
     max_segments: int
 

@@ -2,36 +2,80 @@
 
 from collections.abc import Sequence
 
-from driftwatch.phrases import listed, p_value
+from driftwatch.phrases import counted, listed, number, p_value, percent
 from driftwatch.results import Inspection, Result
+
+_METRICS = {"roc_auc": "ROC AUC", "mae": "Mean absolute error"}
 
 
 def headline(result: Result) -> str:
-    """The verdict and its cause."""
-    if result.status == "too_few_rows":
-        return "Too few rows for a verdict: each side needs at least 30."
+    """The verdict, its cause, and what it means for the model."""
     if result.status == "drift":
         return f"Drift in {reason(result)}"
-    return "No drift found, but some columns are blind." if result.blind else "No drift."
+    if result.status == "too_few_rows":
+        return "Too few rows for a verdict: each side needs at least 30." if result.rows.current else "No rows."
+    verdict = "No drift found, but some columns are blind." if result.blind else "No drift."
+    return f"{verdict} {model}." if (model := model_sentence(result)) else verdict
 
 
 def reason(result: Result) -> str:
-    """The first cause with what changed in it, and the names of the others."""
-    first, *others = result.cause
-    return f"{first}: {_change(result, first)}" + (f". Also {listed(others, 3, each=str)}" if others else "")
+    """What follows "Drift in": the first cause with what changed, where and since when, and then the others."""
+    # A finding on the number of rows, say, blames no column.
+    unblamed = [finding for finding in result.findings if not set(finding.columns) & set(result.cause)]
+    table = f"the table: {'; '.join(dict.fromkeys(f.summary for f in unblamed[:2]))}" if unblamed else ""
+    told = [*result.cause[:1], *([result.where.changed] if result.where else [])]
+    told = [name for name in dict.fromkeys(told) if name in result.cause]
+    clauses = [f"{name}: {_change(result, name)}" for name in told]
+    clauses.insert(0 if unblamed[:1] == result.findings[:1] else len(clauses), table)
+    others = [name for name in result.cause if name not in told]
+    changes = ". Also ".join(filter(None, [*clauses, listed(others, 3, each=str)])) or "the table as a whole"
+    return ". ".join(filter(None, [changes, _impact(result), model_sentence(result)]))
 
 
 def _change(result: Result, name: str) -> str:
-    changes = [c.summary for c in result.columns if c.name == name and c.drift]
-    changes += [c.summary for c in result.skipped if c.name == name and c.drift]
+    """What changed in a column, told of the narrowest set of rows that is known to hold it."""
+    since = f", since {result.onset[:16].replace('T', ' ')}" if result.onset and name == result.cause[0] else ""
+    broken = [partition for partition in result.partitions or [] if name in partition.cause]
+    paths = listed([partition.path for partition in broken], 2, each=str)
+    files = f" (traced to {paths})" if broken else ""
+    if (where := result.where) and where.changed == name:
+        return f"{where.summary} in the {percent(where.share)} of rows where {where.description}{since}{files}"
+    if since and result._since_onset:
+        return f"{result._since_onset}{since}{files}"
+
+    changes = [c.summary + files for c in result.columns if c.name == name and c.drift]
+    changes += [c.summary + files for c in result.skipped if c.name == name and c.drift]
+    changes += [f"{partition.summary} (in {paths})" for partition in broken[:1] if partition.cause[0] == name]
     changes += [
         f"its relation to {pair.columns[pair.columns[0] == name]} changed ({pair.summary})"
         for pair in result.pairs
         if pair.drift and name in pair.columns
     ]
     changes += [f"{s.summary} (in segment {s.value})" for s in result.segments or [] if s.cause[:1] == [name]]
-    changes += [f"{p.summary} (in {p.path})" for p in result.partitions or [] if p.cause[:1] == [name]]
-    return changes[0] if changes else "whole rows changed, and this column is the likeliest cause"
+    changes += [finding.summary for finding in result.findings if finding.columns == [name]]
+    return next(filter(None, changes), "whole rows changed, and this column is the likeliest cause" + files)
+
+
+def _impact(result: Result) -> str:
+    inputs = [c for c in result.columns if c.name in result.cause and c.name != result._prediction]
+    if not (impacts := {c.name: c.impact for c in inputs if c.impact is not None}):
+        return ""
+    name = max(impacts, key=impacts.__getitem__)
+    most = "most, " if len(impacts) > 1 else ""
+    return f"The change in {name} moves {result._prediction} {most}by {number(impacts[name], 2)}"
+
+
+def model_sentence(result: Result) -> str:
+    """The model's performance: as it is where there are labels, and as it is estimated. It has no full stop."""
+    if (model := result.model) is None:
+        return ""
+    figures = [] if model.realised is None else [f"{number(model.realised, 3)} on {counted(model.labelled, 'label')}"]
+    if model.estimated is not None:
+        figures.append(f"{number(model.estimated, 3)} estimated")
+    elif model.withheld and not figures:
+        figures.append(f"not estimated, as {model.withheld}")
+    before = "" if model.reference is None else f" (it was {number(model.reference, 3)})"
+    return f"{_METRICS[model.metric]}: {', '.join(figures) or 'no labels yet'}{before}"
 
 
 def blind_sentence(names: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from driftwatch.monitor.journal import Action
-from driftwatch.outputs.sentences import blind_sentence, headline, joint_sentence, null_sentence, reason
+from driftwatch.outputs.sentences import blind_sentence, headline, joint_sentence, model_sentence, null_sentence, reason
 from driftwatch.outputs.text import printable
 from driftwatch.phrases import cell, counted, listed, number, p_value, percent
 from driftwatch.results import (
@@ -55,9 +55,13 @@ class Terminal:
         if joint := joint_sentence(result):
             self.say(joint)
         self._table(
-            ["", "column", "kind", "effect", "p", "what changed"],
+            ["", "check", "what changed"],
+            [[_mark(True), f.check, f.summary] for f in result.findings if not f.columns],
+        )
+        self._table(
+            ["", "column", "kind", "effect", "p", "impact", "what changed"],
             [
-                [_mark(c.drift), c.name, c.kind, f"{c.effect:.3f}", p_value(c.p_value), c.summary]
+                [_mark(c.drift), c.name, c.kind, f"{c.effect:.3f}", p_value(c.p_value), _impact(c.impact), c.summary]
                 for c in result.columns
             ],
         )
@@ -75,14 +79,7 @@ class Terminal:
             ["", "where", "rows", "cause", "what changed"],
             [[_mark(True), where, f"{rows:,}", ", ".join(cause), words] for where, rows, cause, words in parts],
         )
-        shown = result.cause[:4]
-        self._table(
-            ["most drifted rows", "position", *shown],
-            [
-                [e.path, f"{e.position:,}", *(_value(e.values.get(name)) for name in shown)]
-                for e in result.examples or []
-            ],
-        )
+        self._examples(result)
         self._skipped(result.skipped)
         self._notes([blind_sentence(result.blind), *result.notes])
 
@@ -90,7 +87,7 @@ class Terminal:
         """One line a window, and one more when an alarm opens or closes."""
         self._introduce(result)
         score = "" if result.score is None else f"{min(result.score, 9999):.{2 if result.score < 100 else 0}f}"
-        words = [reason(result)] if result.cause else []
+        words = [reason(result) if result.status == "drift" else model_sentence(result)]
         words += self._news(result)
         words += [f"blind in {listed(result.blind, each=str)}"] if result.blind else []
         words += [f"{result.rows.rejected:,} set aside"] if result.rows.rejected else []
@@ -99,7 +96,7 @@ class Terminal:
             (f"{_LABELS[result.status]:<7}", _STYLES[result.status]),
             f" {score:>6}  ",
             ("OPEN " if result.alarm else "     ", "bold red"),
-            "  " + printable("; ".join(words)),
+            "  " + printable("; ".join(filter(None, words))),
         )
         line.rstrip()
         self._console.print(line, soft_wrap=True)
@@ -109,7 +106,7 @@ class Terminal:
             self.say(f"{'':8}Alarm closed.", "bold green")
             self._incident = None
         if incident and not self._incident:
-            names = listed(incident.cause, _MOST_ROWS, each=str)
+            names = listed(incident.cause, _MOST_ROWS, each=str) or "the table as a whole"
             self.say(f"{'':8}ALARM OPEN since {_start(incident.since)}. Look at: {names}", "bold red")
         self._incident = incident
 
@@ -172,6 +169,17 @@ class Terminal:
         )
         self._notes(found.notes)
 
+    def _examples(self, result: Result) -> None:
+        sliced = [condition.column for condition in result.where.conditions] if result.where else []
+        shown = list(dict.fromkeys([*result.cause[:4], *sliced]))
+        self._table(
+            ["most drifted rows", "position", *shown],
+            [
+                [e.path, f"{e.position:,}", *(_value(e.values.get(name)) for name in shown)]
+                for e in result.examples or []
+            ],
+        )
+
     def _skipped(self, skipped: Sequence[SkippedColumn]) -> None:
         self._table(["", "not tested", "why", ""], [[_mark(c.drift), c.name, c.reason, c.summary] for c in skipped])
 
@@ -204,6 +212,10 @@ def _start(start: int | str) -> str:
 
 def _mark(drift: bool) -> str:
     return "DRIFT" if drift else ""
+
+
+def _impact(impact: float | None) -> str:
+    return "" if impact is None else number(impact, 2)
 
 
 def _value(value: object) -> str:

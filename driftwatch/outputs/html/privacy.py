@@ -22,7 +22,9 @@ def without_values(result: AnyResult) -> AnyResult:
         and [replace(s, value=f"#{i}", summary=_summary(s.summary)) for i, s in enumerate(result.segments, 1)],
         partitions=result.partitions
         and [replace(p, path=f"file #{i}", summary=_summary(p.summary)) for i, p in enumerate(result.partitions, 1)],
+        findings=[replace(f, summary=_summary(f.summary), segment=None, partition=None) for f in result.findings],
         examples=None,
+        _since_onset=_summary(result._since_onset),
         where=result.where and _slice(result.where),
     )
 

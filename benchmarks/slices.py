@@ -1,0 +1,109 @@
+"""How often `where` names the slice in which a fault was planted, and how often it makes one up.
+
+    python -m benchmarks.slices [FOLDER] [--trials N]
+
+It takes each Parquet or CSV table in FOLDER, or else the demo's flights. Rows are dealt at random to the two sides.
+"""
+
+import argparse
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import driftwatch as dw
+from benchmarks.harness import print_table
+from driftwatch.results import Slice
+
+SHARES = (0.02, 0.1, 0.3)
+ROWS, MOST_COLUMNS = 5000, 24
+OVERLAP = 0.8
+"""A named slice is right if it shares this much with the planted one, as intersection over union."""
+FAULTS = {
+    "x10": lambda values, rng: values * 10,
+    "shift": lambda values, rng: values + 2 * values.std(),
+    "nulls": lambda values, rng: values.mask(rng.random(len(values)) < 0.5),
+    "stuck": lambda values, rng: values * 0 + values.quantile(0.9),
+}
+
+
+def slices(table: pd.DataFrame, share: float, rng: np.random.Generator) -> Iterator[tuple[str, pd.Series]]:
+    """For each column that has one: a random value, or else a range, with about this share of the rows."""
+    for name, values in table.items():
+        shares = values.value_counts() / len(values)
+        fitting = shares.index[shares.between(share / 1.4, share * 1.4)]
+        if len(fitting):
+            yield name, values == rng.choice(fitting)
+        elif pd.api.types.is_numeric_dtype(values):
+            start = rng.uniform(0, 1 - share)
+            inside = values.between(*values.astype(float).quantile([start, start + share]))
+            if share / 1.4 <= inside.mean() <= share * 1.4:
+                yield name, inside
+
+
+def rows_in(where: Slice, table: pd.DataFrame) -> pd.Series:
+    inside = pd.Series(True, table.index)
+    for condition in where.conditions:
+        values = table[condition.column]
+        if condition.value is not None:
+            inside &= values.astype(str).str.lower().str.removesuffix(".0") == condition.value.lower()
+        else:
+            inside &= values.isna() if condition.low is None else values.between(condition.low, condition.high)
+    return inside
+
+
+def measure(table: pd.DataFrame, trials: int) -> list[str] | None:
+    """For each share, the faults that were drift and those whose slice was named; then the slices made up."""
+    rng = np.random.default_rng(0)
+    table = table.sample(min(len(table), 100_000), random_state=0).reset_index(drop=True)
+    cut = min(4 * ROWS, len(table) // 2)
+    reference, pool = dw.fit(table[:cut]), table[cut:]
+    kinds = {column.name: column.kind for column in dw.compare(reference, pool[:ROWS]).columns}
+    slicers = sorted(name for name, kind in kinds.items() if kind in ("numeric", "categorical"))
+    # A fault leaves a column of mostly one value as it is, so that there would be nothing to find.
+    targets = [n for n in slicers if kinds[n] == "numeric" and table[n].value_counts(normalize=True).iloc[0] < 0.5]
+    if not targets or len(slicers) < 2:
+        return None
+
+    def trial(share: float | None, number: int) -> tuple[bool, bool] | None:
+        current, target = pool.sample(min(ROWS, len(pool)), random_state=rng), rng.choice(targets)
+        inside = pd.Series(True, current.index)
+        if share:
+            if not (choices := list(slices(current[slicers].drop(columns=target), share, rng))):
+                return None
+            _, inside = choices[rng.integers(len(choices))]
+        values, fault = current[target].astype(float), list(FAULTS.values())[number % len(FAULTS)]
+        result = dw.compare(reference, current.assign(**{target: values.mask(inside, fault(values, rng))}))
+        if not share or not result.where:
+            return result.status == "drift", result.where is not None
+        named = rows_in(result.where, current)
+        return True, result.where.changed == target and (named & inside).sum() >= OVERLAP * (named | inside).sum()
+
+    cells = []
+    for share in *SHARES, None:
+        outcomes = [outcome for number in range(trials) if (outcome := trial(share, number))]
+        drift, named = np.mean(outcomes, axis=0) if outcomes else (np.nan, np.nan)
+        cells.append(f"{named:.0%} ({drift:.0%})" if share else f"{named:.0%}")
+    return cells
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=resources.files("driftwatch.cli") / "data")
+    parser.add_argument("--trials", type=int, default=40, help="for each table and share")
+    arguments = parser.parse_args()
+    readers = {".parquet": pd.read_parquet, ".csv": pd.read_csv}
+
+    def rows() -> Iterator[list[str]]:
+        for path in sorted(path for path in arguments.folder.iterdir() if path.suffix in readers):
+            table = readers[path.suffix](path)
+            if table.shape[1] <= MOST_COLUMNS and (cells := measure(table, arguments.trials)):
+                yield [path.stem, *cells]
+
+    print_table(["table", *(f"{share:.0%} of the rows" for share in SHARES), "made up"], rows())
+
+
+if __name__ == "__main__":
+    main()

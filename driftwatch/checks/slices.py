@@ -1,0 +1,171 @@
+"""Whether a column has changed grossly in one small slice of the rows, such as one store in forty.
+
+Such a fault is too small a share of the table to reach `min_effect`. The slices are the bins of the other columns.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from driftwatch.arrays import Array, Codes, Floats, Ints
+from driftwatch.checks.base import MIN_ROWS, Basis, Change, Check, Judgement, Observation, Test, means, root
+from driftwatch.encode.content import ContentEncoder
+from driftwatch.encode.encoder import Encoder
+from driftwatch.encode.layout import Encoded
+from driftwatch.encode.numeric import NumericEncoder
+from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS, count_pairs
+from driftwatch.phrases import NOTHING, Phrase, harmless, percent, quoted
+from driftwatch.stats.moments import spectrum_log_tail
+
+GROUPS = 12
+_QUANTILES, _ZERO, _UNUSUAL = 8, 8, 9
+
+_LARGEST_SHARE, _FEWEST_ROWS = 0.08, 8
+_GROSS = 10
+"""A change within a slice must be this many times `min_effect`."""
+_CONFINED = 8
+"""The slice's squared effect must be this many times that of the average row."""
+_DISCRETE_BINS = 40
+_MOST_PAIRS, _MOST_PAIRS_WITH_RANGES = 1024, 256
+_NOISE = 5.0
+"""With a -log p below this, the worst of many slices is only the luckiest, and has no effect to speak of."""
+
+
+def coarse_groups(encoder: Encoder, reference: Ints) -> Codes:
+    """For each of a column's bins, one of a few groups, so that even a small slice can fill their histogram."""
+    mass = reference[:VALUE_BINS]
+    groups = np.zeros(BINS, np.uint8)
+    if encoder.kind == "categorical":
+        groups[np.argsort(-mass, kind="stable")] = np.arange(VALUE_BINS) % _UNUSUAL
+    else:
+        groups[:VALUE_BINS] = (mass.cumsum() - mass / 2) / max(mass.sum(), 1) * _QUANTILES
+    groups[:VALUE_BINS][mass == 0] = _UNUSUAL
+    if isinstance(numeric := encoder.size if isinstance(encoder, ContentEncoder) else encoder, NumericEncoder):
+        groups[:VALUE_BINS][numeric.far_bins()] = _UNUSUAL
+        groups[numeric.zero_bin] = _ZERO
+    groups[[INVALID, MISSING]] = _UNUSUAL + 1, _UNUSUAL + 2
+    return groups
+
+
+def deviance(before: Array, now: Array) -> Floats:
+    """The G statistic between histograms, which lie along the last axis.
+
+    >>> deviance(np.array([30, 10]), np.array([10, 30])).round(2)
+    array(20.93)
+    """
+
+    def log_likelihood(counts: Array) -> Floats:
+        total = counts.sum(axis=-1)
+        return np.asarray(special.xlogy(counts, counts).sum(axis=-1) - special.xlogy(total, total))
+
+    return np.asarray(np.maximum(2 * (log_likelihood(before) + log_likelihood(now) - log_likelihood(before + now)), 0))
+
+
+def neg_log_p(before: Array, now: Array) -> Floats:
+    """Of the G-test between histograms, which lie along the last axis."""
+    freedom = np.maximum(np.count_nonzero(before + now, axis=-1) - 1, 1).astype(np.float64)
+    return np.asarray(-spectrum_log_tail(deviance(before, now), freedom, freedom, freedom))
+
+
+class _Worst(NamedTuple):
+    """For each pair of a slicing column and a tested one, the slice that changed the most."""
+
+    evidence: Floats
+    effect: Floats
+    z: Floats
+    share: Floats
+
+
+class Slices(Check):
+    """One test a column, on the worst of all slices, whose number is paid for in its p-value.
+
+    The slices' tables would be too large to keep for every window. So the statistics are sums over the rows of what
+    their own window showed, and several windows together are judged by their average.
+    """
+
+    weight = 0.06
+
+    def __init__(self, basis: Basis) -> None:
+        self._layout, counts = basis.layout, basis.whole.summary.counts.bins
+        self._groups = np.array(list(map(coarse_groups, self._layout.encoders, counts)))
+        slicers = _slicers(basis) if basis.segment is None else []
+        pairs = [(slicer, tested) for tested in self._layout.tested for slicer in slicers if slicer != tested]
+        self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
+        columns, self._firsts, self._owners = np.unique(self._pairs[:, 1], return_index=True, return_inverse=True)
+        self.tests = [Test("slice", (self._layout.names[i],)) for i in columns]
+        self.baseline = np.zeros((len(self.tests), 4))
+
+        self._before = self._tables(basis.whole.encoded)
+        self._rows = self._before.sum(axis=2)
+        self._shares = self._rows / max(basis.whole.encoded.counts.rows, 1)
+        self._histograms = self._before / np.maximum(self._rows, 1)[:, :, None]
+        self._small = (self._shares <= _LARGEST_SHARE) & (self._rows >= _FEWEST_ROWS)
+        self._log_slices = np.log(np.maximum(np.bincount(self._owners, self._small.sum(axis=1)), 1))
+
+    def measure(self, observation: Observation) -> Floats:
+        rows, worst = observation.encoded.counts.rows, self._worst(observation.encoded)
+        evidence, z = (np.maximum.reduceat(values, self._firsts) for values in (worst.evidence, worst.z))
+        effect = np.maximum.reduceat(worst.effect * (worst.evidence == evidence[self._owners]), self._firsts)
+        evidence = np.maximum(evidence - self._log_slices, 0)
+        found = [np.ones(len(z)), evidence, effect * (evidence > _NOISE) / _GROSS, z / np.sqrt(max(rows, 1))]
+        return np.asarray(rows * np.column_stack(found))
+
+    def test(self, stats: Floats, baseline: Floats) -> Judgement:
+        return Judgement(*means(stats).T[:2])
+
+    def position(self, stats: Floats, typical: Floats) -> Floats:
+        # The worst slice has the same z by chance in a small window as in a typical one.
+        return np.asarray(means(stats)[:, 2] * np.sqrt(np.minimum(stats[:, 0], typical)))[:, None]
+
+    def describe(self, change: Change) -> Phrase:
+        if len(change.told) > 1:
+            return NOTHING
+        worst = self._worst(self._layout.encode(change.current.sample))
+        pair = np.argmax(np.where(self._owners == change.index, worst.evidence, -1))
+        slicer = quoted(self._layout.names[self._pairs[pair, 0]])
+        return harmless(f"a gross change in one slice of {slicer} ({percent(worst.share[pair])} of the rows)")
+
+    def _tables(self, encoded: Encoded) -> Array:
+        tables = np.zeros((len(self._pairs), BINS, GROUPS), np.int32)
+        if len(tables):
+            count_pairs(encoded.bins, encoded.counts.rows, self._groups, self._pairs, tables)
+        return tables.astype(np.float32)
+
+    def _worst(self, encoded: Encoded) -> _Worst:
+        tables, total = self._tables(encoded), max(encoded.counts.rows, 1)
+        rows = np.einsum("psg->ps", tables)
+        now, before = tables / np.maximum(rows, 1)[:, :, None], self._histograms
+        squared = _squares(now - before)
+        squared -= (1 - _squares(now)) / np.maximum(rows - 1, 1) + (1 - _squares(before)) / np.maximum(
+            self._rows - 1, 1
+        )
+        squared *= (rows > 1) & (self._rows > 1)
+        # Where rows have moved into a slice or out of it, the fault is in the slicing column.
+        expected = self._shares * total
+        steady = np.abs(rows - expected) <= 0.3 * expected + 2.5 * np.sqrt(expected)
+        eligible = np.asarray(self._small & steady & (rows >= _FEWEST_ROWS))
+        worst = np.arange(len(rows)), np.argmax(np.where(eligible, rows * squared, -np.inf), axis=1)
+
+        old, new = self._before[worst].astype(np.float64), tables[worst].astype(np.float64)
+        average = np.einsum("ps,ps->p", rows, squared) / total
+        confined = eligible[worst] & (squared[worst] > _CONFINED * average)
+        z = np.sqrt(deviance(old, new)) * eligible[worst]
+        return _Worst(neg_log_p(old, new) * confined, root(squared[worst]), z, rows[worst] / total)
+
+
+def _squares(histograms: Array) -> Array:
+    return np.asarray(np.einsum("psg,psg->ps", histograms, histograms))
+
+
+def _slicers(basis: Basis) -> list[int]:
+    """The columns that have small bins. In a wide table only the discrete ones, as far as a budget of pairs goes."""
+    layout, counts = basis.layout, basis.whole.summary.counts
+    small = ((counts.bins >= MIN_ROWS) & (counts.bins <= _LARGEST_SHARE * counts.rows)).any(axis=1)
+    categories, numbers = (
+        [i for i in layout.tested if small[i] and layout.encoders[i].kind == kind]
+        for kind in ("categorical", "numeric")
+    )
+    if len(layout.tested) ** 2 > _MOST_PAIRS_WITH_RANGES:
+        numbers = [i for i in numbers if np.count_nonzero(counts.bins[i]) <= _DISCRETE_BINS]
+    return [*categories, *numbers][: max(_MOST_PAIRS // len(layout.tested), 1)]
