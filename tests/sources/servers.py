@@ -17,6 +17,7 @@ import adbc_driver_postgresql.dbapi
 import confluent_kafka
 from pyarrow import fs
 
+from tests.sources import mock_kafka
 from tests.support import eventually, free_port, program, running
 
 KEY, SECRET = "testkey", "testsecret"
@@ -51,19 +52,17 @@ def s3_url(port, path, secret=SECRET):
     return f"s3://{KEY}:{secret}@lake/{path}?endpoint_override=127.0.0.1:{port}&scheme=http"
 
 
-BROKER = """
-import sys, confluent_kafka
-producer = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
-broker = next(iter(producer.list_topics(timeout=30).brokers.values()))
-print(f"{broker.host}:{broker.port}", flush=True)
-sys.stdin.read()
-"""
-
-
 @contextlib.contextmanager
 def kafka_broker():
-    with running([sys.executable, "-c", BROKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        process.address = process.stdout.readline().strip()
+    """The process of a mock cluster, with its `address` and a function to `call` it."""
+
+    def call(*words):
+        print(json.dumps(words), file=process.stdin, flush=True)
+        assert process.stdout.readline(), "the mock cluster has crashed"
+
+    command = [sys.executable, "-P", mock_kafka.__file__]
+    with running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        process.address, process.call = process.stdout.readline().strip(), call
         yield process
 
 

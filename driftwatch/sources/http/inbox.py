@@ -74,6 +74,10 @@ class Pushed(Source):
     def name(self) -> str:
         return "the pushed rows"
 
+    @property
+    def repeatable(self) -> bool:
+        return False
+
     def follow(self, selection: Selection, offsets: Mapping[str, Any], wait: bool) -> Iterator[Delivery]:
         self._store, self._selection = self.address.store(), selection
         self._delivered: int = offsets.get(_OFFSET, 0)

@@ -23,6 +23,8 @@ REFRESH_SECONDS = 10.0
 """How often to look for new partitions."""
 STALL_SECONDS = 60.0
 """How long messages that are known to exist may fail to come before that is an outage."""
+_MAGIC, _FRAME_BYTES = b"\0", 5
+"""A Schema Registry's serializers put this byte and the id of a schema before each message."""
 _WAIT_SECONDS = 0.1
 _DELIVERY_BYTES = 8 * 2**20
 
@@ -41,13 +43,13 @@ class Kafka(Source):
         self.resources.callback(self._topic.close)
         self._uncommitted: dict[int, int] = {}
         for delivery in paced(self._read()) if wait else self._read():
+            self._topic.group.commit({})  # Sends what was acknowledged while an earlier commit was under way.
             self._uncommitted |= self._by_partition(delivery.offsets)
             yield delivery
 
     def acknowledge(self) -> None:
-        if self._uncommitted:
-            self._topic.commit(self._uncommitted)
-            self._uncommitted = {}
+        self._topic.group.commit(self._uncommitted)
+        self._uncommitted = {}
 
     def _by_partition(self, offsets: Mapping[str, Any]) -> dict[int, int]:
         return {int(key.removeprefix(self._prefix)): at for key, at in offsets.items() if key.startswith(self._prefix)}
@@ -99,7 +101,11 @@ class Kafka(Source):
         batches: list[pa.RecordBatch] = []
         rejected = [message.value for message in messages if isinstance(message.value, Rejection)]
         # A message without a value is a tombstone, which deletes a key and holds no row.
-        filled = [(message, message.value) for message in messages if isinstance(message.value, bytes)]
+        filled = [(message, _unframed(message.value)) for message in messages if isinstance(message.value, bytes)]
+        if framed := [message for message, value in filled if value.startswith(_MAGIC)]:
+            why = "has a Schema Registry's frame, but holds no JSON object. Avro or Protobuf cannot be read"
+            rejected.append(Rejection("malformed", len(framed), f"{self._where(framed[0])} {why}"))
+            filled = [(message, value) for message, value in filled if not value.startswith(_MAGIC)]
         for binary, grouped in itertools.groupby(filled, lambda pair: is_arrow(pair[1])):
             run = list(grouped)
             if binary:
@@ -120,3 +126,8 @@ class Kafka(Source):
 
     def _where(self, message: Message) -> str:
         return f"{self._settings.url} partition {message.partition} offset {message.offset}"
+
+
+def _unframed(value: bytes) -> bytes:
+    is_framed_json = value.startswith(_MAGIC) and value[_FRAME_BYTES:].lstrip().startswith(b"{")
+    return value[_FRAME_BYTES:] if is_framed_json else value

@@ -5,6 +5,7 @@ event time, after which the other partitions' rows would all be late.
 """
 
 import heapq
+import itertools
 import time
 from collections import deque
 from collections.abc import Collection
@@ -16,6 +17,8 @@ from driftwatch.sources.base import Rejection
 STRAGGLER_SECONDS = 10.0
 """How long the others wait for a partition that has more messages but does not deliver them."""
 _OVERHEAD_BYTES = 200
+_CLOCK_SKEW_SECONDS = 60
+_LONGEST_SPIKE = 16
 
 
 class Message(NamedTuple):
@@ -45,8 +48,15 @@ class Partition:
     buffer: deque[Message] = field(default_factory=deque)
     size: int = 0
     awaited_since: float | None = None
+    latest_time: int = 0
 
     def add(self, message: Message) -> None:
+        """Messages that are dated ahead of those behind them are backdated, or they would hold the partition back."""
+        if message.time < self.latest_time:
+            self._backdate(message.time)
+        elif message.time > (time.time() + _CLOCK_SKEW_SECONDS) * 1000:
+            message = message._replace(time=self.latest_time)
+        self.latest_time = message.time
         self.buffer.append(message)
         self.size += message.size
         self.next_offset = message.offset + 1
@@ -63,6 +73,13 @@ class Partition:
         if self.awaited_since is None:
             self.awaited_since = time.monotonic()
         return time.monotonic() - self.awaited_since < STRAGGLER_SECONDS
+
+    def _backdate(self, to: int) -> None:
+        """If many of the last messages are later than `to`, it is rather that time which is wrong."""
+        recent = itertools.islice(reversed(self.buffer), _LONGEST_SPIKE + 1)
+        spike = list(itertools.takewhile(lambda message: message.time > to, recent))
+        for index, message in enumerate(spike if len(spike) <= _LONGEST_SPIKE else (), 1):
+            self.buffer[-index] = message._replace(time=to)
 
 
 def take_earliest(partitions: Collection[Partition], max_bytes: int) -> list[Message]:

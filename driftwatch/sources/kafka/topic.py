@@ -1,12 +1,14 @@
-"""The conversation with the brokers: finding partitions, fetching their messages, committing offsets."""
+"""The conversation with the brokers: finding partitions and fetching their messages."""
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from driftwatch.errors import DataError, OptionError
 from driftwatch.sources.base import Rejection
+from driftwatch.sources.kafka.group import Group
 from driftwatch.sources.kafka.partitions import Message, Partition
 from driftwatch.sources.kafka.settings import Settings
 from driftwatch.sources.storage import UnreachableError
@@ -14,6 +16,7 @@ from driftwatch.sources.storage import UnreachableError
 REQUEST_SECONDS = 10.0
 BUFFER_BYTES = 128 * 2**20
 _FETCH_MESSAGES = 10_000
+_NO_ANSWER = "does not answer"
 
 
 class Topic:
@@ -30,18 +33,26 @@ class Topic:
         self.trouble: str | None = None
         """What the client has complained of since the brokers last answered."""
         self._lost: set[int] = set()
+        self._refused: dict[int, str] = {}
+        """Why the last fetch of a partition failed."""
         self._busy = threading.Lock()
         try:
             self._consumer = confluent_kafka.Consumer({**settings.consumer_config(), "error_cb": self._note})
+            self.group = Group(confluent_kafka, settings)
         except (confluent_kafka.KafkaException, TypeError, ValueError) as error:
             raise OptionError(f"the Kafka settings cannot be used: {self._reason(error)}") from None
 
     def refresh(self) -> dict[int, int]:
-        """Check that the brokers answer, and take on new partitions. Returns the first offset of each of those."""
+        """Check that every partition can be read, and take on new ones. Returns the first offset of each of those."""
         with self._talking():
             topic = self._consumer.list_topics(self._settings.topic, REQUEST_SECONDS).topics[self._settings.topic]
             if topic.error:
                 raise self._kafka.KafkaException(topic.error)
+            if leaderless := [number for number, found in topic.partitions.items() if found.leader < 0]:
+                raise self._unreadable(min(leaderless), "has no leader")
+            for number in self.partitions if self.trouble else ():  # Any broker describes it, but one alone serves it.
+                self._watermarks(number)
+            self._retry_refused()
             resumed = bool(self.partitions or self._offsets)
             found = [
                 self._locate(number, resumed) for number in sorted(topic.partitions.keys() - self.partitions.keys())
@@ -53,26 +64,9 @@ class Topic:
     def fetch(self, seconds: float) -> bool:
         """Fill the buffers with what arrives within `seconds`. Returns whether anything did."""
         with self._talking():
-            self._recover()
-            self._throttle()
-            events = self._consumer.consume(_FETCH_MESSAGES, seconds)
-            for event in events:
-                if error := event.error():
-                    self._on_error(event, error)
-                    continue
-                partition, offset = self.partitions[event.partition()], event.offset()
-                if offset >= partition.next_offset and (self._follow or offset < partition.end_offset):
-                    partition.add(Message(event.timestamp()[1], offset, partition.number, event.value()))
-                partition.caught_up = not self._follow and (partition.caught_up or offset + 1 >= partition.end_offset)
-            for partition in self.partitions.values() if self._follow else ():
-                _, high = self._consumer.get_watermark_offsets(self._at(partition.number), cached=True)
-                partition.end_offset = max(partition.end_offset, high)
-        return bool(events)
-
-    def commit(self, offsets: Mapping[int, int]) -> None:
-        """Tell the group, for the sake of tools that watch lag. The stored offsets count, so a failure is harmless."""
-        with contextlib.suppress(self._kafka.KafkaException):
-            self._consumer.commit(offsets=[self._at(*item) for item in offsets.items()], asynchronous=True)
+            arrived = self._fetch(seconds)
+            self._raise_refusal()
+        return arrived
 
     def close(self) -> None:
         """Give the last commit a moment to arrive, but do not wait for brokers that are down."""
@@ -80,17 +74,52 @@ class Topic:
         def close() -> None:
             with self._busy:
                 self._consumer.close()
+                self.group.close()
 
         closing = threading.Thread(target=close, daemon=True)
         closing.start()
         closing.join(3)
 
+    def _fetch(self, seconds: float) -> bool:
+        self._recover()
+        self._throttle()
+        events = self._consumer.consume(_FETCH_MESSAGES, seconds)
+        for event in events:
+            if error := event.error():
+                self._on_error(event, error)
+                continue
+            partition, offset = self.partitions[event.partition()], event.offset()
+            if offset >= partition.next_offset and (self._follow or offset < partition.end_offset):
+                partition.add(Message(event.timestamp()[1], offset, partition.number, event.value()))
+            partition.caught_up = not self._follow and (partition.caught_up or offset + 1 >= partition.end_offset)
+            self._refused.pop(partition.number, None)
+        for partition in self.partitions.values() if self._follow else ():
+            _, high = self._consumer.get_watermark_offsets(self._at(partition.number), cached=True)
+            partition.end_offset = max(partition.end_offset, high)
+        return bool(events)
+
+    def _retry_refused(self) -> None:
+        """The client tells of a refusal once, and not of its end. A partition that starts anew gets a fresh answer."""
+        for number in self._refused:
+            self._stop(self.partitions[number])
+        self._refused = dict.fromkeys(self._refused, _NO_ANSWER)
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while _NO_ANSWER in self._refused.values() and time.monotonic() < deadline:
+            self._fetch(0.1)
+        self._raise_refusal()
+
+    def _raise_refusal(self) -> None:
+        if self._refused:
+            raise self._unreadable(*min(self._refused.items()))
+
+    def _unreadable(self, number: int, why: str) -> UnreachableError:
+        return UnreachableError(f"{self._settings.url} cannot be read: partition {number} {why}")
+
     def _locate(self, number: int, resumed: bool) -> tuple[Partition, int]:
         low, high = self._watermarks(number)
         start = self._offsets.get(number)
         if start is None and not resumed and "group.id" in self._settings.given:
-            (committed,) = self._consumer.committed([self._at(number)], REQUEST_SECONDS)
-            start = committed.offset if committed.offset >= 0 else None
+            start = self.group.committed(number, REQUEST_SECONDS)
         if start is None:
             start = high if not resumed and self._settings.given.get("auto.offset.reset") == "latest" else low
         partition = Partition(number, start, high, caught_up=False)
@@ -99,18 +128,19 @@ class Topic:
         return partition, start
 
     def _skip_lost(self, partition: Partition, low: int, high: int) -> None:
-        """Move on to the oldest message if the next one is gone, leaving word of that in the buffer."""
+        """Move to the nearest message if the next one is gone, leaving word of that in the buffer."""
         where, wanted = f"{self._settings.url} partition {partition.number}", partition.next_offset
+        start = low
         if wanted < low:
             loss = Rejection("expired", low - wanted, f"{where}: offsets {wanted} to {low - 1} expired unread")
         elif wanted > high:
-            detail = (
-                f"{where} ends at {high}, before offset {wanted}: it was truncated or made anew, and is read from {low}"
-            )
+            # A change of leader can cut the last few messages off. A topic that is made anew starts again at 0.
+            start, fate = (high, "truncated") if 2 * high > wanted else (low, "made anew")
+            detail = f"{where} ends at {high}, before offset {wanted}: it was {fate}, and is read from {start}"
             loss = Rejection("expired", 1, detail)
         else:
             return
-        partition.add(Message(-1, low - 1, partition.number, loss))
+        partition.add(Message(-1, start - 1, partition.number, loss))
         if self._follow:
             partition.end_offset = high
 
@@ -119,10 +149,10 @@ class Topic:
         share = BUFFER_BYTES // len(self.partitions)
         for partition in self.partitions.values():
             finished = partition.caught_up and not self._follow
-            if partition.fetching and (finished or partition.size > share):
-                self._consumer.incremental_unassign([self._at(partition.number)])
-                partition.fetching = False
-            elif not partition.fetching and not finished and partition.size <= share // 2:
+            size = 0 if partition.number in self._refused else partition.size  # Only a fetch ends a refusal.
+            if finished or size > share:
+                self._stop(partition)
+            elif not partition.fetching and size <= share // 2:
                 self._consumer.incremental_assign([self._at(partition.number, partition.next_offset)])
                 partition.fetching = True
 
@@ -131,11 +161,16 @@ class Topic:
         partition = self.partitions.get(event.partition())
         if partition and error.code() == codes._PARTITION_EOF:
             partition.caught_up = True
+            self._refused.pop(partition.number, None)
         elif partition and error.code() in (codes._AUTO_OFFSET_RESET, codes.OFFSET_OUT_OF_RANGE):
             self._lost.add(partition.number)
         elif error.fatal():
             raise DataError(f"{self._settings.url} cannot be read: {self._settings.redact(error.str())}")
-        else:
+        elif partition and error.code() == codes.TOPIC_AUTHORIZATION_FAILED:
+            self._refused[partition.number] = "is refused: topic authorization failed. The account needs Read on it"
+        elif partition and self._follow:
+            self._refused[partition.number] = f"is refused: {self._settings.redact(error.str())}"
+        elif error.code() != codes.GROUP_AUTHORIZATION_FAILED:  # Reading needs no group.
             self._note(error)
 
     def _recover(self) -> None:
@@ -143,15 +178,21 @@ class Topic:
         for number in sorted(self._lost):
             partition = self.partitions[number]
             self._skip_lost(partition, *self._watermarks(number))
-            if partition.fetching:
-                self._consumer.incremental_unassign([self._at(number)])
-                partition.fetching = False
+            self._stop(partition)
             self._lost.remove(number)
 
+    def _stop(self, partition: Partition) -> None:
+        if partition.fetching:
+            self._consumer.incremental_unassign([self._at(partition.number)])
+            partition.fetching = False
+
     def _watermarks(self, number: int) -> tuple[int, int]:
-        ends = self._consumer.get_watermark_offsets(self._at(number), REQUEST_SECONDS)
+        try:
+            ends = self._consumer.get_watermark_offsets(self._at(number), REQUEST_SECONDS)
+        except self._kafka.KafkaException as error:
+            raise self._unreadable(number, f"{_NO_ANSWER}: {self._reason(error)}") from None
         if ends is None:
-            raise UnreachableError(f"{self._settings.url} cannot be read: partition {number} does not answer")
+            raise self._unreadable(number, _NO_ANSWER)
         return ends[0], ends[1]
 
     def _at(self, number: int, *offset: int) -> Any:
