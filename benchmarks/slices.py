@@ -1,8 +1,9 @@
 """How often `where` names the slice in which a fault was planted, and how often it makes one up.
 
-    python -m benchmarks.slices [FOLDER] [--trials N]
+    python -m benchmarks.slices [FOLDER] [--trials N] [--periods]
 
-It takes each Parquet or CSV table in FOLDER, or else the demo's flights. Rows are dealt at random to the two sides.
+It takes each Parquet or CSV table in FOLDER, or else the demo's flights.
+Rows are dealt at random to the two sides. With --periods, runs of consecutive rows are, and the window null applies.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from benchmarks.harness import print_table
 from driftwatch.results import Slice
 
 SHARES = (0.02, 0.1, 0.3)
-ROWS, MOST_COLUMNS = 5000, 24
+ROWS, WINDOW_ROWS, MOST_COLUMNS = 5000, 2000, 24
 OVERLAP = 0.8
 """A named slice is right if it shares this much with the planted one, as intersection over union."""
 FAULTS = {
@@ -54,13 +55,21 @@ def rows_in(where: Slice, table: pd.DataFrame) -> pd.Series:
     return inside
 
 
-def measure(table: pd.DataFrame, trials: int) -> list[str] | None:
-    """For each share, the faults that were drift and those whose slice was named; then the slices made up."""
+def measure(table: pd.DataFrame, trials: int, periods: bool) -> list[str] | None:
+    """For each share, the faults whose slice was named and those that were drift; then the slices made up."""
     rng = np.random.default_rng(0)
-    table = table.sample(min(len(table), 100_000), random_state=0).reset_index(drop=True)
-    cut = min(4 * ROWS, len(table) // 2)
-    reference, pool = dw.fit(table[:cut]), table[cut:]
-    kinds = {column.name: column.kind for column in dw.compare(reference, pool[:ROWS]).columns}
+    if periods:
+        rows = min(WINDOW_ROWS, len(table) // 40)
+        windows = [table[start : start + rows] for start in rng.permutation(len(table) // rows)[:160] * rows]
+        cut = min(56, 3 * len(windows) // 4)
+        reference, others = dw.fit(pd.concat(windows[:cut], ignore_index=True), window=rows), windows[cut:]
+    else:
+        table = table.sample(min(len(table), 100_000), random_state=rng)
+        cut = min(4 * ROWS, len(table) // 2)
+        reference = dw.fit(table[:cut].reset_index(drop=True))
+        others = [table[cut:].sample(min(ROWS, len(table) - cut), random_state=rng) for _ in range(trials)]
+    others = [other.reset_index(drop=True) for other in others]
+    kinds = {column.name: column.kind for column in dw.compare(reference, others[0]).columns}
     slicers = sorted(name for name, kind in kinds.items() if kind in ("numeric", "categorical"))
     # A fault leaves a column of mostly one value as it is, so that there would be nothing to find.
     targets = [n for n in slicers if kinds[n] == "numeric" and table[n].value_counts(normalize=True).iloc[0] < 0.5]
@@ -68,7 +77,7 @@ def measure(table: pd.DataFrame, trials: int) -> list[str] | None:
         return None
 
     def trial(share: float | None, number: int) -> tuple[bool, bool] | None:
-        current, target = pool.sample(min(ROWS, len(pool)), random_state=rng), rng.choice(targets)
+        current, target = others[number % len(others)], rng.choice(targets)
         inside = pd.Series(True, current.index)
         if share:
             if not (choices := list(slices(current[slicers].drop(columns=target), share, rng))):
@@ -85,7 +94,7 @@ def measure(table: pd.DataFrame, trials: int) -> list[str] | None:
     for share in *SHARES, None:
         outcomes = [outcome for number in range(trials) if (outcome := trial(share, number))]
         drift, named = np.mean(outcomes, axis=0) if outcomes else (np.nan, np.nan)
-        cells.append(f"{named:.0%} ({drift:.0%})" if share else f"{named:.0%}")
+        cells.append(f"{named:.0%} ({drift:.0%})" if outcomes else "")
     return cells
 
 
@@ -93,13 +102,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=resources.files("driftwatch.cli") / "data")
     parser.add_argument("--trials", type=int, default=40, help="for each table and share")
+    parser.add_argument("--periods", action="store_true")
     arguments = parser.parse_args()
     readers = {".parquet": pd.read_parquet, ".csv": pd.read_csv}
 
     def rows() -> Iterator[list[str]]:
         for path in sorted(path for path in arguments.folder.iterdir() if path.suffix in readers):
             table = readers[path.suffix](path)
-            if table.shape[1] <= MOST_COLUMNS and (cells := measure(table, arguments.trials)):
+            if table.shape[1] <= MOST_COLUMNS and (cells := measure(table, arguments.trials, arguments.periods)):
                 yield [path.stem, *cells]
 
     print_table(["table", *(f"{share:.0%} of the rows" for share in SHARES), "made up"], rows())

@@ -1,6 +1,6 @@
 """Whether a column has changed grossly in one small slice of the rows, such as one store in forty.
 
-Such a fault is too small a share of the table to reach `min_effect`. The slices are the bins of the other columns.
+Such a fault is too small a share of the table to reach `min_effect`.
 """
 
 from typing import NamedTuple
@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from driftwatch.arrays import Array, Codes, Floats, Ints
-from driftwatch.checks.base import MIN_ROWS, Basis, Change, Check, Judgement, Observation, Test, means, root
+from driftwatch.checks.base import Basis, Change, Check, Judgement, Observation, Test, means, root
+from driftwatch.checks.slicing import LARGEST_SHARE, Slicing
 from driftwatch.encode.content import ContentEncoder
 from driftwatch.encode.encoder import Encoder
-from driftwatch.encode.layout import Encoded
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS, count_pairs
 from driftwatch.phrases import NOTHING, Phrase, harmless, percent, quoted
@@ -21,13 +21,11 @@ from driftwatch.stats.moments import spectrum_log_tail
 GROUPS = 12
 _QUANTILES, _ZERO, _UNUSUAL = 8, 8, 9
 
-_LARGEST_SHARE, _FEWEST_ROWS = 0.08, 8
+_FEWEST_ROWS = 8
 _GROSS = 10
 """A change within a slice must be this many times `min_effect`."""
 _CONFINED = 8
 """The slice's squared effect must be this many times that of the average row."""
-_DISCRETE_BINS = 40
-_MOST_PAIRS, _MOST_PAIRS_WITH_RANGES = 1024, 256
 _NOISE = 5.0
 """With a -log p below this, the worst of many slices is only the luckiest, and has no effect to speak of."""
 
@@ -75,6 +73,7 @@ class _Worst(NamedTuple):
     effect: Floats
     z: Floats
     share: Floats
+    rows: int
 
 
 class Slices(Check):
@@ -87,29 +86,33 @@ class Slices(Check):
     weight = 0.06
 
     def __init__(self, basis: Basis) -> None:
-        self._layout, counts = basis.layout, basis.whole.summary.counts.bins
-        self._groups = np.array(list(map(coarse_groups, self._layout.encoders, counts)))
-        slicers = _slicers(basis) if basis.segment is None else []
-        pairs = [(slicer, tested) for tested in self._layout.tested for slicer in slicers if slicer != tested]
+        self._layout, self._slicing = basis.layout, Slicing(basis)
+        self._groups = np.array(list(map(coarse_groups, basis.layout.encoders, basis.whole.summary.counts.bins)))
+        sliced_by = self._slicing.columns
+        pairs = [(line, tested) for tested in self._slicing.tested for line in sliced_by if sliced_by[line] != tested]
         self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
         columns, self._firsts, self._owners = np.unique(self._pairs[:, 1], return_index=True, return_inverse=True)
         self.tests = [Test("slice", (self._layout.names[i],)) for i in columns]
         self.baseline = np.zeros((len(self.tests), 4))
+        self._siblings = np.unique([sliced_by[line] * len(self._groups) + i for line, i in pairs], return_inverse=True)[
+            1
+        ]
+        """The same number for pairs that slice the same column by the same other, in different ways."""
 
-        self._before = self._tables(basis.whole.encoded)
+        self._before = self._tables(basis.whole)
         self._rows = self._before.sum(axis=2)
-        self._shares = self._rows / max(basis.whole.encoded.counts.rows, 1)
+        self._shares = self._rows / np.maximum(self._rows.sum(axis=1, keepdims=True), 1)
         self._histograms = self._before / np.maximum(self._rows, 1)[:, :, None]
-        self._small = (self._shares <= _LARGEST_SHARE) & (self._rows >= _FEWEST_ROWS)
+        self._small = (self._shares <= LARGEST_SHARE) & (self._rows >= _FEWEST_ROWS)
         self._log_slices = np.log(np.maximum(np.bincount(self._owners, self._small.sum(axis=1)), 1))
 
     def measure(self, observation: Observation) -> Floats:
-        rows, worst = observation.encoded.counts.rows, self._worst(observation.encoded)
+        worst = self._worst(observation)
         evidence, z = (np.maximum.reduceat(values, self._firsts) for values in (worst.evidence, worst.z))
         effect = np.maximum.reduceat(worst.effect * (worst.evidence == evidence[self._owners]), self._firsts)
         evidence = np.maximum(evidence - self._log_slices, 0)
-        found = [np.ones(len(z)), evidence, effect * (evidence > _NOISE) / _GROSS, z / np.sqrt(max(rows, 1))]
-        return np.asarray(rows * np.column_stack(found))
+        found = [np.ones(len(z)), evidence, effect * (evidence > _NOISE) / _GROSS, z / np.sqrt(max(worst.rows, 1))]
+        return np.asarray(worst.rows * np.column_stack(found))
 
     def test(self, stats: Floats, baseline: Floats) -> Judgement:
         return Judgement(*means(stats).T[:2])
@@ -121,51 +124,37 @@ class Slices(Check):
     def describe(self, change: Change) -> Phrase:
         if len(change.told) > 1:
             return NOTHING
-        worst = self._worst(self._layout.encode(change.current.sample))
+        worst = self._worst(Observation(change.current, self._layout.encode(change.current.sample)))
         pair = np.argmax(np.where(self._owners == change.index, worst.evidence, -1))
-        slicer = quoted(self._layout.names[self._pairs[pair, 0]])
+        slicer = quoted(self._layout.names[self._slicing.columns[self._pairs[pair, 0]]])
         return harmless(f"a gross change in one slice of {slicer} ({percent(worst.share[pair])} of the rows)")
 
-    def _tables(self, encoded: Encoded) -> Array:
+    def _tables(self, observation: Observation) -> Array:
         tables = np.zeros((len(self._pairs), BINS, GROUPS), np.int32)
         if len(tables):
-            count_pairs(encoded.bins, encoded.counts.rows, self._groups, self._pairs, tables)
+            count_pairs(*self._slicing.bins(observation), self._groups, self._pairs, tables)
         return tables.astype(np.float32)
 
-    def _worst(self, encoded: Encoded) -> _Worst:
-        tables, total = self._tables(encoded), max(encoded.counts.rows, 1)
+    def _worst(self, observation: Observation) -> _Worst:
+        tables = self._tables(observation)
         rows = np.einsum("psg->ps", tables)
-        now, before = tables / np.maximum(rows, 1)[:, :, None], self._histograms
-        squared = _squares(now - before)
-        squared -= (1 - _squares(now)) / np.maximum(rows - 1, 1) + (1 - _squares(before)) / np.maximum(
-            self._rows - 1, 1
-        )
-        squared *= (rows > 1) & (self._rows > 1)
+        now, before, total = tables / np.maximum(rows, 1)[:, :, None], self._histograms, max(rows[0].sum(), 1)
+        bias = (1 - _squares(now)) / np.maximum(rows - 1, 1) + (1 - _squares(before)) / np.maximum(self._rows - 1, 1)
+        squared = (_squares(now - before) - bias) * (rows > 1) * (self._rows > 1)
         # Where rows have moved into a slice or out of it, the fault is in the slicing column.
         expected = self._shares * total
         steady = np.abs(rows - expected) <= 0.3 * expected + 2.5 * np.sqrt(expected)
-        eligible = np.asarray(self._small & steady & (rows >= _FEWEST_ROWS))
+        eligible = np.logical_and(self._small & steady, rows >= _FEWEST_ROWS)
         worst = np.arange(len(rows)), np.argmax(np.where(eligible, rows * squared, -np.inf), axis=1)
 
         old, new = self._before[worst].astype(np.float64), tables[worst].astype(np.float64)
-        average = np.einsum("ps,ps->p", rows, squared) / total
-        confined = eligible[worst] & (squared[worst] > _CONFINED * average)
-        z = np.sqrt(deviance(old, new)) * eligible[worst]
-        return _Worst(neg_log_p(old, new) * confined, root(squared[worst]), z, rows[worst] / total)
+        average = np.zeros(len(rows))
+        np.maximum.at(average, self._siblings, np.einsum("ps,ps->p", rows, squared) / total)
+        found = eligible.any(axis=1)
+        confined = found & (squared[worst] > _CONFINED * average[self._siblings])
+        z = np.sqrt(deviance(old, new)) * found
+        return _Worst(neg_log_p(old, new) * confined, root(squared[worst]), z, rows[worst] / total, int(rows[0].sum()))
 
 
 def _squares(histograms: Array) -> Array:
     return np.asarray(np.einsum("psg,psg->ps", histograms, histograms))
-
-
-def _slicers(basis: Basis) -> list[int]:
-    """The columns that have small bins. In a wide table only the discrete ones, as far as a budget of pairs goes."""
-    layout, counts = basis.layout, basis.whole.summary.counts
-    small = ((counts.bins >= MIN_ROWS) & (counts.bins <= _LARGEST_SHARE * counts.rows)).any(axis=1)
-    categories, numbers = (
-        [i for i in layout.tested if small[i] and layout.encoders[i].kind == kind]
-        for kind in ("categorical", "numeric")
-    )
-    if len(layout.tested) ** 2 > _MOST_PAIRS_WITH_RANGES:
-        numbers = [i for i in numbers if np.count_nonzero(counts.bins[i]) <= _DISCRETE_BINS]
-    return [*categories, *numbers][: max(_MOST_PAIRS // len(layout.tested), 1)]

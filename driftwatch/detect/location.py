@@ -8,13 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Flags, Floats
-from driftwatch.checks.words import moved_values, odd_values
+from driftwatch.arrow.buffers import from_numpy
+from driftwatch.checks.words import moved_values, odd_values, risen_words
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.slices import Axis, Cut, Search, effect
 from driftwatch.encode.buffers import Rows, numbers, present, strings, take
 from driftwatch.encode.categorical import hash_texts, value_hashes
+from driftwatch.encode.content import ContentEncoder
 from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.layout import Layout
+from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.windows import MICROSECONDS, NO_TIME, Windowing, event_times
 from driftwatch.native.bins import INVALID, MISSING, VALUE_BINS
 from driftwatch.phrases import Phrase, harmless, joined, number, numbers_apart, quoted, share_change
@@ -67,13 +70,21 @@ def _within(
     encoder = layout.encoders[layout.names.index(name)]
     values = [layout.conformed_values(table, name) for table in (before, now)]
     search = Search(encoder, values[0], values[1], _ordinary_effect(detector, name))
-    if not (cuts := search.narrow(axes)):
+    cuts, by_content = search.narrow(axes), False
+    if not cuts and isinstance(encoder, ContentEncoder):  # Its bins tell only of lengths.
+        search = _content_search(encoder, values[0], values[1])
+        cuts, by_content = search.narrow(axes), True
+    if not cuts:
         return result
     rows = search.meeting(cuts)
     if (rows & ~search.current).sum() < 10:  # The reference lacks this slice, so all of it is the yardstick.
         rows = rows | ~search.current
     old, new = (take(t, np.flatnonzero(rows[side])) for t, side in ((before, ~search.current), (now, search.current)))
-    words = _change(encoder, layout.tested_values(old, name), layout.tested_values(new, name), search.histograms(rows))
+    was, became = layout.tested_values(old, name), layout.tested_values(new, name)
+    if by_content:
+        words = risen_words(was, became) if encoder.kind == "text" else harmless("the vectors have shifted")
+    else:
+        words = _change(encoder, was, became, search.histograms(rows))
 
     if any(cut.axis.kind == "time" and cut.low > 0 for cut in cuts):
         windowing = Windowing(detector.options)
@@ -92,6 +103,13 @@ def _within(
         summary=words,
     )
     return replace(result, where=where)
+
+
+def _content_search(encoder: Encoder, before: pa.Array, now: pa.Array) -> Search:
+    """On how far each text or vector lies in the direction in which their mean has moved."""
+    old, new = (Layout((encoder,)).encode(pa.table({encoder.name: side})).points() for side in (before, now))
+    old, new = (points @ (new.mean(axis=0) - old.mean(axis=0)) for points in (old, new))
+    return Search(NumericEncoder.learn(encoder.name, old), from_numpy(old), from_numpy(new), ordinary=0)
 
 
 def _axes(result: Result, detector: Detector, before: pa.Table, now: pa.Table) -> Iterator[Axis]:

@@ -20,6 +20,8 @@ from driftwatch.results import Result
 
 _GAPS, _STRANGE, _STUCK = 0.02, 0.05, 0.1
 """The share of the rows that must newly be missing or invalid, far out or unseen, or on one value, to be a fault."""
+_FELT = 0.02
+"""The least impact that shows a column to be used, in standard deviations of the prediction."""
 _NO_METRIC = harmless("The model's performance is not given: it needs a label of two classes, or of numbers.")
 
 
@@ -62,12 +64,14 @@ class Model:
         """Why scores can no longer be trusted to mean what they did, if an input is broken rather than shifted."""
         layout, before, counts = self._reference.layout, self._reference.whole.counts, summary.counts
         moved = {c.name for c in result.columns if c.drift}
+        felt = {c.name for c in result.columns if (c.impact or 0) > _FELT * self._surrogate.spread}
         for name in result.cause:
             index = layout.names.index(name)
             encoder, gain = layout.encoders[index], counts.bins[index] / counts.rows - before.bins[index] / before.rows
             strange, stuck = counts.unseen[index] / counts.rows - before.unseen[index] / before.rows, 0.0
             if isinstance(encoder, NumericEncoder):
-                strange = gain[:VALUE_BINS][encoder.far_bins()].sum()
+                # Far-out values may be a mere shift, which harms nothing in a column that the model ignores.
+                strange = gain[:VALUE_BINS][encoder.far_bins()].sum() * (name in felt)
                 stuck = _spike(*(layout.tested_values(side.sample, name) for side in (self._reference.whole, summary)))
             if encoder.kind and (gain[[MISSING, INVALID]].sum() > _GAPS or strange > _STRANGE or stuck > _STUCK):
                 return harmless(f"{quoted(name)} looks broken rather than shifted")

@@ -21,6 +21,8 @@ class Surrogate:
         """`values` are those of the column `prediction` in the `encoded` rows, as numbers."""
         rows = np.flatnonzero(np.isfinite(values))[:_MOST_ROWS]
         self._levels: dict[int, Floats] = {}
+        self.spread = float(values[rows].std()) if len(rows) else 0.0
+        """The standard deviation of the predictions."""
         if not len(rows):
             return
         residuals = values[rows] - values[rows].mean(dtype=np.float64)

@@ -1,10 +1,17 @@
 """Which rows broke, and since when."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import driftwatch as dw
+from driftwatch.checks.base import Observation
+from driftwatch.detect.detector import Detector
+from driftwatch.encode.sample import Sample
+from driftwatch.encode.summary import Summary
+from driftwatch.options import FitOptions
 from driftwatch.outputs.html.privacy import without_values
 from driftwatch.outputs.sentences import headline
 from tests.support import sales, write
@@ -101,16 +108,14 @@ def test_a_small_slice_is_held_against_how_slices_vary_between_windows():
 
 @pytest.mark.slow
 def test_the_p_value_of_the_worst_slice_is_no_smaller_than_it_should_be():
-    from driftwatch.checks.base import Observation
-    from driftwatch.detect.detector import Detector
-    from driftwatch.options import FitOptions
-
     fitted, rows = dw.fit(visits(16_000, 0)), dw.fit(visits(32_000, 1)).whole.sample
     check, rng = Detector(fitted, FitOptions()).whole.checks["slice"], np.random.default_rng(0)
     p_values = []
-    for _ in range(400):
-        encoded = fitted.layout.encode(rows.take(rng.choice(len(rows), 1000, replace=False)))
-        p_values += list(np.exp(-check.test(check.measure(Observation(fitted.whole, encoded)), None).neg_log_p))
+    for _ in range(250):
+        window = rows.take(rng.choice(len(rows), 1000, replace=False))
+        summary = replace(Summary.of(fitted.layout, window), reservoir=Sample.of(window, 1000))
+        stats = check.measure(Observation(summary, fitted.layout.encode(window)))
+        p_values += list(np.exp(-check.test(stats, check.baseline).neg_log_p))
     assert np.mean(np.array(p_values) < 0.01) <= 0.01 < np.mean(np.array(p_values) < 1)
 
 
@@ -171,3 +176,23 @@ def test_examples_and_headline_name_the_broken_partition(tmp_path):
     result = dw.compare(sales(10_000, 0), tmp_path)
     assert {example.path for example in result.examples} == {str(tmp_path / "6.parquet")}
     assert "6.parquet" in headline(result)
+
+
+@pytest.mark.parametrize("name", ["t{}".format, int])
+def test_one_value_in_a_hundred_is_a_slice_although_it_shares_its_bin(name):
+    def rows(seed):
+        tills = np.random.default_rng([seed, 2]).integers(100, size=20_000)
+        return sales(20_000, seed)[["rating", "weight"]].assign(till=list(map(name, tills)))
+
+    now = rows(1)
+    result = dw.compare(rows(0), now.assign(rating=now.rating - 1.8 * (now.till == name(7))))
+    assert (result.cause, result.where.description) == (["rating"], f"till = {name(7)!r}")
+
+
+def test_vectors_that_turn_round_in_one_slice():
+    def embedded(seed, sign):
+        rows = visits(3000, seed)[["app"]]
+        vectors = np.random.default_rng(seed).normal(1, 1, (3000, 8))
+        return rows.assign(embedding=list(vectors * np.where(rows.app == "v3", sign, 1)[:, None]))
+
+    assert dw.compare(embedded(0, 1), embedded(1, -1)).where.description == "app = 'v3'"

@@ -85,6 +85,13 @@ def test_impact_is_in_the_unit_of_the_prediction_and_ranks_the_columns():
     assert "The change in debt moves risk most" in headline(result)
 
 
+def test_a_large_shift_in_a_column_that_the_model_ignores_leaves_the_estimate():
+    now = loans(3000, 1)
+    assert dw.compare(loans(5000, 0), now.assign(wait=now.wait * 4), **MODEL).model.estimated == pytest.approx(
+        auc(now), abs=0.03
+    )
+
+
 def test_a_rolling_reference_keeps_its_calibration_while_labels_are_late():
     monitor = dw.Monitor(loans(8000, 0), window=1000, rolling=4, **MODEL)
     results = monitor.update(loans(12_000, 1).assign(late=np.nan))
