@@ -16,6 +16,8 @@ class Gaps:
     """The window after the last one with rows, outliers aside."""
     reported: int = NO_TIME
     """The empty windows before this one have been reported."""
+    left: int = NO_TIME
+    """What `next` was when event time last went back. After a backfill, the stream goes on from there."""
     silence: int = 0
     """How long the source had been silent when that last made a window empty, in microseconds."""
     delay: int = 0
@@ -32,6 +34,8 @@ class Gaps:
         """The windows before `key` that are now to be reported as empty."""
         if not self.started:
             return range(0)
+        if self.next < self.left <= key:
+            self.next = self.left
         keys = range(max(self.next, self.reported), min(key, self.next + MOST_EMPTY))
         self.reported = keys.stop if keys else self.reported
         return keys

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftwatch.arrays import Ints
-from driftwatch.encode.buffers import Rows, take
+from driftwatch.encode.buffers import Rows
 from driftwatch.encode.layout import groups
 from driftwatch.encode.windows import NO_TIME, Windowing, rows_at
 from driftwatch.monitor.spill import Part, SpillStore
@@ -19,7 +18,7 @@ _SMALL_RUN = 8192
 
 
 class _Run(NamedTuple):
-    """Rows in the order of their windows' keys, which go from `low` to `high`."""
+    """Some rows, the keys of whose windows go from `low` to `high`."""
 
     low: int
     high: int
@@ -96,7 +95,7 @@ class Sorter:
         low, high = min(run.low for run in runs), max(run.high for run in runs)
         if low > due:
             self._held += runs
-        elif high <= due and (low == high or len(runs) == 1):
+        elif low == high:
             while runs:
                 yield runs.pop(0).part.table()
         else:
@@ -121,6 +120,5 @@ class Sorter:
         """Add a run. Small ones are merged, or they would get ever smaller and ever more."""
         if runs and runs[-1].part.rows + rows.num_rows <= _SMALL_RUN:
             rows = concat([runs.pop().part.table(), rows])
-        keys: Ints = self._windowing.keys(rows)
-        part = self._spill.put([take(rows, np.argsort(keys, kind="stable"))])
-        runs.append(_Run(int(keys.min()), int(keys.max()), part))
+        keys = self._windowing.keys(rows)
+        runs.append(_Run(int(keys.min()), int(keys.max()), self._spill.put([rows])))

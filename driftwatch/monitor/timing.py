@@ -114,7 +114,7 @@ class TimeAssigner(WindowAssigner):
         for start, stop in itertools.pairwise(sorted({0, *turns, len(times)})):
             yield from self._place(rows.slice(start, stop - start), times[start:stop], keys[start:stop])
             if (limit := int(limits[stop])) < limits[start]:  # The watermark has taken back a jump.
-                self._first_open, self._gaps = limit, Gaps()
+                self._first_open, self._gaps = limit, Gaps(left=self._gaps.next)
             elif limit > limits[start]:
                 yield from self._shed(limit)
             yield from self._close_before(limit)

@@ -48,7 +48,8 @@ def row_hashes(batch: pa.RecordBatch) -> Hashes:
         if array.null_count < len(array) and not is_list(array.type):
             mixed = _bits(array) ^ np.uint64(seed)
             for factor in 0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53:
-                mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(factor)
+                mixed ^= mixed >> np.uint64(32)
+                mixed *= np.uint64(factor)
             hashes += np.where(not_null(array), mixed, np.uint64(0)) if array.null_count else mixed
     return hashes
 

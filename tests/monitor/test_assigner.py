@@ -299,6 +299,12 @@ def test_empty_windows_are_reported_across_a_flush_and_a_restart():
     assert stream.partial == []
 
 
+def test_a_backfill_of_an_outage_does_not_make_the_windows_since_then_empty():
+    stream = Stream().add(hours(3)).add(hours(9, first=12)).add(hours(4, first=3)).add(hours(4, first=21)).flush()
+    assert stream.sizes[-7:] == full(5, 6, 20, 21, 22, 23, 24)
+    assert stream.empty == list(range(3, 12))
+
+
 def test_a_long_gap_gives_a_bounded_number_of_empty_windows():
     assert Stream().add(hours(2)).add(hours(3, first=20_000)).flush().empty == list(range(2, 102))
 
