@@ -2,7 +2,7 @@
 
     python -m benchmarks.soak --windows 10000
 
-The stream has time windows, late rows and wild timestamps, and a fault every 500 windows. It exits with 1 if memory
+The stream has time windows, late rows and outlying timestamps, and a fault every 500 windows. It exits with 1 if memory
 grows by more than a tenth after the first fifth of the run.
 """
 

@@ -1,7 +1,9 @@
 """Windows that follow a local calendar, and the times that readers give them."""
 
+import contextlib
 import datetime as dt
 import json
+import sqlite3
 
 import numpy as np
 import pandas as pd
@@ -173,13 +175,17 @@ def test_a_state_of_seven_day_windows_keeps_them_when_it_is_told_weeks(tmp_path)
     assert (result.window.start, result.rows.current) == ("2024-04-04T00:00:00Z", 168)
 
 
-@pytest.mark.parametrize("form", ["frame", "iterator", "file"])
+@pytest.mark.parametrize("form", ["frame", "iterator", "file", "database"])
 def test_data_sorted_newest_first_is_judged_as_if_it_were_in_order(tmp_path, form):
     reference = dw.fit(steady("2024-01-01", "2024-01-11"), time_column="at", window="1d")
     now = steady("2024-02-01", "2024-02-09")[::-1]
     now.to_csv(tmp_path / "now.csv", index=False)
-    data = now if form == "frame" else iter([now[:500], now[500:]])
-    results = run(reference, tmp_path / "now.csv") if form == "file" else replay(dw.Monitor(reference), [data])
+    with contextlib.closing(sqlite3.connect(tmp_path / "now.db")) as database:
+        now.to_sql("orders", database, index=False)
+    if address := {"file": tmp_path / "now.csv", "database": f"sqlite:///{tmp_path}/now.db?table=orders"}.get(form):
+        results = run(reference, address)
+    else:
+        results = replay(dw.Monitor(reference), [now if form == "frame" else iter([now[:500], now[500:]])])
     assert [(result.window.start[8:10], result.rows.current) for result in results] == [
         (f"0{day}", 144) for day in range(1, 9)
     ]

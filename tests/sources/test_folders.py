@@ -5,6 +5,7 @@ import errno
 import os
 import threading
 
+import deltalake
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,12 +158,18 @@ class Follower:
 
     def days(self):
         """The rows of each day that is judged, once all that was written has been read and reported on."""
-        if not self._thread.ident:
-            self._thread.start()
+        self.start()
         for rows in 0, 1:  # By the time that a later sweep has read a row without a time, the last one is over.
             if rows:
                 self.write(f"probe-{self._rows}", {"x": [0.0]}, marked=False)
             eventually(lambda: self._watch.status.rows == self._rows and self._watch.status.backlog == 0)
+        return self.judged()
+
+    def start(self):
+        if not self._thread.ident:
+            self._thread.start()
+
+    def judged(self):
         return [result.rows.current for result in self._watch.store.windows()]
 
     def close(self):
@@ -206,6 +213,14 @@ def test_the_files_that_a_follower_finds_are_never_late(follower):
         for day in range(1, 7):
             follower.write(f"region={region}/day=2024-02-0{day}", hours(f"2024-02-0{day}", 24), marked=False)
     assert follower.days() == [288] * 5
+
+
+@pytest.mark.slow
+def test_the_rows_of_a_commit_to_a_followed_table_are_never_late(follower):
+    table = pd.DataFrame(hours("2024-02-01", 6 * 24))[::-1].astype({"at": "datetime64[us]"})
+    deltalake.write_deltalake(follower.folder, table.reset_index(drop=True))
+    follower.start()
+    eventually(lambda: follower.judged() == [144] * 5)
 
 
 def test_a_marker_changes_no_comparison(tmp_path):

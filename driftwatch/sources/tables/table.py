@@ -100,6 +100,7 @@ class Table(Source, ABC):
 
     def follow(self, selection: Selection, offsets: Mapping[str, Any], wait: bool) -> Iterator[Delivery]:
         self._time, self._selection, self._offsets = selection.time, selection, dict(offsets)
+        self._previews = wait and bool(selection.time)  # A run to the end has one preview of all its commits.
         return poll(self._sweep, wait)
 
     def _load(self) -> None:
@@ -146,15 +147,26 @@ class Table(Source, ABC):
             )
             files = []
         since = self._at.since if commit.rewrites else None
-        for index, data in list(enumerate(files))[self._at.file :]:
-            if self._may_match(data) and (since is None or self._span(data)[1] > since):
-                yield from self._read(data, since, len(files) - index)
-                yield self._move(Delivery(ends_file=True, backlog=len(files) - index - 1), file=index + 1, row=0)
+        wanted = {
+            index: data
+            for index, data in list(enumerate(files))[self._at.file :]
+            if self._may_match(data) and (since is None or self._span(data)[1] > since)
+        }
+        if wanted and self._previews:
+            yield Delivery(backlog=len(wanted), preview=self._preview(wanted.values()))
+        for index, data in wanted.items():
+            yield from self._read(data, since, len(files) - index)
+            yield self._move(Delivery(ends_file=True, backlog=len(files) - index - 1), file=index + 1, row=0)
         at, live = self._at, self.files(commit.version) if commit.version == self.version else None
         size = None if live is None else sum(data.file.size for data in live)
         added = max((data.added for data in live or ()), default=at.added)
         self._at = Position(commit.version, size, added, since=at.latest, latest=at.latest)
-        yield self._move(Delivery(rejected=rejected))
+        yield self._move(Delivery(rejected=rejected, preview=() if self._previews else None))
+
+    def _preview(self, files: Iterable[DataFile]) -> Iterator[pa.RecordBatch]:
+        with contextlib.suppress(DataError):  # The reading proper will report it.
+            for split in (split for data in files for split in self._splits(data)):
+                yield from (chunk.batch for chunk in split.read(self._selection.time_only))
 
     def _read(self, data: DataFile, since: int | None, backlog: int) -> Iterator[Delivery]:
         start = self._at.row
