@@ -1,13 +1,16 @@
 """Telling a file's format, and cutting a list of files into splits."""
 
 import pkgutil
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection, Split
+from driftwatch.sources.caching import CachedSplit
 from driftwatch.sources.filters import Filter
 from driftwatch.sources.formats import BY_SUFFIX, FORMATS, by_magic
 from driftwatch.sources.names import stated_format, suffix_of
@@ -62,14 +65,23 @@ class FileSplit:
             yield from reader(self.file, self.reading, selection)
 
 
-def split_files(files: Sequence[File], reading: ReadOptions, filter: Filter | None) -> list[Split]:
-    """The splits of all `files` that `filter` may match. Of many files, the small ones are not opened yet."""
+def split_files(
+    files: Sequence[File], reading: ReadOptions, filter: Filter | None, scratch: Callable[[], Path] | None = None
+) -> list[Split]:
+    """The splits of all `files` that `filter` may match. Of many files, the small ones are not opened yet.
+
+    `scratch` gives a temporary folder, for copies of files that are slow to decode.
+    """
 
     def split(file: File) -> Sequence[Split]:
         whole = isinstance(file, PrivateFile) or (len(files) > _FEW_FILES and 0 < file.size <= SMALL_FILE)
-        if whole or format_of(file, reading) != "parquet":
-            return [viewed(FileSplit(file, reading, filter), reading, filter, file.keys)]
-        return [viewed(part, reading, filter, file.keys) for part in split_parquet(file, reading, filter)]
+        format = BY_SUFFIX.get(suffix_of(file.name)) if whole else format_of(file, reading)
+        parts: Sequence[Split] = [FileSplit(file, reading, filter)]
+        if format == "parquet" and not whole:
+            parts = split_parquet(file, reading, filter)
+        elif scratch and format and FORMATS[format].slow:
+            parts = [CachedSplit(parts[0], scratch() / uuid.uuid4().hex, reading)]
+        return [viewed(part, reading, filter, file.keys) for part in parts]
 
     wanted = [file for file in files if filter is None or filter.may_match({}, file.keys)]
     if len(wanted) > 1 and any(file.store for file in wanted):

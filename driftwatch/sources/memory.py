@@ -229,7 +229,7 @@ def spool(data: Any, folder: Path, reading: ReadOptions, name: str = NAME) -> li
             splits.append(SpooledSplit(file, chunk.start, 0, reading, name))
         try:
             with pa.OSFile(str(file), "ab") as sink:
-                _write(chunk.batch, sink)
+                write_stream(chunk.batch, sink)
         except OSError as error:
             raise no_room(folder, error) from None
         splits[-1] = replace(splits[-1], rows=splits[-1].rows + chunk.batch.num_rows)
@@ -288,10 +288,10 @@ def _joined(batches: list[pa.RecordBatch], reading: ReadOptions) -> pa.RecordBat
 def _pack(batches: Iterable[pa.RecordBatch]) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     for batch in batches:
-        _write(batch, sink)
+        write_stream(batch, sink)
     return sink.getvalue()
 
 
-def _write(batch: pa.RecordBatch, sink: pa.NativeFile) -> None:
+def write_stream(batch: pa.RecordBatch, sink: pa.NativeFile) -> None:
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)

@@ -14,6 +14,8 @@ from pyarrow import orc
 
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
+from driftwatch.sources.base import Selection
+from driftwatch.sources.datasets import open_dataset
 from tests.sources.consumers import chunks_of, parquet_bytes, read, save
 
 
@@ -125,3 +127,13 @@ def test_a_file_that_is_cut_short_is_named(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(DataError, match=rf"a\.{suffix} is corrupt or cut short"):
         read(path)
+
+
+def test_an_avro_file_is_decoded_once_for_all_passes(tmp_path):
+    path = avro(tmp_path / "a.avro", {"x": "long", "y": "long"}, [{"x": x, "y": -x} for x in range(70_000)])
+    with open_dataset(path, ReadOptions()) as dataset:
+        (split,) = dataset.splits
+        next(split.read(Selection()))  # A pass that stops early must not leave a short copy.
+        assert sum(chunk.batch.num_rows for chunk in split.read(Selection(("x",)))) == 70_000
+        path.unlink()
+        assert [chunk.batch["y"][0].as_py() for chunk in split.read(Selection())] == [0, -65_536]

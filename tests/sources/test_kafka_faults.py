@@ -111,4 +111,4 @@ def test_json_in_the_frame_of_a_schema_registry(events):
     consumer = Consumer(events.url).drain()
     assert consumer.rows == [1, 2]
     [rejection] = consumer.rejected
-    assert (rejection.count, "Avro or Protobuf" in rejection.detail) == (1, True)
+    assert (rejection.count, "nor Avro" in rejection.detail) == (1, True)

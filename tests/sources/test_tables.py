@@ -258,3 +258,13 @@ def test_a_table_that_was_moved_or_is_empty(tmp_path):
     assert (read(made.folder), Consumer(made.folder).drain().rows) == ({}, [])
     made.append(rows(0, 3))
     assert read(shutil.move(made.folder, tmp_path / "elsewhere"))["x"] == [0, 1, 2]
+
+
+@pytest.mark.slow
+def test_a_delta_table_in_azure(tmp_path, azure):
+    client, url = azure
+    write_deltalake(tmp_path, rows(0, 3))
+    for path in tmp_path.rglob("*.*"):
+        with client.open_output_stream(f"lake/delta/{path.relative_to(tmp_path)}") as stream:
+            stream.write(path.read_bytes())
+    assert read(url("delta@v0"))["x"] == [0, 1, 2]

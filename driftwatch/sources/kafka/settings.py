@@ -9,6 +9,8 @@ from typing import Any
 from driftwatch.errors import OptionError
 
 ENVIRONMENT_PREFIX = "DRIFTWATCH_KAFKA_"
+REGISTRY = "schema.registry."
+"""The prefix of the settings that are a Schema Registry's, and not librdkafka's."""
 
 _DEFAULTS = {"client.id": "driftwatch", "log_level": 0, "fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 20}
 _REQUIRED = {
@@ -52,7 +54,8 @@ class Settings:
         return f"kafka://{self.servers}/{self.topic}"
 
     def consumer_config(self) -> dict[str, Any]:
-        return {**_DEFAULTS, "bootstrap.servers": self.servers, **self.given, "group.id": self.group, **_REQUIRED}
+        own = {key: value for key, value in self.given.items() if not key.startswith(REGISTRY)}
+        return {**_DEFAULTS, "bootstrap.servers": self.servers, **own, "group.id": self.group, **_REQUIRED}
 
     def redact(self, message: object) -> str:
         """A message of librdkafka's without the values of the user's settings, which it likes to quote."""

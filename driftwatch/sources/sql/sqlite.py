@@ -1,6 +1,7 @@
 """SQLite files, through Python's own module: ADBC's driver guesses types from the first rows, and then fails."""
 
 import contextlib
+import itertools
 import sqlite3
 from collections.abc import Iterator
 from urllib.parse import unquote
@@ -15,7 +16,7 @@ from driftwatch.sources.frames import tables
 from driftwatch.sources.sql.database import PARAMETERS, Database, Relation, Scan, quoted
 from driftwatch.sources.storage import UnreachableError
 
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE = 2**16
 _ISO_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*"
 _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_CANTOPEN", "SQLITE_IOERR")
 
@@ -62,7 +63,8 @@ class _Relation(Relation):
             f"select * from driftwatch where {' and '.join(conditions) or 1} {order}", values
         )
         while rows := found.fetchmany(max(_CELLS_AT_ONCE // len(self.types), 1)):
-            table = next(tables(dict(zip(self.types, zip(*rows, strict=True), strict=True))))
+            cells = list(itertools.chain.from_iterable(rows))
+            table = next(tables({name: cells[index :: len(self.types)] for index, name in enumerate(self.types)}))
             yield pa.record_batch([contiguous(column) for column in table.columns], table.column_names)
 
     def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -49,7 +49,7 @@ class Delta(Table):
         except DataError as error:
             raise GoneError(str(error)) from None
         deleted = _deleted_rows(table)
-        actions = pa.table(table.get_add_actions())
+        actions = pa.RecordBatchReader.from_stream(table.get_add_actions()).read_all()  # Spares importing pandas.
         wanted = {"path", "size_bytes", "modification_time", "num_records", "partition"}
         wanted |= {"min", "max"} if self.columns_to_bound() else set()
         files = []
