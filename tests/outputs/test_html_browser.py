@@ -174,12 +174,13 @@ def test_the_console_leads_from_the_overview_to_every_page_and_each_can_be_read(
             ("Every window", "From row 0 to row 6,000"),
             ("row 3,500", "Drift in "),
             ("Open incident #1", "Drift since row 3,000 in "),
-            (NAME, f"{NAME}, from row 0"),
+            (NAME, NAME),
         ]:
             assert_readable(tab)
             tab.get_by_role("link", name=link).first.click()
             expect(tab.locator("h1")).to_contain_text(heading)
             assert tab.locator("main script, img").count() == 0
+        expect(tab.locator("h1")).to_have_text(NAME)
         assert_readable(tab)
         tab.locator(".scores .step").first.click()
         expect(tab.locator("h1")).to_have_text("No drift.")

@@ -69,7 +69,7 @@ def score_chart(windows: Sequence[WindowBrief], scores: Sequence[float | None]) 
         *(line("rule", _FULL, [level, level]) for level in height(decades[1:])),
         steps("score", edges, height(powers) * np.array([score is not None and score <= 1 for score in scores])),
         boxes("score over", edges[:-1][over], edges[1:][over], np.zeros(over.sum()), height(powers)[over]),
-        cells("unjudged", edges, np.array([-0.04, 0]), unjudged[None]),
+        cells("unjudged", edges, np.array([0, 0.05]), unjudged[None]),
         line("threshold", _FULL, height(np.zeros(2))),
     ]
     labels = [f"{10**power:,.0f}" if power else "threshold 1" for power in decades]
