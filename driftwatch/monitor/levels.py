@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from driftwatch.detect.reference import Reference
-from driftwatch.encode.buffers import column, numbers, strings
+from driftwatch.encode.buffers import numbers, strings
 from driftwatch.encode.categorical import CategoricalEncoder
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.summary import Summary
@@ -59,7 +59,7 @@ def _measure(window: Summary, layout: Layout) -> Iterator[tuple[_Key, float]]:
     for i, encoder in enumerate(layout.encoders):
         name = encoder.name
         if encoder.kind in ("numeric", "text"):
-            array = column(sample, name)
+            array = layout.tested_values(sample, name)
             values = numbers(pc.utf8_length(strings(array)) if encoder.kind == "text" else array)
             if len(values := values[np.isfinite(values)]):
                 values.sort()
