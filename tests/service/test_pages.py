@@ -67,6 +67,12 @@ def test_each_column_is_told_with_its_own_start():
     assert alarm[1].startswith("Alarm Drift since row 400 in fee")
 
 
+def test_an_incident_is_dated_by_the_onset_in_its_first_window():
+    first = closed(3, 2, (1, 3), onset="2024-03-05T14:20:00+01:00")
+    [alarm] = banners(page_of(recorded([first, closed(4, 9, (1, 3))])))
+    assert alarm[1].startswith("Alarm Drift since 2024-03-05 14:20 UTC+01:00 in price: median 1 → 4")
+
+
 def test_a_new_fault_is_told_during_an_old_incident():
     page = page_of(recorded([OPEN, closed(4, 7, (1, 3), "fee", ["price"])]))
     assert banners(page)[1] == ("bad", "New The last window also drifted in fee: median 1 → 4")

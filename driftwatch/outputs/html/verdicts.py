@@ -1,7 +1,7 @@
 """What a page says first. Only a monitor that is working, sees everything and finds nothing may look calm."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from driftwatch.monitor.health import Problem
@@ -54,12 +54,16 @@ def result_verdict(result: Result) -> Verdict:
 
 
 def incident_verdict(incident: IncidentRecord, windows: Windows) -> Verdict:
-    """What its clearest window shows, with the date from which that very column was blamed."""
+    """What its clearest window shows, with the time from which that very column was blamed."""
     exhibit, since = windows(incident.exhibit), incident.since
     if exhibit and exhibit.status == "drift":
-        what = reason(exhibit)
-        if exhibit.cause and (first := incident.blamed.get(exhibit.cause[0], -1)) > incident.first_window:
-            since = (windows(first) or exhibit).window.start
+        what, lead = reason(replace(exhibit, onset=None)), exhibit.cause[:1]
+        index = incident.blamed.get(lead[0], exhibit.window.index) if lead else incident.first_window
+        first = windows(index)
+        if index > incident.first_window:
+            since = (first or exhibit).window.start
+        if first and first.onset and first.cause[:1] == lead:
+            since = first.onset
     else:
         what = f"{causes(incident)}."
     if incident.until is None:
