@@ -32,6 +32,6 @@ def poll(sweep: Callable[[], Generator[Delivery, None, None]], wait: bool) -> It
     return paced(repeat()) if wait else sweep()
 
 
-def latest_time(times: Ints, default: int) -> int:
+def latest_time(times: Ints, default: int, slack_seconds: int = 0) -> int:
     """The latest of these microseconds since the epoch, but for any in the future: those come from wrong clocks."""
-    return int(times.max(where=times <= time.time_ns() // 1000, initial=default))
+    return int(times.max(where=times <= int((time.time() + slack_seconds) * 1e6), initial=default))

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from driftwatch.errors import DataError, OptionError
+from driftwatch.options import ReadOptions
 from driftwatch.sources import folders, polling
 from driftwatch.sources.base import Selection
 from driftwatch.sources.datasets import open_dataset
@@ -65,6 +66,8 @@ def test_a_snapshot_gives_the_columns_and_rows_that_are_asked_for(place):
     assert list(read(place.address(), exclude=("t", "Shop"))) == ["x", "price"]
     found = read(place.address(), "t >= 2024-03-03 and t < 2024-03-03T05:00 and shop = 'Köln'", include=("X", "absent"))
     assert {name: sorted(values) for name, values in found.items()} == {"X": [48, 50, 52]}
+    local = read(place.address(), "t = 2024-03-03T02:00", ReadOptions(timezone="Asia/Tokyo"), include=("x",))
+    assert local == {"x": [50]}
     assert not any(read(place.address(), "t > 2030-01-01").values())
     with pytest.raises(OptionError, match="did you mean 'price'"):
         read(place.address(), "prize > 1")

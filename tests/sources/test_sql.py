@@ -8,7 +8,9 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 
+from driftwatch.cli.main import commands
 from driftwatch.errors import DataError, OptionError
 from driftwatch.sources import polling
 from driftwatch.sources.sql import sqlite
@@ -183,3 +185,21 @@ def test_a_slow_transaction_and_a_lost_connection(monkeypatch):
             server.start()
             consumer.until(lambda: len(consumer.rows) >= 40_002)
     assert consumer.rows == [2, 1, *range(3, 40_003)]
+
+
+@pytest.mark.slow
+def test_no_command_prints_or_stores_the_password(postgres, tmp_path, monkeypatch):
+    days = "timestamp '2024-03-01' + n * interval '10 minutes'"
+    postgres.execute(f"create table b as select n * 37 % 101 as x, {days} as t from generate_series(0, 1439) n")
+    data = f"postgresql://reader:{postgres.PASSWORD}@127.0.0.1:{postgres.port}/postgres?table=b"
+    monkeypatch.chdir(tmp_path)
+    daily = ["--time-column", "t", "--window", "1d"]
+    for arguments in (
+        ["compare", data, data, "--report", "compare.html", "--textfile", "compare.prom"],
+        ["monitor", data, data, *daily, "--state", "state", "--report", "monitor.html"],
+    ):
+        done = CliRunner().invoke(commands, arguments, catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        assert "hunter2" not in done.output
+    assert "/postgres?table=b" in (tmp_path / "compare.html").read_text()
+    assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.rglob("*.*"))

@@ -3,7 +3,7 @@
 import json
 import shutil
 import struct
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -268,3 +268,21 @@ def test_a_delta_table_in_azure(tmp_path, azure):
         with client.open_output_stream(f"lake/delta/{path.relative_to(tmp_path)}") as stream:
             stream.write(path.read_bytes())
     assert read(url("delta@v0"))["x"] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("hours", [9, 10**5])
+def test_rows_dated_ahead_of_the_clock_are_not_read_again_after_a_delete(tmp_path, hours):
+    soon = datetime.now(UTC).replace(tzinfo=None) + timedelta(hours=hours)
+    write_deltalake(tmp_path, pa.table({"x": [1, 2], "t": [soon] * 2}))
+    consumer = Consumer(tmp_path, time="t").drain()
+    DeltaTable(tmp_path).delete("x = 1")
+    assert consumer.drain().rows == [1, 2]
+
+
+def test_iceberg_partitions_are_pruned(tmp_path):
+    data = pa.table({"x": [1, 2], "day": [date(2024, 3, 1), date(2024, 3, 2)], "shop": ["a", None]})
+    made = Iceberg(tmp_path, data.schema)
+    made.table.update_spec().add_identity("day").add_identity("shop").commit()
+    made.append(data)
+    assert [len(paths(made.folder, test)) for test in (None, "day > 2024-03-01", "shop is null")] == [2, 1, 1]
+    assert read(made.folder, "day > 2024-03-01") == {"x": [2], "day": [datetime(2024, 3, 2)], "shop": [None]}

@@ -150,7 +150,7 @@ def _former_names(mapping: Any) -> Iterator[tuple[int, Sequence[str]]]:
 
 
 def _is_metadata(folder: Folder) -> bool:
-    return folder.location.removesuffix(".gz").endswith(".metadata.json")
+    return re.fullmatch(_METADATA, folder.location.rpartition("/")[2]) is not None
 
 
 def _from_folder(folder: Folder) -> tuple["_FolderFiles", Any, int | None]:

@@ -30,6 +30,9 @@ from driftwatch.sources.views import viewed
 log = logging.getLogger("driftwatch")
 
 _NEVER = -(2**63)
+_ZONE_SECONDS = 86_400
+"""How far ahead of the clock a time may be, if it is local and taken for UTC."""
+_PASSING_ERRORS = ("ServerError", "UnavailableError", "OperationalError", "ConnectionError", "TransportException")
 
 
 @dataclass(frozen=True)
@@ -175,7 +178,7 @@ class Table(Source, ABC):
             new = (positions >= start) & (True if since is None else times > since)
             if new.any():
                 delivery = Delivery(keep(chunk, new).batch, backlog=backlog)
-                latest = max(self._at.latest, latest_time(times[new], _NEVER))
+                latest = _later(self._at.latest, times[new])
                 yield self._move(delivery, row=int(positions[-1]) + 1, latest=latest)
 
     def _move(self, delivery: Delivery, **changes: Any) -> Delivery:
@@ -230,4 +233,8 @@ class Table(Source, ABC):
             raise (UnreachableError if passing else DataError)(message) from None
 
 
-_PASSING_ERRORS = ("ServerError", "UnavailableError", "OperationalError", "ConnectionError", "TransportException")
+def _later(latest: int, times: Ints) -> int:
+    """The latest of all. One in the future counts only if all are, or it would hide every row that a MERGE inserts."""
+    times = np.append(times, latest)
+    sound = latest_time(times, _NEVER, _ZONE_SECONDS)
+    return int(times.max()) if sound == _NEVER else sound
