@@ -89,6 +89,11 @@ def test_a_workbook_as_people_save_it(tmp_path):
     assert list(map(list, zip(*found.values(), strict=True))) == [*ROWS, [29, "001", None, datetime(2024, 3, 29, 12)]]
 
 
+def test_numbers_typed_as_text_with_a_decimal_comma_beside_true_ones(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", Orders=[["a", "b"], ["1.071,25", 1.125], ["2,5", 2.0]])
+    assert read(path) == {"a": [1071.25, 2.5], "b": [1.125, 2]}
+
+
 def test_several_tables_in_a_workbook_need_a_choice(tmp_path):
     path = workbook(tmp_path / "a.xlsx", March=[HEADER, *ROWS], April=[HEADER, *ROWS[:9]])
     with pytest.raises(DataError, match=r"a\.xlsx.*'March', 'April'.*--sheet"):

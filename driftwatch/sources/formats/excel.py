@@ -2,9 +2,11 @@
 
 import csv
 import io
+import itertools
 import re
 import zipfile
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 from driftwatch.errors import DataError
@@ -18,6 +20,7 @@ from driftwatch.sources.text.files import read_text
 MOST_CELLS = 20_000_000
 """A sheet is held whole, with the empty cells between its corners."""
 _BYTES_A_CELL = 64
+_DECIMAL_COMMA = re.compile(r"-?\d[\d.\s]*,(\d\d?|\d{4,})")
 
 
 def read_excel(file: File, reading: ReadOptions, selection: Selection) -> Iterator[Chunk]:
@@ -30,19 +33,27 @@ def read_excel(file: File, reading: ReadOptions, selection: Selection) -> Iterat
             sheet = _choose(book, calamine, reading.sheet)
         except (calamine.CalamineError, zipfile.BadZipFile) as error:
             raise DataError(f"{file.name} is damaged, has a password, or is not a workbook: {error}") from None
-        text = io.StringIO()
-        csv.writer(text).writerows(
-            map(_cell, row) if any(cell != "" for cell in row) else () for row in sheet.iter_rows()
-        )
-        exported = reading.model_copy(update={"delimiter": ",", "decimal": ".", "encoding": "utf-8"})
+        mark, text = reading.decimal or _decimal_mark(sheet), io.StringIO()
+        writer = csv.writer(text)
+        for row in sheet.iter_rows():
+            writer.writerow([_cell(cell, mark) for cell in row] if any(cell != "" for cell in row) else ())
+        exported = reading.model_copy(update={"delimiter": ",", "decimal": mark, "encoding": "utf-8"})
         yield from read_text(io.BytesIO(text.getvalue().encode()), file.name, "csv", exported, selection)
 
 
-def _cell(value: Any) -> Any:
+def _decimal_mark(sheet: Any) -> str:
+    """That of the numbers which were typed as text. True numbers are spelled to match."""
+    cells = (cell for row in itertools.islice(sheet.iter_rows(), 1000) for cell in row if isinstance(cell, str))
+    return "," if any(map(_DECIMAL_COMMA.fullmatch, cells)) else "."
+
+
+def _cell(value: Any, mark: str) -> Any:
     """Excel has only floats, and a duration is seconds here as everywhere."""
-    if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) < 2**53 else value
-    return value.total_seconds() if hasattr(value, "total_seconds") else value
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if not isinstance(value, float):
+        return value
+    return int(value) if value.is_integer() and abs(value) < 2**53 else repr(value).replace(".", mark)
 
 
 def _choose(book: Any, calamine: Any, name: str | None) -> Any:
