@@ -78,6 +78,20 @@ class Rows:
     reference: int
     current: int
     rejected: int = 0
+    expected: tuple[int, int] | None = None
+    """The range of 99 in 100 windows like this one, where row counts are judged."""
+
+
+@dataclass(frozen=True)
+class Finding(Record):
+    """One thing that drifted: a column, a pair, or without `columns` the table, perhaps in one segment or partition."""
+
+    check: str
+    columns: list[str]
+    score: float
+    summary: Sentence
+    segment: str | None = field(default=None, metadata=OPTIONAL)
+    partition: str | None = field(default=None, metadata=OPTIONAL)
 
 
 @dataclass(frozen=True)
@@ -110,6 +124,8 @@ class ColumnResult:
     score: float
     drift: bool
     summary: Sentence
+    muted: bool = field(default=False, kw_only=True)
+    """Whether it is only measured, so that `drift` is false whatever its score."""
     impact: float | None = field(default=None, kw_only=True)
     """With a `prediction` column: how far this column's change moves the predictions, in their own unit."""
 
@@ -156,18 +172,6 @@ class SegmentResult:
     status: Status
     cause: list[str]
     summary: Sentence = ""
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One thing that drifted: in some `columns` or, with none, in the table as a whole."""
-
-    check: str
-    columns: list[str]
-    score: float
-    summary: Sentence
-    segment: str | None = field(default=None, metadata=OPTIONAL)
-    partition: str | None = field(default=None, metadata=OPTIONAL)
 
 
 @dataclass(frozen=True)
@@ -240,6 +244,8 @@ class Incident:
     cause: list[str]
     id: int | None = field(default=None, kw_only=True)
     """Counts a monitor's incidents from 1."""
+    findings: list[Finding] = field(default_factory=list, kw_only=True)
+    """The strongest one on each column, and of each check of the table."""
 
 
 @dataclass(frozen=True)
@@ -269,7 +275,9 @@ class Result(Record):
     status
         ``"ok"``, ``"drift"``, or ``"too_few_rows"`` when a side has under 30 rows.
     cause
-        The columns to look at, the likeliest first. Empty unless `status` is drift.
+        The columns to look at, the likeliest first. Empty unless `status` is drift, and if only the table is at fault.
+    findings
+        What drifted, the likeliest cause first. Empty exactly when `status` is not drift.
     null
         What the data was judged against: independent rows, or the reference's window-to-window variation.
     score
@@ -317,7 +325,8 @@ class Result(Record):
         return f"<Result: {self._gist()}>"
 
     def _gist(self) -> str:
-        verdict = f"drift in {listed(self.cause)}" if self.cause else self.status
+        subjects = self.cause or [finding.check for finding in self.findings]
+        verdict = f"drift in {listed(subjects)}" if subjects else self.status
         score = "" if self.score is None else f", score {number(self.score, 3)}"
         blind = f", blind in {listed(self.blind)}" if self.blind else ""
         return f"{verdict}{score}, {counted(self.rows.current, 'row')}{blind}"
@@ -365,10 +374,11 @@ class ColumnSensitivity:
 
 @dataclass(frozen=True)
 class SuspectWindow:
-    """A window of the reference that looks broken in some columns. Their tests learn nothing from it."""
+    """A window of the reference that looks broken to some checks, in some columns. They learn nothing from it."""
 
     start: str
     columns: list[str]
+    checks: list[str] = field(default_factory=list)
 
 
 class _Printed(Record):

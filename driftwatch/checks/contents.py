@@ -51,7 +51,7 @@ class Contents(Check):
 
     def position(self, stats: Floats, typical: Floats) -> Floats:
         spread = np.maximum(1 - np.square(means(self.baseline)).sum(axis=1), 1e-4)
-        return np.asarray(means(stats) * np.sqrt(typical * FEATURES / spread)[:, None])
+        return np.asarray(means(stats) * np.sqrt(typical * FEATURES / np.resize(spread, len(stats)))[:, None])
 
     def describe(self, change: Change) -> Phrase:
         encoder = self._encoders[change.index]

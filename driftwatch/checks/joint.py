@@ -78,7 +78,7 @@ class Joint(Check):
     """Shuffled observed rows meet blocks drawn from the reference's sample, which is reused as often as needed."""
 
     weight = 0.1
-    outlier_ratio = 16.0  # Its position is a squared distance, and weather sways it most.
+    gross_effect = special_effect = np.inf  # It cannot say which column to hold on to.
 
     def __init__(self, bank: Bank, pool: Singles, options: FitOptions) -> None:
         self.bank, self.pool, self._options = bank, pool, options
@@ -170,9 +170,10 @@ class Joint(Check):
         return Judgement(np.array([-estimate.log_p]), np.array([math.sqrt(max(estimate.mmd2, 0))]))
 
     def position(self, stats: Floats, typical: Floats) -> Floats:
-        blocks = self.blocks_for(int(typical[0]))
+        blocks = self.blocks_for(max(int(typical[0]), 2))
         noise = blocks.null_moments(self.bank.constants[0])[0] * blocks.size / typical[0]
-        return np.array([[stats[0, 3] / max(stats[0, 1], 1) / math.sqrt(noise)]])
+        z = stats[:, 3:4] / np.maximum(stats[:, 1:2], 1) / math.sqrt(noise)
+        return np.asarray(z / np.sqrt(1 + np.abs(z) / 8))  # Far out, a distance in place of its square
 
     def _reuse(self, pool: int, drawn: float) -> tuple[Floats, Floats]:
         """The variance and third moment that all blocks share when more rows are `drawn` than a `pool` holds."""

@@ -24,7 +24,7 @@ class Pairs(Check):
     """Ranks are taken within the observed rows, so a column that merely shifts leaves its pairs alone."""
 
     weight = 0.2
-    outlier_ratio = 4.0  # Real tables switch between a few forms of dependence, and all of those are ordinary.
+    special_effect = np.inf
 
     def __init__(self, basis: Basis) -> None:
         layout, reference = basis.layout, basis.whole

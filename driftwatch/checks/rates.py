@@ -10,7 +10,7 @@ import numpy as np
 
 from driftwatch.arrays import Array, Floats
 from driftwatch.checks.base import Basis, Change, Judgement, Observation, Test
-from driftwatch.checks.shares import Shares, in_words, share_of
+from driftwatch.checks.shares import Shares, beyond_a_clump, in_words, odds_rose, share_of
 from driftwatch.checks.words import odd_values
 from driftwatch.encode.categorical import CategoricalEncoder
 from driftwatch.encode.content import ContentEncoder
@@ -25,6 +25,8 @@ _CORRUPTION = ("missing", "invalid", "far")
 _EITHER_WAY = ("missing", "invalid", "zero")
 """These count when they fall, too."""
 _COMPANION_ROWS = 8192
+_SURE_CHANGE, _SURE_NOVELTY = 0.05, 0.07
+"""A share that moves so far counts however large the clumps of rows are."""
 
 
 def _watched(encoder: Encoder) -> Iterator[tuple[str, Array | int]]:
@@ -58,6 +60,7 @@ class Rates(Shares):
     """The missing share is of all rows, the others of the rows that have a value."""
 
     weight = 0.25
+    special_effect = 0.3
     counts_suffice = True
 
     def __init__(self, basis: Basis) -> None:
@@ -77,6 +80,7 @@ class Rates(Shares):
         self._corruption, self._either_way = np.isin(self._aspects, _CORRUPTION), np.isin(self._aspects, _EITHER_WAY)
         self._either_way[: len(companions)] = False  # An excess also falls when the companion breaks.
         self._missing, self._unseen = self._aspects == "missing", self._aspects == "unseen"
+        self._clumps, self._sure = basis.clumps[self._columns], np.where(self._unseen, _SURE_NOVELTY, _SURE_CHANGE)
         self.baseline = self.measure(reference)
 
     def measure(self, observation: Observation) -> Floats:
@@ -90,9 +94,12 @@ class Rates(Shares):
 
     def test(self, stats: Floats, baseline: Floats) -> Judgement:
         now, before = share_of(stats), share_of(baseline)
-        doubled = now * (1 - before) >= 2 * before * (1 - now)  # In odds, so that a share above a half can double.
+        doubled = odds_rose(now, before, 2)
         # An open set of categories always brings new values, so only a doubling of that trickle is news.
         news = (self._either_way | (now > before)) & (doubled | ~self._unseen)
+        # Where values turn over, hindsight hides that in the reference. The check of novelty allows for it.
+        news &= ~self._unseen | (self._clumps == 0) | odds_rose(now, before, 10)
+        news &= beyond_a_clump(stats, baseline, self._clumps, self._sure)
         return replace(super().test(stats, baseline).only(news), exempt=self._corruption & doubled)
 
     def describe(self, change: Change) -> Phrase:

@@ -3,9 +3,12 @@
 import numpy as np
 from scipy import special
 
-from driftwatch.arrays import Floats
+from driftwatch.arrays import Flags, Floats
 from driftwatch.checks.base import Change, Check, Judgement, root, sizes
 from driftwatch.phrases import share_change
+
+_LARGE_CLUMP = 12
+"""In usual clumps."""
 
 
 class Shares(Check):
@@ -34,6 +37,20 @@ class Shares(Check):
 
 def share_of(stats: Floats) -> Floats:
     return np.asarray(stats[..., 1] / np.maximum(stats[..., 0], 1))
+
+
+def odds_rose(now: Floats, before: Floats, factor: float) -> Flags:
+    """Odds, so that a share above a half can still double."""
+    return np.asarray((now > before) & (now * (1 - before) >= factor * before * (1 - now)))
+
+
+def beyond_a_clump(stats: Floats, baseline: Floats, clumps: Floats | float, most: Floats | float) -> Flags:
+    """Whether a share has moved by more than one large clump of rows would move it, or else by the `most`.
+
+    The window null cannot tell that for a share that has always been 0.
+    """
+    least = np.minimum(_LARGE_CLUMP * clumps / sizes(stats), most)
+    return np.asarray(np.abs(share_of(stats) - share_of(baseline)) >= least)
 
 
 def in_words(change: Change) -> str:

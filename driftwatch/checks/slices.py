@@ -84,6 +84,8 @@ class Slices(Check):
     """
 
     weight = 0.06
+    gross_effect = 0.5 / _GROSS
+    special_effect = np.inf
 
     def __init__(self, basis: Basis) -> None:
         self._layout, self._slicing = basis.layout, Slicing(basis)

@@ -19,10 +19,12 @@ from driftwatch.encode.blanks import Blanks
 from driftwatch.encode.categorical import CategoricalEncoder
 from driftwatch.encode.content import TextEncoder, VectorEncoder
 from driftwatch.encode.encoder import PresenceEncoder
+from driftwatch.encode.keys import RowKeys
 from driftwatch.encode.layout import Counts, Layout
 from driftwatch.encode.lists import NumberListEncoder, TagsEncoder
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.sample import Sample
+from driftwatch.encode.sketch import Sketch
 from driftwatch.encode.spans import Context, Span
 from driftwatch.encode.summary import Summary
 from driftwatch.errors import StorageError
@@ -49,6 +51,8 @@ _RECORDS: dict[str, type] = {
     "numeric": NumericEncoder,
     "phrase": Phrase,
     "presence": PresenceEncoder,
+    "row keys": RowKeys,
+    "sketch": Sketch,
     "span": Span,
     "summary": Summary,
     "tags": TagsEncoder,

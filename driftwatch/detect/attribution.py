@@ -14,7 +14,7 @@ def attribute(detector: Detector, fired: Flags, strength: Floats, effect: Floats
     """The cause, the likeliest column first: by the tests on all rows, and then by those on segments."""
     segments = dict.fromkeys([None, *(detector.tests[i].segment for i in np.argsort(-strength) if fired[i])])
     cause = [name for segment in segments for name in attribute_within(detector, segment, fired, strength, effect)]
-    if fired.any() and not cause:
+    if not cause and fired[detector.span_of("joint")].any():
         return _suspects(detector, strength, effect)
     return list(dict.fromkeys(cause))
 

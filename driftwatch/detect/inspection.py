@@ -10,15 +10,15 @@ import pyarrow as pa
 from driftwatch.arrays import Floats
 from driftwatch.arrow.buffers import from_numpy
 from driftwatch.checks.base import Observation, means
-from driftwatch.detect.calibration import WindowNull
 from driftwatch.detect.detector import Detector
+from driftwatch.detect.suspects import suspect_windows
 from driftwatch.detect.window_null import ENOUGH_WINDOWS
 from driftwatch.encode.buffers import column, numbers
 from driftwatch.encode.encoder import PresenceEncoder
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.summary import Summary
-from driftwatch.phrases import harmless, listed
-from driftwatch.results import ColumnSensitivity, Inspection, SkippedColumn, SuspectWindow
+from driftwatch.phrases import counted, harmless, listed
+from driftwatch.results import ColumnSensitivity, Inspection, SkippedColumn
 
 _SHIFTS = np.geomspace(0.01, 20, 34)
 """In robust standard deviations."""
@@ -36,22 +36,24 @@ class _Probe:
         self._detector, self._layout = detector, detector.layout
         self._sample = detector.reference.whole.sample.slice(0, _SHIFTED_ROWS)
         self._checks = {name: check for name, check in detector.whole.checks.items() if check.counts_suffice}
+        ordinary = [window for window in detector.reference.filled if not window.span.is_special]
+        typical = min(ordinary[::-1], key=lambda window: abs(window.rows - detector.window_rows), default=None)
+        self._context = typical.span.context if typical else None
+        self._usual = {name: detector.whole.calibrations[name].expect(self._context).baseline for name in self._checks}
         self.numeric = [encoder for encoder in self._layout.encoders if isinstance(encoder, NumericEncoder)]
 
     def flagged_after_shift(self, shift: float) -> set[str]:
         found: set[str] = set()
-        for (name, check), moved, unmoved in zip(
-            self._checks.items(), self._measure(shift), self._unshifted, strict=True
-        ):
+        for name, moved, unmoved in zip(self._checks, self._measure(shift), self._unshifted, strict=True):
             # Taking the difference cancels the sample's own noise.
-            shares = np.clip(means(check.baseline) + means(moved) - means(unmoved), 0, 1)
+            shares = np.clip(means(self._usual[name]) + means(moved) - means(unmoved), 0, 1)
             found |= self._flagged(name, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1))
         return found
 
     def flagged_after_spoiling(self, aspect: str, share: float) -> set[str]:
         """The columns that are flagged once this `share` of their values has become missing, or unseen."""
         rates = self._checks["rates"]
-        shares, chosen = means(rates.baseline), np.array([[test.aspect == aspect] for test in rates.tests])
+        shares, chosen = means(self._usual["rates"]), np.array([[test.aspect == aspect] for test in rates.tests])
         return self._flagged("rates", shares + chosen * share * (1 - shares))
 
     @functools.cached_property
@@ -68,8 +70,8 @@ class _Probe:
 
     def _flagged(self, name: str, shares: Floats) -> set[str]:
         check = self._checks[name]
-        rows = check.baseline[:, :1] * self._detector.window_rows / self._detector.reference.rows
-        scores = self._detector.score(name, np.hstack([rows, rows * shares]))
+        rows = check.baseline[:, :1] * self._detector.window_rows / self._detector.reference.whole.counts.rows
+        scores = self._detector.score(name, np.hstack([rows, rows * shares]), self._context)
         return {check.tests[i].columns[0] for i in np.flatnonzero(scores > 1)}
 
 
@@ -101,7 +103,7 @@ def _sort_keys(detector: Detector) -> list[str]:
 def reference_notes(detector: Detector) -> list[str]:
     """Warnings about the reference itself."""
     reference, options, notes = detector.reference, detector.options, []
-    count = len(reference.windows)
+    count = len(reference.filled)
     if keys := _sort_keys(detector):
         notes.append(
             f"The reference's windows differ wildly in {listed(keys)}, so changes there are hard to see. If it is "
@@ -113,6 +115,12 @@ def reference_notes(detector: Detector) -> list[str]:
         notes.append(
             f"The reference's {count} windows differ more than independent rows would, but it takes "
             f"{ENOUGH_WINDOWS} to learn how. Expect false alarms: use a longer reference or a smaller --window."
+        )
+    if broken := [
+        f"{w.start.removesuffix('T00:00:00Z')} ({listed(w.columns or w.checks, 2)})" for w in suspect_windows(detector)
+    ]:
+        notes.append(
+            f"Set aside {counted(len(broken), 'window')} of the reference as broken: {listed(broken, 12, each=str)}."
         )
     return [*reference.notes, *map(harmless, notes)]
 
@@ -137,26 +145,17 @@ def inspect_detector(detector: Detector) -> Inspection:
         for encoder in layout.encoders
         if encoder.kind
     ]
-    suspects: dict[int, dict[str, None]] = {}
-    for name, calibration in detector.whole.calibrations.items():
-        if isinstance(calibration, WindowNull):
-            for test, index in np.argwhere(calibration.variation.outliers).tolist():
-                suspects.setdefault(index, {}).update(dict.fromkeys(detector.whole.checks[name].tests[test].columns))
     return Inspection(
         rows=reference.rows,
         window=str(detector.options.window),
-        windows=len(reference.windows),
+        windows=len(reference.filled),
         window_rows=round(detector.window_rows),
         null=detector.null,
         columns=columns,
-        pairs=sum(test.segment is None for _, test in detector.pair_tests),
+        pairs=len({frozenset(test.columns) for _, test in detector.pair_tests if test.segment is None}),
         skipped=[SkippedColumn(e.name, e.reason) for e in layout.encoders if isinstance(e, PresenceEncoder)],
         segments=[segment for segment in detector.suites if segment is not None],
-        suspect_windows=[
-            SuspectWindow(reference.windows[i].span.label, list(names))
-            for i, names in sorted(suspects.items())
-            if names
-        ],
+        suspect_windows=suspect_windows(detector),
         notes=reference_notes(detector),
     )
 

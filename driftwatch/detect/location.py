@@ -153,11 +153,11 @@ def _time_axis(name: str | None, before: pa.Table, now: pa.Table) -> Iterator[Ax
 
 def _ordinary_effect(detector: Detector, name: str) -> float:
     """The effect in a column that nine in ten of the reference's windows stay under, where those are the null."""
-    if detector.null != "windows" or not detector.reference.windows:
+    if detector.null != "windows" or not detector.reference.filled:
         return 0
     index, reference = detector.layout.names.index(name), detector.reference
     kernel, whole = detector.layout.encoders[index].kernel(), reference.whole.counts.bins[index]
-    return float(np.quantile([effect(kernel, whole, w.counts.bins[index]) for w in reference.windows[-128:]], 0.9))
+    return float(np.quantile([effect(kernel, whole, w.counts.bins[index]) for w in reference.filled[-128:]], 0.9))
 
 
 def _condition(cut: Cut, now: pa.Array, current: Flags) -> tuple[Condition, Phrase]:

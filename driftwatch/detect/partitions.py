@@ -17,10 +17,11 @@ from driftwatch.detect.verdict import Verdict
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.summary import Summary
 from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS
-from driftwatch.results import PartitionResult
+from driftwatch.results import Finding, PartitionResult
 
 PARTITION_SHARE = 0.1
 """Of alpha, for all partitions together."""
+_MOST_FINDINGS = 20
 _LOUD = 4
 """Only a distance this many times its noise is worth a proper test."""
 
@@ -49,8 +50,8 @@ class _Gaps:
 
 def judge_partitions(
     detector: Detector, whole: Summary, parts: Mapping[str, Summary], reference_parts: Sequence[Summary]
-) -> tuple[list[PartitionResult], float]:
-    """The partitions, the most drifted first, and the highest score among them."""
+) -> tuple[list[PartitionResult], list[Finding]]:
+    """The partitions, the most drifted first, and what was found in them."""
     layout, counts = detector.layout, [part.counts for part in parts.values()]
     effects, suspects = np.zeros(len(counts)), []
     for index, encoder in enumerate(layout.encoders):
@@ -60,12 +61,14 @@ def judge_partitions(
         earlier = np.array([part.counts.bins[index] for part in reference_parts if part.rows >= MIN_ROWS], np.float64)
         suspects.append(_suspects(detector, index, histograms, whole.counts.bins[index].astype(np.float64), earlier))
 
-    results, highest = [], 0.0
+    results, findings = [], []
     for (path, part), effect, suspect in zip(parts.items(), effects.tolist(), np.transpose(suspects), strict=True):
-        scores, words = _confirm(detector, part, suspect, len(counts)) if suspect.any() else ({}, "")
-        highest = max([highest, *scores.values()])
-        results.append(PartitionResult(path, part.rows, effect, bool(scores), list(scores), words))
-    return sorted(results, key=lambda result: (not result.drift, -result.effect)), highest
+        found = _confirm(detector, part, suspect, len(counts)) if suspect.any() else []
+        cause, words = [finding.columns[0] for finding in found], found[0].summary if found else ""
+        results.append(PartitionResult(path, part.rows, effect, bool(found), cause, words))
+        findings += [replace(finding, partition=path) for finding in found[:1]]
+    findings.sort(key=lambda finding: -finding.score)
+    return sorted(results, key=lambda result: (not result.drift, -result.effect)), findings[:_MOST_FINDINGS]
 
 
 def _suspects(detector: Detector, index: int, histograms: Floats, whole: Floats, earlier: Floats) -> Flags:
@@ -102,8 +105,8 @@ def _magnifying_kernel(detector: Detector, index: int, reference: Floats) -> Flo
     return kernel
 
 
-def _confirm(detector: Detector, part: Summary, suspect: Flags, partitions: int) -> tuple[dict[str, float], str]:
-    """The `suspect` columns whose own tests fire on this partition, with their scores, and the first one's change."""
+def _confirm(detector: Detector, part: Summary, suspect: Flags, partitions: int) -> list[Finding]:
+    """What the tests of the `suspect` columns find in this partition."""
     names = {name for name, flag in zip(detector.layout.names, suspect, strict=True) if flag}
     able = [segment is None and check.counts_suffice for segment, _, check in detector.checks]
     observation = Observation(part, detector.layout.encode(part.sample))
@@ -114,7 +117,4 @@ def _confirm(detector: Detector, part: Summary, suspect: Flags, partitions: int)
     level = detector.options.alpha * PARTITION_SHARE / partitions / sum(able[place] for place in detector.owners)
     scores = detector.judge(stats, level=level)
     scores = replace(scores, score=scores.score * [not names.isdisjoint(test.columns) for test in detector.tests])
-    found: dict[str, float] = {}
-    for index in sorted(np.flatnonzero(scores.score > 1), key=lambda index: -scores.score[index]):
-        found.setdefault(detector.tests[index].columns[0], float(scores.score[index]))
-    return found, Verdict(detector, part, scores).describe(None, next(iter(found))) if found else ""
+    return Verdict(detector, part, scores).findings({})

@@ -1,29 +1,23 @@
 """The reference: what has been learned from the data that counts as normal."""
 
-import functools
-import operator
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from driftwatch.arrays import Ints
+from driftwatch.checks.base import MIN_ROWS
 from driftwatch.detect.archive import read_archive, write_archive
-from driftwatch.encode.buffers import take
 from driftwatch.encode.layout import Counts, Layout
-from driftwatch.encode.sample import Sample, capacity_for
-from driftwatch.encode.spans import Span
 from driftwatch.encode.summary import Summary
 from driftwatch.errors import StorageError
 from driftwatch.options import FitOptions
 from driftwatch.phrases import counted
-from driftwatch.sources.plain import concat
 
-_MOST_WINDOWS = 128
+_FEWEST_KEPT, _MOST_KEPT, _KEPT_HISTOGRAMS = 128, 400, 2**15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +33,7 @@ class Reference:
     layout: Layout
     whole: Summary
     windows: tuple[Summary, ...]
-    """Some of its windows, in their order."""
+    """Some of its windows, in their order. Those of time may be thin or empty."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -47,12 +41,17 @@ class Reference:
         """How many rows it was learned from."""
         return self.whole.rows
 
+    @property
+    def filled(self) -> list[Summary]:
+        """The windows with enough rows for a verdict."""
+        return [window for window in self.windows if window.counts.rows >= MIN_ROWS]
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `load`, and every command that takes a reference, can read."""
         write_archive(Path(path), vars(self))
 
     def __repr__(self) -> str:
-        columns, windows = counted(len(self.layout.tested), "tested column"), counted(len(self.windows), "window")
+        columns, windows = counted(len(self.layout.tested), "tested column"), counted(len(self.filled), "window")
         return f"<Reference of {self.rows:,} rows, {columns}, {windows}>"
 
     def restricted(self, wanted: Container[str]) -> "Reference":
@@ -69,31 +68,23 @@ class Reference:
             segments = {value: cut(counts) for value, counts in summary.segments.items()}
             return replace(summary, counts=cut(summary.counts), segments=segments)
 
-        layout = replace(self.layout, encoders=tuple(self.layout.encoders[i] for i in kept))
+        encoders = tuple(self.layout.encoders[i] for i in kept)
+        layout = replace(self.layout, encoders=encoders, row_keys=self.layout.row_keys.within(wanted))
         return replace(self, layout=layout, whole=restrict(self.whole), windows=tuple(map(restrict, self.windows)))
 
-    def refit(self, windows: Sequence[tuple[str, pa.Table]], options: FitOptions) -> "Reference":
-        """A reference for the same columns, learned anew from the labelled rows of some windows."""
-        rows = concat([table for _, table in windows])
-        chosen = np.random.default_rng(options.seed).permutation(rows.num_rows)[: capacity_for(rows)]
-        sample = take(rows, chosen)
-        layout = self.layout.relearn(sample, rows.num_rows, options)
-        counted = [Summary.of(layout, table, own=True) for _, table in windows]
-        whole = replace(functools.reduce(operator.add, counted), reservoir=Sample.of(sample, rows.num_rows))
-        kept = (
-            replace(counted[i], reservoir=Sample.of(windows[i][1], counted[i].rows), span=Span(label=windows[i][0]))
-            for i in windows_to_keep(len(windows))
-        )
-        return Reference(self.settings, layout, whole, tuple(kept))
+
+def most_windows(layout: Layout) -> int:
+    """How many windows a reference keeps: over a year of days, and fewer if each has many histograms."""
+    return int(np.clip(_KEPT_HISTOGRAMS // (len(layout.names) * (len(layout.segments) + 1)), _FEWEST_KEPT, _MOST_KEPT))
 
 
-def windows_to_keep(count: int) -> Ints:
+def windows_to_keep(count: int, most: int) -> Ints:
     """Which of `count` windows a reference keeps: all, or else the latest and some from all over the earlier ones."""
-    if count <= _MOST_WINDOWS:
+    if count <= most:
         return np.arange(count)
-    latest = _MOST_WINDOWS // 2
+    latest = most // 2
     # At random, because even steps could fall in with a daily or weekly cycle.
-    earlier = np.random.default_rng(count).choice(count - latest, _MOST_WINDOWS - latest, replace=False)
+    earlier = np.random.default_rng(count).choice(count - latest, most - latest, replace=False)
     return np.concatenate([np.sort(earlier), np.arange(count - latest, count)])
 
 

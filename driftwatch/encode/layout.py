@@ -1,8 +1,8 @@
 """The layout: one encoder for each of the reference's columns, and the arrays and counts that it makes of rows."""
 
 import functools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from driftwatch.encode.buffers import Rows, column, present, take, value_counts
 from driftwatch.encode.categorical import hash_texts, value_hashes
 from driftwatch.encode.content import ContentEncoder
 from driftwatch.encode.encoder import FEATURES, Encoder, PresenceEncoder
+from driftwatch.encode.keys import RowKeys
 from driftwatch.encode.kinds import Learner
 from driftwatch.encode.lists import TagsEncoder
 from driftwatch.errors import DataError
@@ -66,6 +67,7 @@ class Layout:
     """The values of `by` that are segments of their own. All other rows are in OTHER_SEGMENT."""
     blanks: Blanks | None = None
     """None in format version 1, until it is `upgraded`."""
+    row_keys: RowKeys = field(default_factory=RowKeys)
 
     @classmethod
     def learn(cls, sample: pa.Table, total_rows: int, options: FitOptions) -> "Layout":
@@ -76,15 +78,16 @@ class Layout:
             e.name for e in encoders if e.kind in ("categorical", "text") and sample[e.name].type == pa.string()
         )
         segments = _frequent_values(column(sample, options.by), options.max_segments) if options.by else ()
-        return cls(encoders, options.by, textual, segments, _blanks(encoders, sample, origin(sample.schema)))
+        blanks, row_keys = _blanks(encoders, sample, origin(sample.schema)), RowKeys.learn(sample, encoders, options)
+        return cls(encoders, options.by, textual, segments, blanks, row_keys)
 
-    def relearn(self, sample: pa.Table, total_rows: int, options: FitOptions) -> "Layout":
-        """New bins and scales from newer rows, for the same columns, kinds and segments."""
+    def relearn(self, sample: pa.Table, total_rows: int, options: FitOptions, names: Container[str]) -> "Layout":
+        """New bins and scales from newer rows for some columns, which keep their kinds."""
         sample = self.conformed(sample)
         learner = Learner(sample, total_rows, options)
 
         def follow(encoder: Encoder) -> Encoder:
-            if encoder.kind is None or not present(column(sample, encoder.name)).any():
+            if encoder.kind is None or encoder.name not in names or not present(column(sample, encoder.name)).any():
                 return encoder
             newer = learner.learn(encoder.name, "tags" if isinstance(encoder, TagsEncoder) else encoder.kind)
             return newer if newer.kind == encoder.kind else encoder
@@ -178,14 +181,23 @@ class Layout:
 
     def split(self, rows: Rows) -> Iterator[tuple[str, Rows]]:
         """The rows of each segment that occurs, in their order."""
+        if (which := self.segment_indices(rows)) is not None:
+            for index, indices in groups(which):
+                yield self.segment_names[index], take(rows, indices)
+
+    @property
+    def segment_names(self) -> tuple[str, ...]:
+        return (*self.segments, OTHER_SEGMENT)
+
+    def segment_indices(self, rows: Rows) -> Ints | None:
+        """Each row's place in `segment_names`, if there are segments."""
         if self.by is None:
-            return
+            return None
         labels = self.tested_values(rows, self.by) if self.by in self._by_name else column(rows, self.by)
         hashes, which = value_hashes(labels), np.full(rows.num_rows, len(self.segments))
         for index, value in enumerate(hash_texts(*self.segments)):
             which[hashes == value] = index
-        for index, indices in groups(which):
-            yield (*self.segments, OTHER_SEGMENT)[index], take(rows, indices)
+        return which
 
 
 def _blanks(encoders: tuple[Encoder, ...], sample: pa.Table, source: str) -> Blanks:

@@ -32,6 +32,10 @@ class Span:
     def of_rows(cls, start: int, end: int) -> "Span":
         return cls(start, end, f"row {start:,}")
 
+    @property
+    def is_special(self) -> bool:
+        return bool(self.context and self.context.special)
+
     def __add__(self, other: "Span") -> "Span":
         """The span that covers both. Several windows have no context in common."""
         if not (self.label and other.label) or (self.start, self.end) == (other.start, other.end):

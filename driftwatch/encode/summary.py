@@ -9,6 +9,7 @@ import pyarrow as pa
 from driftwatch.encode.buffers import Rows
 from driftwatch.encode.layout import Counts, Layout
 from driftwatch.encode.sample import Sample
+from driftwatch.encode.sketch import Sketch
 from driftwatch.encode.spans import Span
 
 Key = TypeVar("Key")
@@ -30,12 +31,24 @@ class Summary:
     segments: Mapping[str, Counts]
     reservoir: Sample = field(default_factory=lambda: Sample(0))
     span: Span = field(default_factory=Span)
+    sketches: Mapping[str, Sketch] = field(default_factory=dict)
+    """Of how often rows and keys repeat."""
 
     @classmethod
-    def of(cls, layout: Layout, rows: Rows, own: bool = False, counts: Counts | None = None) -> "Summary":
-        """Count `rows`, whose `counts` may be known already, and sample none. `own` rows are the reference's."""
+    def of(
+        cls,
+        layout: Layout,
+        rows: Rows,
+        own: bool = False,
+        counts: Counts | None = None,
+        sketches: Mapping[str, Sketch] | None = None,
+    ) -> "Summary":
+        """Count `rows`, and sample none. `own` rows are the reference's. Their `counts` or `sketches` may be known."""
         segments = {value: layout.encode(part, own).counts for value, part in layout.split(rows)}
-        return cls(rows.num_rows, counts or layout.encode(rows, own).counts, segments)
+        if sketches is None:
+            indices = layout.segment_indices(rows)
+            sketches = {name: Sketch.of(hashes, indices) for name, hashes in layout.row_keys.hashes(rows)}
+        return cls(rows.num_rows, counts or layout.encode(rows, own).counts, segments, sketches=sketches)
 
     @classmethod
     def empty(cls, layout: Layout) -> "Summary":
@@ -48,6 +61,7 @@ class Summary:
             merged(self.segments, other.segments),
             self.reservoir + other.reservoir,
             self.span + other.span,
+            merged(self.sketches, other.sketches),
         )
 
     @property
@@ -57,7 +71,10 @@ class Summary:
 
     def by_segment(self, layout: Layout) -> dict[str, "Summary"]:
         samples, none = dict(layout.split(self.sample)), self.sample.slice(0, 0)
-        return {
-            value: Summary(counts.rows, counts, {}, Sample.of(samples.get(value, none), counts.rows), self.span)
-            for value, counts in self.segments.items()
-        }
+
+        def part(value: str, counts: Counts) -> Summary:
+            rows, index = round(counts.rows * self.rows / max(self.counts.rows, 1)), layout.segment_names.index(value)
+            sketches = {name: sketch.of_segment(index) for name, sketch in self.sketches.items()}
+            return Summary(rows, counts, {}, Sample.of(samples.get(value, none), rows), self.span, sketches)
+
+        return {value: part(value, counts) for value, counts in self.segments.items()}

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Container
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -102,6 +103,15 @@ class Windowing:
             return Span.of_rows(key * size, (key + 1) * size) if self._window.unit == "rows" else Span()
         start, end = self.starts(np.array([key, key + 1])).tolist()
         return Span(start, end, self.label(start), self._context(start, end))
+
+    def located(self, stored: Span) -> Span:
+        """A stored span with its context. Version 1 of the formats kept only its label, which was then in UTC."""
+        if self._window.unit != "seconds" or not stored.label:
+            return stored
+        start = (
+            stored.start if stored.end else int(np.datetime64(stored.label.removesuffix("Z"), "us").astype(np.int64))
+        )
+        return replace(self.span(self.key_at(start)), partial=stored.partial)
 
     def label(self, time: int) -> str:
         """An instant in ISO 8601, to the second, with the zone's offset."""

@@ -4,6 +4,8 @@ import contextlib
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from driftwatch.checks.base import MIN_ROWS
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.evaluate import Evaluation, annotated, evaluate, too_few_rows
@@ -12,8 +14,9 @@ from driftwatch.detect.partitions import PARTITION_SHARE
 from driftwatch.detect.reference import Reference
 from driftwatch.detect.window_null import FEWEST_WINDOWS
 from driftwatch.encode.layout import Layout
+from driftwatch.encode.spans import Span
 from driftwatch.encode.summary import Summary
-from driftwatch.encode.windows import require_time_column
+from driftwatch.encode.windows import NO_TIME, Windowing, require_time_column
 from driftwatch.engine.backends import open_backend
 from driftwatch.engine.examples import with_examples
 from driftwatch.engine.fit import adapt, as_fitted, learn_layout
@@ -25,6 +28,7 @@ from driftwatch.options import CompareOptions, FitOptions
 from driftwatch.phrases import harmless, listed
 from driftwatch.results import Result, Rows
 
+_UNEQUAL = 1.5
 _MARGIN = 100
 """The tests share `alpha` unequally, so a column's p-value must be this far below an even share to be remarked on."""
 _PERIODS_DIFFER = harmless(
@@ -65,10 +69,18 @@ def _uses_windows(options: FitOptions) -> bool:
 def _evaluate(read: Passes, options: FitOptions) -> Evaluation:
     side, found, before = read.current, read.current_scan, read.reference_scan
     reserve = PARTITION_SHARE * side.dataset.partitioned
-    detector = Detector(read.reference, options, fewest_windows=FEWEST_WINDOWS, reserve=reserve, bank=read.bank)
+    span = _one_window(side, options)
+    detector = Detector(
+        read.reference,
+        options,
+        fewest_windows=FEWEST_WINDOWS,
+        reserve=reserve,
+        contextual=bool(span.label),
+        bank=read.bank,
+    )
     encoded = detector.layout.encode(side.sample)
     evaluation = evaluate(
-        side.summary(found.summary),
+        replace(side.summary(found.summary), span=span),
         detector,
         encoded=encoded,
         joint=measure_joint(detector, encoded, found, read.pooled, before),
@@ -78,6 +90,7 @@ def _evaluate(read: Passes, options: FitOptions) -> Evaluation:
         thorough=True,
     )
     result, notes = evaluation.result, [*reference_notes(detector), *side.notes]
+    notes += _unequal_sizes(result.rows.current, detector.window_rows if span.label else result.rows.reference, span)
     if result.status != "drift":
         notes += _small_changes(result, options)
     elif options.null == "auto" and not _uses_windows(options) and not (evaluation.verdict and evaluation.verdict.lost):
@@ -86,6 +99,23 @@ def _evaluate(read: Passes, options: FitOptions) -> Evaluation:
         paths, broken = [split.path for split in side.dataset.splits], _broken_files(side, result, detector.layout)
         result = with_examples(result, detector, side.drawn, paths, found.candidates, broken)
     return replace(evaluation, result=annotated(result, side.rejected, notes))
+
+
+def _one_window(side: Side, options: FitOptions) -> Span:
+    """The window of time that all the rows lie in, if any. It counts as partial, so that volume is not judged."""
+    if (
+        options.window.unit != "seconds"
+        or len(keys := np.unique((windowing := Windowing(options)).keys(side.sample))) != 1
+    ):
+        return Span()
+    return Span() if keys[0] == NO_TIME else replace(windowing.span(int(keys[0])), partial=True)
+
+
+def _unequal_sizes(rows: int, usual: float, span: Span) -> list[str]:
+    if 1 / _UNEQUAL < rows / usual < _UNEQUAL:
+        return []
+    other = "a typical window of the reference" if span.label else "the reference"
+    return [harmless(f"The sizes differ, which is no drift here: {rows:,} rows, where {other} has {usual:,.0f}.")]
 
 
 def _partitions(side: Side, found: Scan, layout: Layout) -> dict[str, Summary]:

@@ -1,18 +1,22 @@
 """Learning a reference from data, or taking up one that was learned before."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from driftwatch.arrays import Ints
 from driftwatch.checks.base import MIN_ROWS
 from driftwatch.detect.archive import is_archive
-from driftwatch.detect.reference import Reference, load, windows_to_keep
+from driftwatch.detect.reference import Reference, load, most_windows, windows_to_keep
 from driftwatch.detect.window_null import FEWEST_WINDOWS
+from driftwatch.encode.coverage import Coverage
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import window_capacity
 from driftwatch.encode.spans import Span
+from driftwatch.encode.summary import Summary
 from driftwatch.encode.windows import NO_TIME, Windowing, require_time_column
 from driftwatch.engine.backends import open_backend
 from driftwatch.engine.named_columns import ignored_notes, unmatched
@@ -25,7 +29,20 @@ from driftwatch.sources.headings import Finder
 
 Options = TypeVar("Options", bound=FitOptions)
 
-_BAKED_IN = ("numeric", "categorical", "text", "identifiers", "by", "max_segments", "reference_filter", "timezone")
+_BAKED_IN = (
+    "numeric",
+    "categorical",
+    "text",
+    "identifiers",
+    "key",
+    "by",
+    "max_segments",
+    "reference_filter",
+    "timezone",
+)
+_MOST_UNTIMED_WINDOWS = 128
+"""Without a calendar to learn, more would add little."""
+_LONGEST_GAP_SECONDS, _MOST_KEYS = 5 * 86_400, 10**6
 
 
 def prepare(data: Any, options: Options) -> tuple[Reference, Options]:
@@ -41,7 +58,7 @@ def prepare(data: Any, options: Options) -> tuple[Reference, Options]:
             raise DataError(f"a reference needs at least {MIN_ROWS} rows, but {side.dataset.name} gives {side.rows}")
         layout = learn_layout(side, options)
         return assemble(
-            side, layout, scan(side, layout, options, windows=plan_windows(side, options)), options
+            side, layout, scan(side, layout, options, windows=plan_windows(side, layout, options)), options
         ), options
 
 
@@ -56,24 +73,56 @@ def learn_layout(side: Side, options: FitOptions) -> Layout:
     return layout
 
 
-def plan_windows(side: Side, options: FitOptions) -> WindowPlan:
+def plan_windows(side: Side, layout: Layout, options: FitOptions) -> WindowPlan:
     if options.window.unit == "seconds":
         keys = np.setdiff1d(Windowing(options).keys(side.sample), [NO_TIME])
         if not len(keys):
             raise DataError(f"the time column {options.time_column!r} of {side.dataset.name} holds no times")
-        kept = keys[windows_to_keep(len(keys))]
+        keys = _with_short_gaps(keys, options.window.size)
+        kept = keys[windows_to_keep(len(keys), most_windows(layout))]
     else:
         count = len(file_paths(side)) if options.window.unit == "file" else -(-side.rows // options.window.size)
-        kept = windows_to_keep(count)
+        kept = windows_to_keep(count, _MOST_UNTIMED_WINDOWS)
     return WindowPlan(kept, window_capacity(side.sample, len(kept)))
 
 
-def assemble(side: Side, layout: Layout, found: Scan, options: FitOptions) -> Reference:
-    def span(key: int) -> Span:
-        return Span(label=file_paths(side)[key]) if options.window.unit == "file" else Windowing(options).span(key)
+def _with_short_gaps(keys: Ints, seconds: int) -> Ints:
+    """Nights and weekends without rows are windows too. A longer gap is a hole in the data, or a stray timestamp."""
+    longest = min(max(_LONGEST_GAP_SECONDS // seconds, 5), _MOST_KEYS // len(keys))
+    gaps = [np.arange(first, last) for first, last in itertools.pairwise(keys) if 1 < last - first <= longest + 1]
+    return np.unique(np.concatenate([keys, *gaps]))
 
-    windows = (replace(part, span=span(key)) for key, part in sorted(found.windows.items()) if part.rows >= MIN_ROWS)
+
+def assemble(side: Side, layout: Layout, found: Scan, options: FitOptions) -> Reference:
+    windowing, windows = Windowing(options), list[Summary]()
+    if found.windows and options.window.unit == "seconds":
+        empty, coverage, times = Summary.empty(layout), Coverage(windowing, side.sample), windowing.times(side.sample)
+        for key in plan_windows(side, layout, options).keys.tolist():
+            window, span = found.windows.get(key, empty), windowing.span(key)
+            own = windowing.times(window.sample)
+            if len(own) and (span.start <= times[times != NO_TIME].min() or span.end > times.max()):
+                first, last = own.min() if not windows else None, own.max() if span.end > times.max() else None
+                span = replace(span, partial=coverage.is_partial(span, len(own), first, last))
+            windows.append(replace(window, span=span))
+    else:
+        paths = file_paths(side) if options.window.unit == "file" else None
+        for key, window in sorted(found.windows.items()):
+            if window.rows >= MIN_ROWS:
+                windows.append(replace(window, span=Span(label=paths[key]) if paths else windowing.span(key)))
     return Reference(_settings(options), layout, side.summary(found.summary), tuple(windows), side.notes)
+
+
+def _in_calendar(windows: Sequence[Summary], options: FitOptions) -> tuple[Summary, ...]:
+    """The windows with their contexts under these options, whose holidays may be new.
+
+    Version 1 of the reference file left out thin and empty windows. If any is missing, row counts would mislead.
+    """
+    spans = list(map(Windowing(options).located, (window.span for window in windows)))
+    is_old = not any(window.span.end for window in windows)
+    latest = spans[-_MOST_UNTIMED_WINDOWS // 2 :]
+    if is_old and any(earlier.end != later.start for earlier, later in itertools.pairwise(latest)):
+        spans = [replace(span, partial=True) for span in spans]
+    return tuple(replace(window, span=span) for window, span in zip(windows, spans, strict=True))
 
 
 def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
@@ -103,8 +152,8 @@ def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
     reference = replace(reference.restricted(wanted), settings=_settings(options), notes=notes)
     reference.layout.require_tests()
     if (options.window.unit, options.window.size) == (fitted.window.unit, fitted.window.size):  # 7d stands for 1w.
-        return reference, options
-    if options.null != "sampling" and "window" in fitted.model_fields_set and len(reference.windows) >= FEWEST_WINDOWS:
+        return replace(reference, windows=_in_calendar(reference.windows, options)), options
+    if options.null != "sampling" and "window" in fitted.model_fields_set and len(reference.filled) >= FEWEST_WINDOWS:
         raise OptionError(
             f"the reference was fitted with --window {fitted.window}, so it cannot tell how windows of "
             f"{options.window} vary. Fit it again with this window, or pass --null sampling"

@@ -9,7 +9,7 @@ from driftwatch.phrases import harmless, listed
 from driftwatch.sources.base import Selection
 from driftwatch.sources.headings import Finder
 
-_LISTS = ("columns", "numeric", "categorical", "text", "identifiers")
+_LISTS = ("columns", "numeric", "categorical", "text", "identifiers", "key")
 _SINGLES = ("time_column", "by", "prediction", "label")
 _SHOWN = 20
 

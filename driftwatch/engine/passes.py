@@ -54,7 +54,7 @@ def read_both(source: Reference | Side, current: Side, layout: Layout, options: 
     )
     before = None
     if isinstance(source, Side):
-        windows = plan_windows(source, options) if windowed else None
+        windows = plan_windows(source, layout, options) if windowed else None
         before = scan(source, layout, options, windows=windows, pooled=pooled, partitions=current.dataset.partitioned)
         misled, source = (
             _was_misled(layout, bank, source, before, options),

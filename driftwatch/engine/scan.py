@@ -97,7 +97,7 @@ class _ScanTask:
         if total.rows != self.offsets[index + 1] - self.offsets[index]:
             raise DataError(f"{split.path} changed while it was being read")
         partition = self.files[index] // (self.files_per_partition or 1)
-        partitions = {partition: replace(total, segments={})} if self.files_per_partition else {}
+        partitions = {partition: replace(total, segments={}, sketches={})} if self.files_per_partition else {}
         return Scan(replace(total, reservoir=sample), witness, candidates, windows, partitions, outcomes)
 
     def _cut(self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats) -> dict[int, Summary]:
@@ -130,7 +130,7 @@ def scan(
     partitions: bool = False,
 ) -> Scan:
     paths = [split.path for split in side.dataset.splits]
-    timed = windows is not None and options.window.unit == "seconds"
+    timed = options.window.unit == "seconds"
     only_tested = replace(select(options, layout), include=(), time=options.time_column if timed else None)
     selection = replace(side.selection, known=layout.names) if side.heads_only else only_tested
     capacity = capacity_for(side.sample)

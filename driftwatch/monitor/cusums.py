@@ -46,14 +46,16 @@ class Cusums:
         for index, test in enumerate(detector.tests):
             if (place := places.get(test)) is not None:
                 self._sums[index], self._windows[index] = earlier._sums[place], earlier._windows[place]
-        for age, window in enumerate(detector.reference.windows[::-1][: self._windows.max()]):
+                self.active[index], self._strong[index] = earlier.active[place], earlier._strong[place]
+        for age, window in enumerate(detector.reference.filled[::-1][: self._windows.max()]):
             again = detector.measure(Observation(window, detector.layout.encode(window.sample, own=True), 2**32 + age))
             for stats, more, span in zip(self._stats, again, detector.spans, strict=True):
                 stats += more * (self._windows[span, None] > age)
 
     def observe(self, scores: Scores, overwhelming: Flags) -> list[str]:
         """Add a window, and return the cause of any test that it makes active."""
-        z = normal_scores(scores.neg_log_p)
+        summed = self._detector.by_sampling & (scores.score == scores.unmuted)
+        z, overwhelming = np.where(summed, normal_scores(scores.neg_log_p), -np.inf), overwhelming & summed
         self._sums = np.where(overwhelming, self._caps, np.clip(self._sums + z - _ALLOWANCE, 0, self._caps))
         self._windows = np.where(self._sums > 0, self._windows + 1, 0)
         capped = self._sums >= self._caps
@@ -81,12 +83,12 @@ class Cusums:
         quiet_z = -special.ndtri(special.ndtr(-_CALM_Z) / strong.sum())
         return not (strong & scores.large_enough & (normal_scores(scores.neg_log_p) >= quiet_z)).any()
 
-    def release(self) -> None:
-        """Forget the incident that has closed."""
-        self._sums[self.active] = self._windows[self.active] = self._strong[self.active] = 0
+    def release(self, tests: Flags) -> None:
+        """Forget what some tests have added up."""
+        self._sums[tests] = self._windows[tests] = self._strong[tests] = 0
         for stats, span in zip(self._stats, self._detector.spans, strict=True):
-            stats[self.active[span]] = 0
-        self.active = np.zeros_like(self.active)
+            stats[tests[span]] = 0
+        self.active = self.active & ~tests
 
     def state(self) -> dict[str, Any]:
         sums = [
@@ -96,12 +98,12 @@ class Cusums:
                 "windows": int(self._windows[index]),
                 "active": bool(self.active[index]),
                 "strong": int(self._strong[index]),
-                "tally": stats.tolist(),
+                "stats": stats.tolist(),
             }
             for index, (test, stats) in enumerate(zip(self._detector.tests, self._stats_rows(), strict=True))
             if self._sums[index] > 0
         ]
-        return {"slots": self._bins, "sums": sums}
+        return {"bins": self._bins, "sums": sums}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Other options or versions may fit other bins. Then the sums go on, and the statistics start again."""
@@ -110,8 +112,8 @@ class Cusums:
             if entry := stored.get(_stored_name(test)):
                 self._sums[index], self._windows[index] = entry["sum"], entry["windows"]
                 self.active[index], self._strong[index] = entry["active"], entry["strong"]
-                if state["slots"] == self._bins and len(entry["tally"]) == len(stats):
-                    stats[:] = entry["tally"]
+                if state["bins"] == self._bins and len(entry["stats"]) == len(stats):
+                    stats[:] = entry["stats"]
 
     def _stats_rows(self) -> list[Floats]:
         return [row for stats in self._stats for row in stats]

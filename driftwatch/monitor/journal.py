@@ -56,7 +56,7 @@ class WindowBrief(Record):
             score=result.score,
             alarm=result.alarm,
             rows=result.rows.current,
-            expected=None,
+            expected=result.rows.expected,
             scores={name: round(scores[name], 3) for name in highest},
         )
 

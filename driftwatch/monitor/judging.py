@@ -1,6 +1,6 @@
 """The verdict on one complete window."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from driftwatch.detect.evaluate import Evaluation, evaluate
 from driftwatch.encode.buffers import take
 from driftwatch.encode.outcomes import Outcomes
 from driftwatch.encode.sample import Drawn, Sample, capacity_for, row_cells
+from driftwatch.encode.sketch import Sketch
 from driftwatch.encode.summary import Summary
 from driftwatch.engine.backends import ThreadBackend
 from driftwatch.engine.examples import with_examples
@@ -39,9 +40,13 @@ class _WindowSplit:
         return numbered(rebatch(batch for part in self.window.parts for batch in part.table().to_batches()))
 
 
-def judge_window(detector: Detector, window: Closed, index: int) -> Evaluation:
+def judge_window(
+    detector: Detector, window: Closed, index: int, previous: Mapping[str, Sketch], brief: bool = False
+) -> Evaluation:
     """A window that fits in memory is shuffled whole. A larger one takes the two passes of `compare`."""
     layout, options = detector.layout, detector.options
+    if not window.rows:
+        return evaluate(replace(Summary.empty(layout), span=window.span), detector)
     if window.rows * _cells_in_a_row(window) > _CELLS_AT_ONCE:
         keys, split = Keys(options.seed + index + 1, CURRENT), _WindowSplit(window)
         side = Side.draw(Dataset(split.path, [split]), ThreadBackend(1), keys, Selection())
@@ -51,8 +56,10 @@ def judge_window(detector: Detector, window: Closed, index: int) -> Evaluation:
         encoded = layout.encode(side.sample)
         joint = measure_joint(detector, encoded, found, pooled)
         summary = replace(side.summary(found.summary), span=window.span)
-        evaluation = evaluate(summary, detector, encoded=encoded, joint=joint, outcomes=found.outcomes)
-        return _with_examples(evaluation, detector, side.drawn)
+        evaluation = evaluate(
+            summary, detector, encoded=encoded, previous=previous, joint=joint, brief=brief, outcomes=found.outcomes
+        )
+        return evaluation if brief else _with_examples(evaluation, detector, side.drawn)
 
     rows = concat([part.table() for part in window.parts])
     encoded = layout.encode(rows)
@@ -61,9 +68,13 @@ def judge_window(detector: Detector, window: Closed, index: int) -> Evaluation:
     counted = Summary.of(layout, rows, counts=encoded.counts)
     summary = replace(counted, reservoir=Sample.of(take(rows, chosen), counted.rows), span=window.span)
     outcomes = Outcomes.of(layout, options, rows, encoded)
-    evaluation = evaluate(summary, detector, encoded=encoded, draw=index, outcomes=outcomes)
+    evaluation = evaluate(
+        summary, detector, encoded=encoded, previous=previous, draw=index, brief=brief, outcomes=outcomes
+    )
     origins = np.column_stack([np.zeros_like(chosen), chosen])
-    return _with_examples(evaluation, detector, replace(summary.reservoir.drawn, origins=origins))
+    return (
+        evaluation if brief else _with_examples(evaluation, detector, replace(summary.reservoir.drawn, origins=origins))
+    )
 
 
 def _with_examples(evaluation: Evaluation, detector: Detector, sample: Drawn) -> Evaluation:

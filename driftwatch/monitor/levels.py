@@ -41,7 +41,7 @@ def levels(window: Summary, reference: Reference) -> dict[str, dict[str, Level]]
 
 def _usual_ranges(reference: Reference) -> dict[_Key, tuple[float, float]]:
     seen: dict[_Key, list[float]] = {}
-    for window in reference.windows:
+    for window in reference.filled:
         for key, value in _measure(window, reference.layout):
             seen.setdefault(key, []).append(value)
     ordered = ((key, sorted(values), int(_OUTLYING * len(values))) for key, values in seen.items())

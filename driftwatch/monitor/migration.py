@@ -57,7 +57,34 @@ def _engine_to_2(engine: dict[str, Any]) -> None:
         assigner |= {"gaps": asdict(Gaps()), "held": []}
     engine["feedback"] = {"muted": {}, "overlooked": {}, "undo": None}
     engine["status"]["alarms"] = engine["incidents"]["count"]
-    engine["tracker"] = {key: engine.pop(key) for key in ("baseline", "incidents", "running")}
+    engine["tracker"] = {key: engine.pop(key) for key in ("baseline", "incidents", "running")} | {"traffic": {}}
+    _tracker_to_2(engine["tracker"])
+
+
+def _tracker_to_2(tracker: dict[str, Any]) -> None:
+    """Version 1 kept a window's sample alone, so its row count is not learned from."""
+    baseline, incidents = tracker["baseline"], tracker["incidents"]
+    blamed = sorted(incidents["open"]["votes"]) if incidents["open"] else []
+
+    def windows(name: str, excluded: list[str]) -> list[dict[str, Any]]:
+        unknown: dict[str, Any] = {"rows": 0, "start": 0, "end": 0, "partial": True, "hashes": None, "sketches": []}
+        subjects = {"excluded": excluded, "vouched": [], "marginal": []}
+        return [{"sample": number, "label": label, **unknown, **subjects} for label, number in baseline[name]]
+
+    tracker["baseline"] = {
+        "basis": windows("basis", []),
+        "members": windows("members", []) + windows("waiting", []),
+        "recent": windows("latest", []) + windows("incident", blamed),
+        "admitted": baseline["admitted"],
+        "traffic": 1.0,
+    }
+    if incident := incidents["open"]:
+        incident |= {"spanned": incident["windows"], "paged": blamed, "gross": dict.fromkeys(blamed, 1.0)}
+    incidents["recent"] = [blamed or [""] if flagged else [] for flagged in incidents["recent"]]
+    if sums := incidents["cusums"]:
+        sums["bins"] = sums.pop("slots")
+        for entry in sums["sums"]:
+            entry["stats"] = entry.pop("tally")
 
 
 def _history_to_2(store: "Store", engine: dict[str, Any]) -> None:

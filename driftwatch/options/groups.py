@@ -17,7 +17,9 @@ from driftwatch.options.values import (
     Column,
     Columns,
     Duration,
+    Names,
     PublicUrl,
+    Tolerances,
     Window,
     WindowOption,
 )
@@ -34,7 +36,8 @@ class ColumnOptions(OptionGroup):
     numeric: Columns = option((), "Test these columns as numbers, whatever they look like.", "A,B")
     categorical: Columns = option((), "Test these columns as categories.", "A,B")
     text: Columns = option((), "Test these columns as free text.", "A,B")
-    identifiers: Columns = option((), "Watch only the presence and missing share of these columns.", "A,B")
+    identifiers: Columns = option((), "Watch only the form, repeats and missing share of these columns.", "A,B")
+    key: Columns = option((), "The columns that identify a row. Default: whole rows, and identifier columns.", "A,B")
     time_column: Column | None = option(None, "The column of event time. It is never tested itself.", "NAME")
     prediction: Column | None = option(None, "A model's output. Each column gets an impact on it.", "COLUMN")
     label: Column | None = option(None, "The truth, which may be missing until later. It is never tested.", "COLUMN")
@@ -67,6 +70,8 @@ class VerdictOptions(OptionGroup):
     )
     alpha: float = option(0.01, "The chance that clean data is called drift, over all tests.", "P", gt=0, lt=1)
     min_effect: float = option(0.02, "A smaller MMD is not drift, however significant.", "E", ge=0, le=2)
+    tolerance: Tolerances = option((), "--min-effect for one column, in all its checks.", "COLUMN=E")
+    skip_checks: Names = option((), "Turn these checks off, by the names that findings give them.", "A,B")
     seed: int = option(0, "The seed of all randomness.", "N", ge=0, lt=2**63)
 
 
@@ -94,7 +99,9 @@ class AlarmOptions(OptionGroup):
         None, "How long a time window waits for stragglers. Default: a tenth of it.", "D"
     )
     alarm_budget: int = option(1000, "The mean number of clean windows between false alarms.", "N", ge=2, le=10**12)
-    rolling: int | None = option(None, "Let the reference follow the last N windows outside incidents.", "N", ge=2)
+    rolling: int | None = option(
+        None, "Let the reference follow the last N windows, except in what is broken.", "N", ge=2
+    )
     accept_after: int | None = option(None, "Make an incident of N windows the new normal.", "N", ge=1)
     stall_after: Duration | None = option(None, "How long a silent source is still healthy. Default: 1h.", "D")
 

@@ -1,7 +1,7 @@
 """The options as Python keywords. Editors read these types; `help` reads what `keywords` adds from the groups."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any, Literal, TypedDict, TypeVar
 
@@ -18,6 +18,7 @@ class FitKeywords(TypedDict, total=False):
     categorical: Sequence[str | int]
     text: Sequence[str | int]
     identifiers: Sequence[str | int]
+    key: Sequence[str]
     time_column: str | int | None
     prediction: str | int | None
     label: str | int | None
@@ -36,6 +37,8 @@ class FitKeywords(TypedDict, total=False):
     null: Literal["auto", "sampling", "windows"]
     alpha: float
     min_effect: float
+    tolerance: Mapping[str, float]
+    skip_checks: Sequence[str]
     seed: int
 
     sample: int | None

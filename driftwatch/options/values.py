@@ -132,6 +132,25 @@ def _bandwidth(value: Any) -> float | str:
     raise ValueError("expected 'median', 'select' or a positive number")
 
 
+def _tolerances(value: Any) -> tuple[tuple[str, float], ...]:
+    """From a mapping, or from texts such as ``price=0.1``.
+
+    >>> _tolerances(["price, net=0.1", "age=0.3,items=0"])
+    (('age', 0.3), ('items', 0.0), ('price, net', 0.1))
+    """
+    try:
+        if not isinstance(value, Mapping):
+            texts = [value] if isinstance(value, str) else value
+            value = dict(p.rsplit("=", 1) for text in texts for p in re.sub(r"(=[\d. ]+),", r"\1\n", text).split("\n"))
+        found = sorted((str(name).strip(), float(effect)) for name, effect in value.items())
+    except (AttributeError, TypeError, ValueError):
+        raise ValueError("expected COLUMN=EFFECT, such as price=0.1") from None
+    if not all(0 <= effect <= 2 for _, effect in found):
+        raise ValueError("expected effects from 0 to 2")
+    return tuple(found)
+
+
+Tolerances = Annotated[tuple[tuple[str, float], ...], PlainValidator(_tolerances), PlainSerializer(dict)]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
 COLUMN_LIST = BeforeValidator(_labels)
 Columns = Annotated[tuple[str, ...], COLUMN_LIST]

@@ -146,10 +146,11 @@ class _Entry:
         group = ReportOptions if name == "hide_values" else WatchOptions
         if self.unset and name in group.model_fields:
             return None
-        listed = isinstance(self.node, yaml.SequenceNode)
-        parts = self.items() if listed else [self]
+        listed, keyed = isinstance(self.node, yaml.SequenceNode), isinstance(self.node, yaml.MappingNode)
+        entries = self.mapping() if keyed and name == "tolerance" else {}
+        parts = self.items() if listed else list(entries.values()) or [self]
         texts = [part.text() if name in group.model_fields else "" for part in parts]
-        value = texts if listed else texts[0]
+        value = texts if listed else dict(zip(entries, texts, strict=False)) or texts[0]
         try:
             group.parse({name: value})
         except OptionError as error:

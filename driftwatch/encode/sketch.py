@@ -1,0 +1,80 @@
+"""How often keys repeat, in bounded memory: a bottom-k sketch of their hashes, with exact counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from driftwatch.arrays import Array, Hashes, Ints
+from driftwatch.arrow.buffers import not_null, raw_values
+from driftwatch.encode.buffers import Rows, column, numbers, storage
+from driftwatch.encode.categorical import value_hashes
+
+SIZE = 1024
+_ALL = np.iinfo(np.uint64).max
+_ODD, _FOLD = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """The keys with the smallest hashes. They are a uniform sample of the distinct keys, each with all its copies."""
+
+    rows: int
+    hashes: Hashes
+    """Rising."""
+    copies: Ints
+    segments: Array
+    """The segment in which each key was first met."""
+
+    @classmethod
+    def of(cls, hashes: Hashes, segments: Ints | None = None) -> "Sketch":
+        # Hashes are uniform, so unless many repeat, only the smallest few need sorting.
+        for bound in min(2 * SIZE * int(_ALL) // max(len(hashes), 1), int(_ALL)), int(_ALL):
+            chosen = np.flatnonzero(hashes <= np.uint64(bound))
+            distinct, first, copies = np.unique(hashes[chosen], return_index=True, return_counts=True)
+            if len(distinct) >= SIZE or bound == _ALL:
+                break
+        where = np.zeros(len(first), np.int16) if segments is None else segments[chosen[first]].astype(np.int16)
+        return cls(len(hashes), distinct[:SIZE].copy(), copies[:SIZE].copy(), where[:SIZE].copy())
+
+    def __add__(self, other: "Sketch") -> "Sketch":
+        distinct, first, which = np.unique(np.append(self.hashes, other.hashes), True, True)
+        copies = np.bincount(which, np.append(self.copies, other.copies), len(distinct)).astype(np.int64)
+        segments = np.append(self.segments, other.segments)[first]
+        return Sketch(self.rows + other.rows, distinct[:SIZE], copies[:SIZE], segments[:SIZE])
+
+    def of_segment(self, index: int) -> "Sketch":
+        own = self.segments == index
+        rows = round(self.rows * self.copies[own].sum() / max(self.copies.sum(), 1))
+        return Sketch(rows, self.hashes[own], self.copies[own], self.segments[own])
+
+    def found_in(self, other: "Sketch") -> tuple[int, int]:
+        """Of the keys that both sketches would hold if they had them: how many this has, and how many both have."""
+        is_whole = other.copies.sum() >= other.rows
+        comparable = self.hashes[self.hashes <= (_ALL if is_whole else other.hashes.max(initial=0))]
+        return len(comparable), int(np.isin(comparable, other.hashes, assume_unique=True).sum())
+
+
+def key_hashes(rows: Rows, names: Sequence[str], exact: bool, start: Hashes | None = None) -> Hashes:
+    """A hash of each row's values in some columns, going on from the hashes of others.
+
+    Unless they are `exact`, numbers count in single precision, so that how they are stored changes nothing.
+    """
+    hashes = np.zeros(rows.num_rows, np.uint64) if start is None else start.copy()
+    for name in names:
+        hashes += _bits(column(rows, name), exact)
+        hashes *= _ODD
+        hashes ^= hashes >> _FOLD
+    hashes *= _ODD
+    return hashes
+
+
+def _bits(array: pa.Array, exact: bool) -> Array:
+    if storage(array.type) not in ("number", "time"):
+        return value_hashes(array)
+    if exact and not pa.types.is_floating(array.type):
+        return np.where(not_null(array), raw_values(array, np.int64), -1).view(np.uint64)
+    with np.errstate(over="ignore"):
+        values = numbers(array).astype(np.float64 if exact else np.float32, copy=False)
+    return values.view(np.uint64 if exact else np.uint32)
