@@ -148,9 +148,8 @@ class CategoricalEncoder(Encoder):
         # Respelling is slow, and an open set always brings unknown values. So try the commonest of them first.
         step = count // _PROBED_ROWS + 1
         rows = np.flatnonzero(unknown[::step] if indices is None else unknown.take(indices[::step])) * step
-        _, first, counts = np.unique(
-            hashes[rows if indices is None else indices[rows]], return_index=True, return_counts=True
-        )
+        entries = rows if indices is None else indices[rows]
+        _, first, counts = np.unique(hashes[entries], return_index=True, return_counts=True)
         probed = strings(array.take(from_numpy(rows[first[np.argsort(-counts)[:_PROBED_VALUES]]]))).to_pylist()
         if self._known_spellings(probed) == probed:
             return array, hashes, indices, ranks
@@ -162,6 +161,7 @@ class CategoricalEncoder(Encoder):
         return self._looked_up(array)[0]
 
     def labels(self, array: pa.Array) -> pa.Array:
+        """What is counted of each row."""
         return array
 
     def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
@@ -173,9 +173,8 @@ class CategoricalEncoder(Encoder):
         found[hashes == 0] = MISSING
         unseen = (np.append(self.fleeting, True)[ranks] if own else ranks < 0) & (hashes != 0)
         if indices is not None:
-            both = (found + unseen.view(np.uint8) * _UNSEEN_BIT).take(
-                indices
-            )  # One gather, where two take twice as long
+            # One gather takes half as long as two.
+            both = (found + unseen.view(np.uint8) * _UNSEEN_BIT).take(indices)
             found, unseen = both & ~_UNSEEN_BIT, both >= _UNSEEN_BIT
         bins[: len(found)] = found
         place_bins(found, self.places, coordinates)
