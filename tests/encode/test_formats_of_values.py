@@ -15,6 +15,8 @@ import driftwatch as dw
 from driftwatch.arrow.meanings import read_numbers
 from driftwatch.arrow.spellings import ORIGIN
 
+pytestmark = pytest.mark.slow
+
 ROWS = 600
 SAME = np.random.default_rng(0).integers(0, 24, ROWS)
 CHANGED = SAME // 6
