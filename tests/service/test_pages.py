@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode, urljoin
 
+import pandas as pd
 import pytest
 
 import driftwatch as dw
@@ -163,6 +164,26 @@ def test_every_page_survives_a_restart_with_its_pictures_and_can_hide_values(tmp
     assert shown["/monitor-shop?incident=1"].count("<figure>") >= 4
     assert hidden.keys() > shown.keys()
     assert [path for path, page in hidden.items() if "secret" in page or value.search(words(page))] == []
+
+
+@pytest.mark.slow
+def test_a_missing_day_and_a_muted_column_are_shown_though_no_column_is_blamed():
+    def days(first, count):
+        times = pd.date_range(pd.Timestamp("2024-01-01") + pd.Timedelta(days=first), periods=240 * count, freq="6min")
+        return sales(240 * count, first).assign(t=times)
+
+    monitor = dw.Monitor(days(0, 28), time_column="t", window="1d", name="shop")
+    monitor.mute("shop")
+    monitor.update(pd.concat([days(28, 1), days(32, 1).assign(shop="moon")]))
+    monitor.flush()
+    with serving([monitor]) as at:
+        shown = {path.partition("?")[2]: words(page) for path, page in crawl(at.port).items()}
+    assert "Drift since 2024-01-30 in the table: " in shown["incident=1"]
+    assert "Look for a load that failed" in shown["incident=1"]
+    assert re.search(r"Current rows 0 Expected rows \d+ to \d+ .* the whole table volume", shown["window=1"])
+    assert "shop categorical ◆ muted" in shown["window=4"]
+    assert "the table (volume)" in shown[""]
+    assert "the whole table volume" in words(monitor.to_html(hide_values=True))
 
 
 @pytest.fixture

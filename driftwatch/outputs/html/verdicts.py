@@ -57,7 +57,8 @@ def incident_verdict(incident: IncidentRecord, windows: Windows) -> Verdict:
     """What its clearest window shows, with the time from which that very column was blamed."""
     exhibit, since = windows(incident.exhibit), incident.since
     if exhibit and exhibit.status == "drift":
-        what, lead = reason(replace(exhibit, onset=None)), exhibit.cause[:1]
+        what = reason(replace(exhibit, onset=None))
+        lead = exhibit.cause[:1] if all(finding.columns for finding in exhibit.findings[:1]) else []
         index = incident.blamed.get(lead[0], exhibit.window.index) if lead else incident.first_window
         first = windows(index)
         if index > incident.first_window:
@@ -100,7 +101,10 @@ def monitor_verdicts(
 
 
 def causes(incident: Incident) -> str:
-    return listed(incident.cause)
+    """Its columns, and the checks that blame the table as a whole."""
+    checks = list(dict.fromkeys(finding.check for finding in incident.findings if not finding.columns))
+    table = f"the table ({', '.join(checks)})" if checks else ""
+    return " and ".join(filter(None, [listed(incident.cause), table])) or "the table"
 
 
 def rejections(counts: Mapping[str, int]) -> str:
