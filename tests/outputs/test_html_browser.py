@@ -210,10 +210,12 @@ def test_an_engineer_signs_in_and_answers_an_incident_by_keyboard_while_its_page
         expect(tab.locator("#story q")).to_have_text("a planned move")
         assert monitor.status.incident is None
         press("Undo the last accept")
+        press("Dismiss")
+        press("Undo the last dismiss")
         expect(tab.locator("#verdicts .banner").first).to_contain_text("Alarm")
         press("Mute shop")
         expect(tab.locator("#story")).to_contain_text("Muted 'shop'")
-    assert [action.kind for action in monitor.store.actions()] == ["accept", "undo", "mute"]
+    assert [action.kind for action in monitor.store.actions()] == ["accept", "undo", "dismiss", "undo", "mute"]
 
 
 def test_a_page_is_not_green_while_the_service_does_not_answer(tab):

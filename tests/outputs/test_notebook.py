@@ -15,7 +15,9 @@ def test_a_monitor_and_its_windows_take_a_line_each():
     [window] = monitor.update(gaussian(600, 1).assign(x1=9.0))
     assert re.fullmatch(r"<WindowResult 0 from 0: drift in 'x1', score [\d.]+, 500 rows, alarm open>", repr(window))
     assert repr(monitor) == "<Monitor 'default': 600 rows, 1 closed window of 500, alarm open on 'x1'>"
-    assert json.loads(json.dumps(monitor.status.to_dict()))["incident"] == {"since": 0, "cause": ["x1"], "id": 1}
+    incident = json.loads(json.dumps(monitor.status.to_dict()))["incident"]
+    assert [finding["columns"] for finding in incident.pop("findings")] == [["x1"]]
+    assert incident == {"since": 0, "cause": ["x1"], "id": 1}
 
 
 def test_a_result_without_a_score_has_a_line_too():

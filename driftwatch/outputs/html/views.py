@@ -127,7 +127,7 @@ class MonitorView:
             for measure in dict.fromkeys(measure for each in measured for measure in each)
         }
         charts = {}
-        for measure in sorted(levels, key=lambda measure: -_excursions(levels[measure], scores)):
+        for measure in sorted(levels, key=lambda measure: -_agreement(levels[measure], scores)):
             is_share = measure.startswith("share")
             if not is_share or any(any(level) for level in levels[measure]):  # A share that is always 0 says nothing.
                 charts[measure] = level_chart(
@@ -139,10 +139,10 @@ class MonitorView:
         return privacy.without_values(result) if result and self.hide_values else result
 
 
-def _excursions(levels: Sequence[Level], scores: Sequence[float | None]) -> float:
-    """How far a measure lay outside its range in the windows in which its column drifted, in widths of the range."""
+def _agreement(levels: Sequence[Level], scores: Sequence[float | None]) -> int:
+    """In how many windows a measure left its range while its column drifted, less those in which it did not drift."""
     return sum(
-        max(low - value, value - high, 0) / (high - low or 1e-9)
+        1 if score and score > 1 else -1
         for (value, low, high), score in zip(levels, scores, strict=True)
-        if score and score > 1 and value is not None and low is not None and high is not None
+        if value is not None and low is not None and high is not None and not low <= value <= high
     )
