@@ -21,6 +21,8 @@ from driftwatch.sources.plain import concat
 
 MIN_ROWS = 30
 """With fewer rows on a side there is no verdict."""
+ENOUGH_WINDOWS = 14
+"""It takes so many to learn how windows vary."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,10 @@ class Contents(Check):
 
     def __init__(self, basis: Basis) -> None:
         layout, sample = basis.layout, basis.whole.summary.sample
-        self._columns, self._encoders = layout.with_features, [layout.encoders[i] for i in layout.with_features]
+        self._columns, self._encoders = (
+            layout.with_features,
+            [e for e in layout.encoders if isinstance(e, ContentEncoder)],
+        )
         self.tests = [Test("content", (layout.names[i],)) for i in self._columns]
         self.baseline = self.measure(basis.whole)
         covariances = []

@@ -3,12 +3,10 @@
 Either is too small a share to move a histogram, and a column with long tails always has some far-out values.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from driftwatch.arrays import Array, Floats
-from driftwatch.checks.base import Basis, Change, Judgement, Observation, Test
+from driftwatch.checks.base import Basis, Change, Judgement, Observation, Test, sizes
 from driftwatch.checks.shares import Shares, in_words, odds_rose, share_of
 from driftwatch.encode.buffers import Rows, numbers
 from driftwatch.encode.numeric import NumericEncoder
@@ -56,9 +54,10 @@ class Extremes(Shares):
     def test(self, stats: Floats, baseline: Floats) -> Judgement:
         now = share_of(stats)
         news = odds_rose(now, share_of(baseline), 4) & (self._impossible | (now >= _LEAST_PLACEHOLDERS))
-        # What no window has ever had has no variation to allow for.
-        never = self._impossible & (baseline[:, 1] == 0)
-        return replace(super().test(stats, baseline), effect=now, exempt=True, calibrated=never).only(news)
+        # What no window has ever had has no variation to allow for, and an exact chance of falling in this one.
+        never, shares = self._impossible & (baseline[:, 1] == 0), super().test(stats, baseline)
+        neg_log_p = np.where(never, stats[:, 1] * np.log1p(baseline[:, 0] / sizes(stats)), shares.neg_log_p)
+        return Judgement(neg_log_p, now, exempt=True, calibrated=never).only(news)
 
     def describe(self, change: Change) -> Phrase:
         [name], aspect = self.tests[change.index].columns, self.tests[change.index].aspect
@@ -84,9 +83,9 @@ class Extremes(Shares):
 
 
 def _bounds(low: float, centre: float, high: float) -> tuple[float, float, float, float]:
-    """Far out is a tail's length beyond its end. Numbers that start near zero, and never cross it, cannot."""
+    """Placeholders are mostly low, and long tails high. Numbers that start near zero, and never cross it, cannot."""
     width, centre = high - low, min(max(centre, low), high)
-    floor, far_below = low - _IMPOSSIBLE_WIDTHS * width, low - max(centre - low, width / 10)
+    floor, far_below = low - _IMPOSSIBLE_WIDTHS * width, low - max((centre - low) / 4, width / 20)
     if 0 <= low < width:
         floor, far_below = -centre / 10, max(far_below, 0)
     return floor, high + _IMPOSSIBLE_WIDTHS * width, far_below, high + max(high - centre, width / 10)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Array, Floats, Ints
-from driftwatch.checks.base import Basis, Change, Judgement, Observation, Test
+from driftwatch.checks.base import ENOUGH_WINDOWS, Basis, Change, Judgement, Observation, Test
 from driftwatch.checks.shares import Shares, in_words, odds_rose, share_of
 from driftwatch.encode.buffers import numbers, present, strings
 from driftwatch.encode.categorical import value_hashes
@@ -15,7 +15,6 @@ from driftwatch.encode.encoder import Encoder
 from driftwatch.phrases import Phrase, harmless, listed
 
 _ROWS = 2048
-_FEWEST_WINDOWS = 14
 _LEAST_RISE = 0.05
 
 
@@ -23,7 +22,7 @@ class _Seen:
     """The values that several windows had, with the window from which, and that up to which, enough of them had it."""
 
     def __init__(self, windows: dict[int, Array]) -> None:
-        enough = 1 + min(len(windows) // 14, 3)
+        enough = 1 + min(len(windows) // ENOUGH_WINDOWS, 3)
         distinct = [np.unique(values) for values in windows.values()]
         values, places = np.concatenate(distinct), np.repeat(list(windows), list(map(len, distinct)))
         order = np.argsort(values, kind="stable")
@@ -58,7 +57,7 @@ class Novelty(Shares):
         self._seen: dict[Encoder, _Seen] = {}
         for i in basis.layout.tested:
             encoder, usable = basis.layout.encoders[i], basis.usable(basis.layout.names[i])
-            if encoder.kind not in ("numeric", "categorical") or len(usable) < _FEWEST_WINDOWS:
+            if encoder.kind not in ("numeric", "categorical") or len(usable) < ENOUGH_WINDOWS:
                 continue
             sampled = self._values(encoder, basis.whole.summary.sample)
             if len(np.unique(sampled)) < 0.5 * len(sampled):

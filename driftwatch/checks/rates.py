@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from driftwatch.arrays import Array, Floats
-from driftwatch.checks.base import Basis, Change, Judgement, Observation, Test
+from driftwatch.checks.base import ENOUGH_WINDOWS, Basis, Change, Judgement, Observation, Test
 from driftwatch.checks.shares import Shares, beyond_a_clump, in_words, odds_rose, share_of
 from driftwatch.checks.words import odd_values
 from driftwatch.encode.categorical import CategoricalEncoder
@@ -81,6 +81,8 @@ class Rates(Shares):
         self._either_way[: len(companions)] = False  # An excess also falls when the companion breaks.
         self._missing, self._unseen = self._aspects == "missing", self._aspects == "unseen"
         self._clumps, self._sure = basis.clumps[self._columns], np.where(self._unseen, _SURE_NOVELTY, _SURE_CHANGE)
+        # Hindsight hides a turnover of values in the reference. Given windows, the check of novelty allows for it.
+        self._novel_odds = 10 if len(basis.usable()) >= ENOUGH_WINDOWS else 2
         self.baseline = self.measure(reference)
 
     def measure(self, observation: Observation) -> Floats:
@@ -95,10 +97,8 @@ class Rates(Shares):
     def test(self, stats: Floats, baseline: Floats) -> Judgement:
         now, before = share_of(stats), share_of(baseline)
         doubled = odds_rose(now, before, 2)
-        # An open set of categories always brings new values, so only a doubling of that trickle is news.
-        news = (self._either_way | (now > before)) & (doubled | ~self._unseen)
-        # Where values turn over, hindsight hides that in the reference. The check of novelty allows for it.
-        news &= ~self._unseen | (self._clumps == 0) | odds_rose(now, before, 10)
+        # An open set of categories always brings new values, so only a multiple of that trickle is news.
+        news = np.where(self._unseen, odds_rose(now, before, self._novel_odds), self._either_way | (now > before))
         news &= beyond_a_clump(stats, baseline, self._clumps, self._sure)
         return replace(super().test(stats, baseline).only(news), exempt=self._corruption & doubled)
 

@@ -25,6 +25,7 @@ def attribute_within(
     """A column's own change outranks a pair's, and explains every pair that it is in."""
     if not fired.any():
         return []
+    strength = strength + (detector.names == "presence")  # Rows that have gone take their other values with them.
     own = {
         name: max(strength[i] for i in tests if fired[i])
         for (where, name), tests in detector.column_tests.items()

@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from driftwatch.arrays import Flags, Floats
-from driftwatch.checks.base import Check, Judgement
+from driftwatch.checks.base import ENOUGH_WINDOWS, Check, Judgement
 from driftwatch.detect.contexts import Calendar, in_words, median
-from driftwatch.detect.window_null import ENOUGH_WINDOWS, FEWEST_WINDOWS, Variation
+from driftwatch.detect.window_null import FEWEST_WINDOWS, Variation
 from driftwatch.encode.spans import Context
 
 _USUAL = -np.log(0.01)

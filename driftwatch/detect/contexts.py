@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwatch.arrays import Flags, Floats, Ints
+from driftwatch.checks.base import ENOUGH_WINDOWS
 from driftwatch.encode.spans import Context
 
 _LIKENESSES: tuple[tuple[tuple[str, ...], ...], ...] = (
@@ -67,7 +68,10 @@ class Calendar:
     def smoother(self, model: int) -> Floats:
         """The likeness of these windows to each other, less each one's own and its neighbours', which resemble it."""
         weights, places = self.likeness(model, self), np.arange(len(self.fields["hour"]))
-        return np.where(np.abs(places[:, None] - places) > (len(places) >= 14), weights, 0)
+        dates = np.cumsum(np.diff(self.fields["weekday"], prepend=-1) != 0)
+        # The hours of one day share its weather, which the hours of a new day will not.
+        weights[(dates[:, None] == dates) & (self.fields["hour"] >= 0)] *= _STAND_IN**4
+        return np.where(np.abs(places[:, None] - places) > (len(places) >= ENOUGH_WINDOWS), weights, 0)
 
     def has_seen(self, context: Context, weights: Floats) -> Flags:
         """For each test, whether a window that it learned from lay at this time of the week."""

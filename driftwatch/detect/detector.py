@@ -10,7 +10,17 @@ import numpy as np
 
 from driftwatch.arrays import Flags, Floats
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.base import MIN_ROWS, Basis, Check, Judgement, Observation, Standing, Test, subjects
+from driftwatch.checks.base import (
+    ENOUGH_WINDOWS,
+    MIN_ROWS,
+    Basis,
+    Check,
+    Judgement,
+    Observation,
+    Standing,
+    Test,
+    subjects,
+)
 from driftwatch.checks.collapse import level as mean_level
 from driftwatch.checks.joint import Joint
 from driftwatch.checks.registry import CHECKS, SCHEMA
@@ -19,7 +29,7 @@ from driftwatch.detect.calibration import SamplingNull
 from driftwatch.detect.model import Model
 from driftwatch.detect.reference import Reference
 from driftwatch.detect.suite import Suite
-from driftwatch.detect.window_null import ENOUGH_WINDOWS, FEWEST_WINDOWS
+from driftwatch.detect.window_null import FEWEST_WINDOWS
 from driftwatch.encode.spans import Context
 from driftwatch.encode.summary import Summary
 from driftwatch.errors import DataError, OptionError

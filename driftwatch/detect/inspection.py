@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from driftwatch.arrays import Floats
 from driftwatch.arrow.buffers import from_numpy
-from driftwatch.checks.base import Observation, means
+from driftwatch.checks.base import ENOUGH_WINDOWS, Observation, means
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.suspects import suspect_windows
-from driftwatch.detect.window_null import ENOUGH_WINDOWS
 from driftwatch.encode.buffers import column, numbers
 from driftwatch.encode.encoder import PresenceEncoder
 from driftwatch.encode.numeric import NumericEncoder

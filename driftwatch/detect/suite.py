@@ -7,11 +7,10 @@ import numpy as np
 from scipy import special
 
 from driftwatch.arrays import Flags, Floats
-from driftwatch.checks.base import MIN_ROWS, Basis, Observation, subjects
+from driftwatch.checks.base import ENOUGH_WINDOWS, MIN_ROWS, Basis, Observation, subjects
 from driftwatch.checks.registry import CHECKS
 from driftwatch.detect.calibration import CALIBRATIONS, Calibration, History
 from driftwatch.detect.contexts import Calendar
-from driftwatch.detect.window_null import ENOUGH_WINDOWS
 
 _FAILURE_LEVEL = 0.002
 """The chance that each test of the sampling null refutes it although rows are independent."""

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftwatch.arrays import Flags, Floats, Ints
+from driftwatch.arrays import Array, Flags, Floats, Ints
+from driftwatch.checks.base import ENOUGH_WINDOWS
 from driftwatch.detect.contexts import Calendar, median, residuals
 
 FEWEST_WINDOWS = 6
 """Fewer windows have no tail to extrapolate."""
-ENOUGH_WINDOWS = 14
 
 _LEAST_START, _LEAST_EXCESS = 1.0, 0.25
 """A tail is never lighter than that of sampling noise, even if every reference window looks the same."""
@@ -168,7 +168,7 @@ def _spread(total: Floats, windows: Floats) -> Floats:
     return np.asarray(np.maximum((total + _PRIOR_WINDOWS) / (windows + _PRIOR_WINDOWS), 0.6))
 
 
-def _learn(points: Floats, weights: Floats, calendar: Calendar, vouched: Flags) -> tuple[Floats, ...]:
+def _learn(points: Floats, weights: Floats, calendar: Calendar, vouched: Flags) -> tuple[Array, ...]:
     usable = weights > 0
     models, distances = calendar.choose(points, weights)
     # Faulty windows would vouch for each other, so the suspects are first set aside together.
@@ -224,7 +224,7 @@ def held_out_scores(gaps: Floats, trust: Floats, weights: Floats) -> tuple[Float
     among = products(held[:, :, None], held[:, None, :]) * parts[:, held, None] * parts[:, held][:, :, None, :]
     across = products(own[:, None], held) * parts[:, held]
     returned = (across * np.linalg.solve(np.eye(span) * (1 + 1e-9) - among, across[..., None])[..., 0]).sum(axis=2)
-    return precision, np.sqrt(weights * np.maximum(bands[:, :, 0] + returned, 0))
+    return precision.astype(np.float64), np.sqrt(weights * np.maximum(bands[:, :, 0] + returned, 0))
 
 
 def _outliers(scores: Floats, usable: Flags, most: Ints) -> Flags:

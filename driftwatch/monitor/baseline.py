@@ -10,10 +10,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from driftwatch.checks.base import ENOUGH_WINDOWS
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.reference import Reference, most_windows
 from driftwatch.detect.refit import refit
-from driftwatch.detect.window_null import ENOUGH_WINDOWS
 from driftwatch.encode.sample import Sample, window_capacity
 from driftwatch.encode.sketch import Sketch
 from driftwatch.encode.spans import Span

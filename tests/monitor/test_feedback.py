@@ -1,6 +1,7 @@
 """Muting, accepting, dismissing and undoing, from Python and through a folder; and a state whose options change."""
 
 import contextlib
+import itertools
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +66,8 @@ def test_a_duration_counts_from_event_time(daily):
 def test_a_mute_of_windows_of_rows_ends_by_the_clock(reference):
     monitor = dw.Monitor(reference)
     monitor.mute("x0", "2s")
-    eventually(lambda: monitor.update(windows(1, 22, x0=3))[0].alarm)
+    seeds = itertools.count(22)
+    eventually(lambda: monitor.update(windows(1, next(seeds), x0=3))[0].alarm)
     assert kinds(monitor.store.actions()) == ["mute", "unmute"]
 
 

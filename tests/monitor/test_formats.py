@@ -83,7 +83,11 @@ def test_a_version_1_state_opens_whole(states, name):
     before = contents(states / name)
     with contextlib.closing(Store(states / name, owner=True)) as store:
         engine = Core.resume(store).engine
-        assert leaves(store.fact("engine")).items() <= leaves(json.loads(json.dumps(engine.state()))).items()
+        # Version 1 kept the label of a past window, from which its start and end are found again.
+        migrated = {
+            place: leaf for place, leaf in leaves(store.fact("engine")).items() if place[-1] not in ("start", "end")
+        }
+        assert migrated.items() <= leaves(json.loads(json.dumps(engine.state()))).items()
         assert store.offsets() == {json.loads(key): value for key, value in before["marks"].items()}
     assert engine.status().rows == before["facts"]["engine"]["status"]["rows"]
     windows = [json.loads(result.to_stored()) for result in stored(states / name)]
