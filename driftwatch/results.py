@@ -23,7 +23,6 @@ Level = tuple[float | None, float | None, float | None]
 
 OPTIONAL = {"exclude_if": lambda value: value is None}
 """The metadata of a field that is left out, and not null, where it does not apply."""
-_INTERNAL: dict[str, Any] = {"compare": False, "repr": False, "metadata": {"exclude": True}}
 
 
 def _wordings(text: str, info: SerializationInfo) -> Any:
@@ -480,6 +479,10 @@ class MonitorStatus(Record):
     """Attempts to deliver one since the process started, by outcome."""
     undelivered: str | None = None
     """Why notifications are waiting."""
-    _earlier_counts: tuple[tuple[float, int, int, int], ...] = field(default=(), **_INTERNAL)
+    _earlier_counts: tuple[tuple[float, int, int, int], ...] = field(
+        default=(), compare=False, repr=False, metadata={"exclude": True}
+    )
     """The counters at some recent times, from which `health` tells rates."""
-    _counts_at_verdict: tuple[float, int, int, int] | None = field(default=None, **_INTERNAL)
+    _counts_at_verdict: tuple[float, int, int, int] | None = field(
+        default=None, compare=False, repr=False, metadata={"exclude": True}
+    )

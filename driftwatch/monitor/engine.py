@@ -124,7 +124,7 @@ class Engine:
             windows=_plus(status.windows, result.status, 1),
             last_window_time=time.time(),
             accepted=False,
-            _counts_at_verdict=Counts.of(status, time.time()),
+            _counts_at_verdict=Counts.of(status, time.time()) if window.rows else status._counts_at_verdict,
         )
         self._waiting_since = None
         self.journal.append(Entry(result, incident, alarms > earlier_alarms, time.time()))

@@ -29,6 +29,7 @@ ProblemName = Literal[
 _MINUTE, _HOUR, _WEEK = 60, 3600, 7 * 86_400
 _REJECTED_SHARE, _REJECTED_SECONDS = 0.01, 30 * _MINUTE
 _LOW_VOLUME_SHARE, _VOLUME_SECONDS = 0.1, 3 * _HOUR
+_FEWEST_ROWS = 30
 
 
 class Observable(Protocol):
@@ -108,7 +109,8 @@ def _problems(status: MonitorStatus, ready: bool, now: float | None) -> Iterator
         since = datetime.fromtimestamp(heard, UTC)
         yield Problem("stalled", f"No data has arrived since {since:%Y-%m-%d %H:%M:%S} UTC.")
     yield from _low_volume(status, now)
-    if status.last and status.last.status == "too_few_rows":
+    is_lull = _has_expected_rows(status) and (status.reference_window_rows or 0) >= _FEWEST_ROWS
+    if status.last and status.last.status == "too_few_rows" and not is_lull:
         yield Problem("too_few_rows", "The last window had too few rows to be judged.")
     if status.undelivered:
         yield Problem("undelivered", f"Notifications are waiting for a receiver ({status.undelivered}).")
@@ -145,11 +147,16 @@ def _low_volume(status: MonitorStatus, now: float | None) -> Iterator[Problem]:
     def rows_before(end: float) -> int:
         return _counts_at(status, end).rows - _counts_at(status, end - _VOLUME_SECONDS).rows
 
-    usual = status.reference_window_rows
+    usual = None if _has_expected_rows(status) else status.reference_window_rows
     if status.last and usual and (rows := status.last.rows.current) < _LOW_VOLUME_SHARE * usual:
         yield Problem("low_volume", f"The last window had {counted(rows, 'row')}, where {usual:,.0f} are usual.")
     elif now and 0 < (rows := rows_before(now)) < _LOW_VOLUME_SHARE * (then := rows_before(now - _WEEK)):
         yield Problem("low_volume", f"The last three hours brought {counted(rows, 'row')}, and {then:,} a week ago.")
+
+
+def _has_expected_rows(status: MonitorStatus) -> bool:
+    """A shop that is shut on Sundays has no rows then, and nothing is wrong."""
+    return bool(status.last and (expected := status.last.rows.expected) and status.last.rows.current >= expected[0])
 
 
 def _counts_at(status: MonitorStatus, when: float) -> Counts:

@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from driftwatch.errors import DriftwatchError, OptionError
 from driftwatch.outputs.text import printable
+from driftwatch.sources.extras import require
 
 Event = Literal["opened", "widened", "closed", "unhealthy", "recovered"]
 
@@ -76,10 +77,7 @@ class Apprise:
     """Sends each message as plain text to Slack, e-mail, PagerDuty or whatever else an Apprise URL names."""
 
     def __init__(self, url: str) -> None:
-        try:
-            import apprise
-        except ImportError:
-            raise OptionError("an Apprise URL needs: pip install 'driftwatch-mmd[notify]'") from None
+        apprise = require("apprise", "notify", "an Apprise URL")
         logging.getLogger("apprise").disabled = True  # Its warnings quote the address.
         if url.startswith("pagerduty://") and "action=" not in url:  # Or closing an incident would page again.
             url += ("&" if "?" in url else "?") + "action=map"

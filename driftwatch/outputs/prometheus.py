@@ -39,11 +39,13 @@ _FAMILIES = {
     "alarms_total": "Incidents opened, and times that one gained a cause.",
     "incident_id": "The id of the open incident.",
     "alarm_cause": "1 for each column that the open incident blames.",
+    "alarm_finding": "1 for each check that has a finding in the open incident.",
     "cause_rank": "The place of each blamed column, 1 being the likeliest cause.",
     "verdict": "1 for the status of the last verdict, 0 for the others.",
     "verdict_timestamp_seconds": "When the last verdict was reached.",
     "verdict_overdue": "1 while rows arrive although a window of time should long have closed.",
     "window_rows": "Current rows behind the last verdict.",
+    "expected_rows": "The ends of the range of rows that a window like the last one has.",
     "drift_score": "The strongest test's statistic over its threshold: above 1 is drift.",
     "mmd2": "The joint test's squared MMD.",
     "z_score": "The joint test's z, for independent rows.",
@@ -164,6 +166,8 @@ def _status_samples(status: MonitorStatus) -> Iterator[_Sample]:
     yield _Sample("alarms_total", status.alarms)
     yield from (_Sample("alarm_cause", 1, {"column": name}) for name in blamed[:MAX_COLUMNS])
     yield from _rank_samples(blamed)
+    for check in sorted({finding.check for finding in status.incident.findings} if status.incident else ()):
+        yield _Sample("alarm_finding", 1, {"check": check})
     yield _Sample("incident_id", status.incident.id if status.incident else None)
     yield from (_Sample("column_muted", 1, {"column": name}) for name in sorted(status.muted)[:MAX_COLUMNS])
 
@@ -182,6 +186,8 @@ def _verdict_samples(result: Result, blamed: Sequence[str]) -> Iterator[_Sample]
     for outcome in get_args(Status):
         yield _Sample("verdict", result.status == outcome, {"status": outcome})
     yield _Sample("window_rows", result.rows.current)
+    for bound, rows in zip(("low", "high"), result.rows.expected or (), strict=False):
+        yield _Sample("expected_rows", rows, {"bound": bound})
     yield from (_Sample("column_blind", 1, {"column": name}) for name in result.blind[:MAX_COLUMNS])
     if result.status == "too_few_rows":
         return

@@ -1,7 +1,6 @@
 """What is said of incidents and health outside the pages: in notifications, and in the API."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 from driftwatch.monitor.health import Problem
 from driftwatch.monitor.journal import IncidentEvent
@@ -10,18 +9,15 @@ from driftwatch.outputs.notifications import Message
 from driftwatch.outputs.sentences import headline
 from driftwatch.outputs.text import printable
 from driftwatch.phrases import Phrase, counted, listed
-from driftwatch.results import Incident
 from driftwatch.service.monitors import Served
-
-AnyIncident = TypeVar("AnyIncident", bound=Incident)
 
 
 def shown(sentence: str, hide_values: bool) -> str:
     return sentence.redacted if hide_values and isinstance(sentence, Phrase) else sentence
 
 
-def incident_shown(incident: AnyIncident, hide_values: bool) -> AnyIncident:
-    return incident
+def incident_shown(incident: privacy.AnyIncident, hide_values: bool) -> privacy.AnyIncident:
+    return privacy.incident_without_values(incident) if hide_values else incident
 
 
 def health_summary(problems: Sequence[Problem], hide_values: bool) -> str:
@@ -39,7 +35,7 @@ def incident_message(event: IncidentEvent, monitor: Served, url: str) -> Message
 
 def _incident_summary(event: IncidentEvent, monitor: Served) -> str:
     incident = event.incident
-    causes = listed(incident.cause) or "the table as a whole"
+    causes = listed(incident.cause) or f"the table ({', '.join(finding.check for finding in incident.findings)})"
     if event.action:
         by = f" (by {event.action.by})" if event.action.by else ""
         return f"The incident in {causes} was {event.kind} with '{event.action.kind}'{by}."

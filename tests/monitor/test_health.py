@@ -79,6 +79,14 @@ def test_volume_is_low_by_the_last_window_or_by_the_rate_of_a_week_ago():
     assert feed.problems() == {"low_volume": False}
 
 
+def test_a_window_that_is_expected_to_be_empty_is_no_problem():
+    def empty(expected):
+        return Feed(last=window(status="too_few_rows", rows=Rows(5000, 0, expected=expected)))
+
+    assert empty((0, 12)).problems() == {}
+    assert empty((800, 1000)).problems() == empty(None).problems() == {"low_volume": False, "too_few_rows": False}
+
+
 def test_a_real_monitor_that_sets_most_rows_aside_is_down():
     def rows(days, seed):
         return gaussian(100 * days, seed).assign(t=pd.date_range("2024-01-01", periods=100 * days, freq="864s"))

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from driftwatch.errors import OptionError, StorageError
 from driftwatch.outputs.prometheus import MAX_COLUMNS, MAX_SEGMENTS, MetricsCollector, console_links, write_textfile
-from driftwatch.results import Incident, JointResult, ModelResult, Rows, SegmentResult, SkippedColumn
+from driftwatch.results import Finding, Incident, JointResult, ModelResult, Rows, SegmentResult, SkippedColumn
 from tests.service.fakes import column, monitor, series, window
 from tests.support import program
 
@@ -43,6 +43,14 @@ def test_a_models_figures_are_exported_as_far_as_they_are_known():
     page = scrape(monitor(last=window(model=ModelResult("roc_auc", 0.91, 0.84, None), columns=columns)))
     assert series(page, "model_performance", "kind") == {"reference": 0.91, "estimated": 0.84}
     assert series(page, "column_impact", "column") == {"price": 0.25}
+
+
+def test_a_fault_of_the_whole_table_is_exported_without_a_column():
+    incident = Incident(0, [], id=7, findings=[Finding("volume", [], 3.1, "431 rows")])
+    page = scrape(monitor(last=window(rows=Rows(5000, 431, expected=(870, 1010))), incident=incident))
+    assert series(page, "alarm_finding", "check") == {"volume": 1}
+    assert series(page, "expected_rows", "bound") == {"low": 870, "high": 1010}
+    assert (series(page, "incident_id"), series(page, "alarm_cause")) == ({"orders": 7}, {})
 
 
 def test_health_mutes_and_notifications_are_exported():

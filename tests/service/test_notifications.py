@@ -69,9 +69,10 @@ def test_each_event_arrives_once_through_an_outage_of_one_receiver_and_a_restart
     served, work = outbox_of(shop, tmp_path, **receivers)
     hook.status = 503
     shop.update(sales(1500, 1).assign(shop="moon"))
+    shop.update(sales(1500, 2).assign(shop="moon", express=True))
     work(4)
-    assert [message.event for message in others] == ["opened"]
-    assert served.status.notifications == {"sent": 1, "failed": 3}
+    assert [message.event for message in others] == ["opened", "widened"]
+    assert served.status.notifications == {"sent": 2, "failed": 3}
     [problem] = problems(served.status, True, time.time())
     assert "notify[0]: it answered with status 503" in problem.sentence
     assert "hunter2" not in caplog.text + (tmp_path / "outbox.json").read_text()
@@ -81,10 +82,11 @@ def test_each_event_arrives_once_through_an_outage_of_one_receiver_and_a_restart
     for _ in range(2):
         served, work = outbox_of(shop, tmp_path, **receivers)
         work(2)
-    opened, closed = hook.received
+    opened, widened, closed = hook.received
     assert [message["event"] for message in hook.received] == [message.event for message in others]
     assert (opened["monitor"], opened["url"]) == ("shop", f"{CONSOLE}/monitor-shop?incident=1")
     assert "'moon'" in opened["summary"]
+    assert widened["summary"].startswith("New: 'express'")
     assert (closed["event"], closed["incident"]["id"], "accept" in closed["summary"]) == ("closed", 1, True)
     assert served.status.undelivered is None
 

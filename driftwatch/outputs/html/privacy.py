@@ -5,13 +5,16 @@ from dataclasses import replace
 from typing import TypeVar
 
 from driftwatch.phrases import Phrase, harmless
-from driftwatch.results import Condition, Result, Slice
+from driftwatch.results import Condition, Finding, Incident, Result, Slice, WindowResult
 
 AnyResult = TypeVar("AnyResult", bound=Result)
+AnyIncident = TypeVar("AnyIncident", bound=Incident)
 
 
 def without_values(result: AnyResult) -> AnyResult:
     """Segments and files are numbered, as their names can be values. The samples stay, for pictures without labels."""
+    if isinstance(result, WindowResult) and result.incident:
+        result = replace(result, incident=incident_without_values(result.incident))
     return replace(
         result,
         columns=[replace(c, summary=_summary(c.summary) if c.drift else "") for c in result.columns],
@@ -22,11 +25,15 @@ def without_values(result: AnyResult) -> AnyResult:
         and [replace(s, value=f"#{i}", summary=_summary(s.summary)) for i, s in enumerate(result.segments, 1)],
         partitions=result.partitions
         and [replace(p, path=f"file #{i}", summary=_summary(p.summary)) for i, p in enumerate(result.partitions, 1)],
-        findings=[replace(f, summary=_summary(f.summary), segment=None, partition=None) for f in result.findings],
+        findings=list(map(_finding, result.findings)),
         examples=None,
         _since_onset=_summary(result._since_onset),
         where=result.where and _slice(result.where),
     )
+
+
+def incident_without_values(incident: AnyIncident) -> AnyIncident:
+    return replace(incident, findings=list(map(_finding, incident.findings)))
 
 
 def path_without_values(path: str) -> str:
@@ -36,6 +43,10 @@ def path_without_values(path: str) -> str:
     'lake/city=…/day=…'
     """
     return re.sub(r"=[^/]*", "=…", path)
+
+
+def _finding(finding: Finding) -> Finding:
+    return replace(finding, summary=_summary(finding.summary), segment=None, partition=None)
 
 
 def _slice(where: Slice) -> Slice:

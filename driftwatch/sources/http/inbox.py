@@ -138,7 +138,8 @@ class Pushed(Source):
                 yield Delivery(backlog=0)
                 self._arrived.wait(_IDLE_SECONDS)
                 continue
-            batches, size, backlog = [], 0, len(waiting)
+            batches: list[pa.RecordBatch] = []
+            size, backlog = 0, len(waiting)
             for number, length in waiting:
                 [(packed,)] = store.execute("SELECT rows FROM pushes WHERE number = ?", number)
                 batches += read_streams(pa.BufferReader(packed))
