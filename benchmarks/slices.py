@@ -7,7 +7,7 @@ Rows are dealt at random to the two sides. With --periods, runs of consecutive r
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from importlib import resources
 from pathlib import Path
 
@@ -30,14 +30,16 @@ FAULTS = {
 }
 
 
-def slices(table: pd.DataFrame, share: float, rng: np.random.Generator) -> Iterator[tuple[str, pd.Series]]:
-    """For each column that has one: a random value, or else a range, with about this share of the rows."""
+def slices(
+    table: pd.DataFrame, numbers: Container[str], share: float, rng: np.random.Generator
+) -> Iterator[tuple[str, pd.Series]]:
+    """For each column that can: a random value, or else a range of one of the `numbers`, with about this share of the rows."""
     for name, values in table.items():
         shares = values.value_counts() / len(values)
         fitting = shares.index[shares.between(share / 1.4, share * 1.4)]
         if len(fitting):
             yield name, values == rng.choice(fitting)
-        elif pd.api.types.is_numeric_dtype(values):
+        elif name in numbers and pd.api.types.is_numeric_dtype(values):
             start = rng.uniform(0, 1 - share)
             inside = values.between(*values.astype(float).quantile([start, start + share]))
             if share / 1.4 <= inside.mean() <= share * 1.4:
@@ -71,8 +73,9 @@ def measure(table: pd.DataFrame, trials: int, periods: bool) -> list[str] | None
     others = [other.reset_index(drop=True) for other in others]
     kinds = {column.name: column.kind for column in dw.compare(reference, others[0]).columns}
     slicers = sorted(name for name, kind in kinds.items() if kind in ("numeric", "categorical"))
+    numbers = [name for name in slicers if kinds[name] == "numeric"]
     # A fault leaves a column of mostly one value as it is, so that there would be nothing to find.
-    targets = [n for n in slicers if kinds[n] == "numeric" and table[n].value_counts(normalize=True).iloc[0] < 0.5]
+    targets = [n for n in numbers if table[n].value_counts(normalize=True).iloc[0] < 0.5]
     if not targets or len(slicers) < 2:
         return None
 
@@ -80,7 +83,7 @@ def measure(table: pd.DataFrame, trials: int, periods: bool) -> list[str] | None
         current, target = others[number % len(others)], rng.choice(targets)
         inside = pd.Series(True, current.index)
         if share:
-            if not (choices := list(slices(current[slicers].drop(columns=target), share, rng))):
+            if not (choices := list(slices(current[slicers].drop(columns=target), numbers, share, rng))):
                 return None
             _, inside = choices[rng.integers(len(choices))]
         values, fault = current[target].astype(float), list(FAULTS.values())[number % len(FAULTS)]

@@ -11,7 +11,8 @@ from driftwatch.arrays import Flags, Floats
 from driftwatch.arrow.buffers import from_numpy
 from driftwatch.checks.words import moved_values, odd_values, risen_words
 from driftwatch.detect.detector import Detector
-from driftwatch.detect.slices import Axis, Cut, Search, effect
+from driftwatch.detect.focus import Focus, effect
+from driftwatch.detect.slices import Axis, Cut, Search, bins_of
 from driftwatch.encode.buffers import Rows, numbers, present, strings, take
 from driftwatch.encode.categorical import hash_texts, value_hashes
 from driftwatch.encode.content import ContentEncoder
@@ -19,7 +20,7 @@ from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.windows import MICROSECONDS, NO_TIME, Windowing, event_times
-from driftwatch.native.bins import INVALID, MISSING, VALUE_BINS
+from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS
 from driftwatch.phrases import Phrase, harmless, joined, number, numbers_apart, quoted, share_change
 from driftwatch.results import Condition, Result, Slice
 
@@ -69,7 +70,8 @@ def _within(
     layout = detector.layout
     encoder = layout.encoders[layout.names.index(name)]
     values = [layout.conformed_values(table, name) for table in (before, now)]
-    search = Search(encoder, values[0], values[1], _ordinary_effect(detector, name))
+    focus = Focus.of(detector, layout.names.index(name), np.bincount(bins_of(encoder, values[1]), minlength=BINS))
+    search = Search(encoder, values[0], values[1], focus)
     cuts, by_content = search.narrow(axes), False
     if not cuts and isinstance(encoder, ContentEncoder):  # Its bins tell only of lengths.
         search = _content_search(encoder, values[0], values[1])
@@ -109,7 +111,7 @@ def _content_search(encoder: Encoder, before: pa.Array, now: pa.Array) -> Search
     """On how far each text or vector lies in the direction in which their mean has moved."""
     old, new = (Layout((encoder,)).encode(pa.table({encoder.name: side})).points() for side in (before, now))
     old, new = (points @ (new.mean(axis=0) - old.mean(axis=0)) for points in (old, new))
-    return Search(NumericEncoder.learn(encoder.name, old), from_numpy(old), from_numpy(new), ordinary=0)
+    return Search(NumericEncoder.learn(encoder.name, old), from_numpy(old), from_numpy(new), Focus())
 
 
 def _axes(result: Result, detector: Detector, before: pa.Table, now: pa.Table) -> Iterator[Axis]:
@@ -149,15 +151,6 @@ def _time_axis(name: str | None, before: pa.Table, now: pa.Table) -> Iterator[Ax
     if len(current) and (span := int(np.ptp(current))):
         period = span + 1 if span < _DAY // 2 else (span // _DAY + 1) * _DAY
         yield Axis(name, "time", np.where(known, (times - current.min()) % period, np.nan))
-
-
-def _ordinary_effect(detector: Detector, name: str) -> float:
-    """The effect in a column that nine in ten of the reference's windows stay under, where those are the null."""
-    if detector.null != "windows" or not detector.reference.filled:
-        return 0
-    index, reference = detector.layout.names.index(name), detector.reference
-    kernel, whole = detector.layout.encoders[index].kernel(), reference.whole.counts.bins[index]
-    return float(np.quantile([effect(kernel, whole, w.counts.bins[index]) for w in reference.filled[-128:]], 0.9))
 
 
 def _condition(cut: Cut, now: pa.Array, current: Flags) -> tuple[Condition, Phrase]:

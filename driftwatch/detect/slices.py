@@ -15,6 +15,7 @@ import pyarrow as pa
 from driftwatch.arrays import Array, Codes, Flags, Floats, Ints
 from driftwatch.arrow.buffers import from_numpy
 from driftwatch.checks.slices import GROUPS, coarse_groups, deviance, neg_log_p
+from driftwatch.detect.focus import Focus, effect
 from driftwatch.encode.buffers import numbers
 from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.layout import Layout
@@ -61,20 +62,12 @@ def bins_of(encoder: Encoder, values: pa.Array) -> Codes:
     return Layout((encoder,)).encode(pa.table({encoder.name: values})).bins[0, : len(values)].copy()
 
 
-def effect(kernel: Floats, before: Array, now: Array, noise: float = 1) -> float:
-    """The MMD between two histograms, less so many times the part that sampling noise has in its square."""
-    rows = np.maximum([before.sum(), now.sum()], 1)
-    old, new = before / rows[0], now / rows[1]
-    chance = (1 - old @ kernel @ old) / rows[0] + (1 - new @ kernel @ new) / rows[1]
-    return float(np.sqrt(max((new - old) @ kernel @ (new - old) - noise * chance, 0)))
-
-
 class Search:
-    """For the column of `encoder`, sampled `before` and `now`. `ordinary` is the effect that any window may have."""
+    """For the column of `encoder`, sampled `before` and `now`."""
 
-    def __init__(self, encoder: Encoder, before: pa.Array, now: pa.Array, ordinary: float) -> None:
-        self._encoder, self._kernel, self._ordinary = encoder, encoder.kernel(), ordinary
-        self.bins = np.concatenate([bins_of(encoder, before), bins_of(encoder, now)])
+    def __init__(self, encoder: Encoder, before: pa.Array, now: pa.Array, focus: Focus) -> None:
+        self._encoder, self._kernel, self._focus = encoder, encoder.kernel(), focus
+        self.bins = focus.merged[np.concatenate([bins_of(encoder, before), bins_of(encoder, now)])]
         self.current = np.arange(len(self.bins)) >= len(before)
         self._group_of = coarse_groups(encoder, np.bincount(self.bins[~self.current], minlength=BINS))
         self._cells = self.current * GROUPS + self._group_of[self.bins]
@@ -170,7 +163,10 @@ class Search:
         inside, rest = (np.stack([_topped_up(part, whole), part[1]]) for part in (within, whole - within))
         share = inside[1].sum() / whole[1].sum()
         large, small = effect(self._kernel, *inside), effect(self._kernel, rest[0], rest[1], noise=3)
-        if large <= _TIMES_THE_REST * small or (1 - share) * (small - self._ordinary) > _REST_AT_MOST * share * large:
+        if (
+            large <= _TIMES_THE_REST * small
+            or (1 - share) * (small - self._focus.ordinary) > _REST_AT_MOST * share * large
+        ):
             return False
 
         # The null is that the slice has changed just as the rest has.
@@ -202,7 +198,7 @@ class Search:
         with np.errstate(all="ignore"):
             factor = np.median(new[old != 0] / old[old != 0]) if old.any() else 1
             for faulty in values * factor, values + np.median(new - old):
-                bins = bins_of(self._encoder, from_numpy(faulty[~self.current]))
+                bins = self._focus.merged[bins_of(self._encoder, from_numpy(faulty[~self.current]))]
                 here, there = (np.bincount(bins[part[~self.current]], minlength=BINS) for part in (within, beyond))
                 if effect(self._kernel, here, inside[1]) < large / 2:
                     yield there.astype(float)

@@ -196,3 +196,16 @@ def test_vectors_that_turn_round_in_one_slice():
         return rows.assign(embedding=list(vectors * np.where(rows.app == "v3", sign, 1)[:, None]))
 
     assert dw.compare(embedded(0, 1), embedded(1, -1)).where.description == "app = 'v3'"
+
+
+@pytest.mark.slow
+def test_gaps_are_traced_in_a_column_whose_values_swing_from_day_to_day():
+    def day(number):
+        rows = visits(1000, number, number)[["rating", "app", "shop", "at"]]
+        return rows.assign(rating=rows.rating.fillna(6) + 2 * np.sin(number * 2.4))
+
+    monitor, now = dw.Monitor([day(n) for n in range(30)], time_column="at", window="1d"), day(32)
+    [result] = (
+        monitor.update(now.assign(rating=now.rating.mask((now.app == "v3") & (now.index % 2 == 0)))) + monitor.flush()
+    )
+    assert result.where.description == "app = 'v3'"
