@@ -33,7 +33,7 @@ FAULTS = {
 def slices(
     table: pd.DataFrame, numbers: Container[str], share: float, rng: np.random.Generator
 ) -> Iterator[tuple[str, pd.Series]]:
-    """For each column that can: a random value, or else a range of one of the `numbers`, with about this share of the rows."""
+    """For each column: a random value, or for `numbers` else a range, with about this share of the rows."""
     for name, values in table.items():
         shares = values.value_counts() / len(values)
         fitting = shares.index[shares.between(share / 1.4, share * 1.4)]

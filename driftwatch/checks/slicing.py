@@ -62,7 +62,9 @@ class Slicing:
         values, first, counts = np.unique(keys, return_index=True, return_counts=True)
         frequent = (counts >= max(_SMALLEST_SHARE * rows, MIN_ROWS)) & (counts <= LARGEST_SHARE * rows)
         diluted = frequent & (counts < 0.6 * np.bincount(bins, minlength=BINS)[bins[first]])
-        return np.asarray(values[frequent & (counts[diluted].sum() > 0.05 * rows)])
+        # Ranges serve a measurement well enough. Numbers that stand for names are nearly all frequent.
+        names = self._layout.encoders[column].kind == "categorical" or counts[frequent].sum() > 0.9 * rows
+        return np.asarray(values[frequent & (names and counts[diluted].sum() > 0.05 * rows)])
 
     def _keys(self, rows: Rows, column: int) -> Array:
         values = self._layout.tested_values(rows, self._layout.names[column])
