@@ -12,7 +12,7 @@ from driftwatch.arrow.buffers import from_numpy
 from driftwatch.checks.words import moved_values, odd_values, risen_words
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.focus import Focus, effect
-from driftwatch.detect.slices import Axis, Cut, Search, bins_of
+from driftwatch.detect.slices import Axis, Cut, Search
 from driftwatch.encode.buffers import Rows, numbers, present, strings, take
 from driftwatch.encode.categorical import hash_texts, value_hashes
 from driftwatch.encode.content import ContentEncoder
@@ -20,7 +20,7 @@ from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.windows import MICROSECONDS, NO_TIME, Windowing, event_times
-from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS
+from driftwatch.native.bins import INVALID, MISSING, VALUE_BINS
 from driftwatch.phrases import Phrase, harmless, joined, number, numbers_apart, quoted, share_change
 from driftwatch.results import Condition, Result, Slice
 
@@ -70,7 +70,8 @@ def _within(
     layout = detector.layout
     encoder = layout.encoders[layout.names.index(name)]
     values = [layout.conformed_values(table, name) for table in (before, now)]
-    focus = Focus.of(detector, layout.names.index(name), np.bincount(bins_of(encoder, values[1]), minlength=BINS))
+    counts = replace(layout, encoders=(encoder,)).encode(now).counts
+    focus = Focus.of(detector, layout.names.index(name), counts.bins[0])
     search = Search(encoder, values[0], values[1], focus)
     cuts, by_content = search.narrow(axes), False
     if not cuts and isinstance(encoder, ContentEncoder):  # Its bins tell only of lengths.
@@ -178,10 +179,12 @@ def _change(encoder: Encoder, before: pa.Array, now: pa.Array, histograms: Float
     notable = effect(kernel, *histograms) / 3
     clauses = [
         odd_values(encoder, aspect, share_change(*shares[:, index]), now)
-        for aspect, index in (("missing", MISSING), ("invalid", INVALID))
+        for aspect, index in (("missing", MISSING), ("unseen" if encoder.kind == "categorical" else "invalid", INVALID))
         if abs(shares[1, index] - shares[0, index]) > notable
     ]
     values = histograms[:, :VALUE_BINS]
+    if clauses and encoder.kind == "categorical":
+        return joined(clauses)
     if (
         encoder.kind
         and values[1].any()

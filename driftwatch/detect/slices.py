@@ -17,10 +17,11 @@ from driftwatch.arrow.buffers import from_numpy
 from driftwatch.checks.slices import GROUPS, coarse_groups, deviance, neg_log_p
 from driftwatch.detect.focus import Focus, effect
 from driftwatch.encode.buffers import numbers
+from driftwatch.encode.categorical import CategoricalEncoder, value_hashes
 from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.numeric import NumericEncoder
-from driftwatch.native.bins import BINS
+from driftwatch.native.bins import BINS, INVALID, MISSING
 
 _LEVEL = 0.01
 """The chance that a step keeps a condition although the change is the same outside it, over all that were tried."""
@@ -58,8 +59,13 @@ class Cut:
         return np.isnan(values) if np.isnan(self.low) else (values >= self.low) & (values < self.high)
 
 
-def bins_of(encoder: Encoder, values: pa.Array) -> Codes:
-    return Layout((encoder,)).encode(pa.table({encoder.name: values})).bins[0, : len(values)].copy()
+def bins_of(encoder: Encoder, values: pa.Array, own: bool = False) -> Codes:
+    """Unseen categories count as invalid, and so do those that stand for them in the reference's `own` values."""
+    bins = Layout((encoder,)).encode(pa.table({encoder.name: values})).bins[0, : len(values)].copy()
+    if isinstance(encoder, CategoricalEncoder):
+        ranks = encoder.ranks(value_hashes(encoder.tested(values)))
+        bins[(np.append(encoder.fleeting, True)[ranks] if own else ranks < 0) & (bins != MISSING)] = INVALID
+    return bins
 
 
 class Search:
@@ -67,7 +73,7 @@ class Search:
 
     def __init__(self, encoder: Encoder, before: pa.Array, now: pa.Array, focus: Focus) -> None:
         self._encoder, self._kernel, self._focus = encoder, encoder.kernel(), focus
-        self.bins = focus.merged[np.concatenate([bins_of(encoder, before), bins_of(encoder, now)])]
+        self.bins = focus.merged[np.concatenate([bins_of(encoder, before, own=True), bins_of(encoder, now)])]
         self.current = np.arange(len(self.bins)) >= len(before)
         self._group_of = coarse_groups(encoder, np.bincount(self.bins[~self.current], minlength=BINS))
         self._cells = self.current * GROUPS + self._group_of[self.bins]
@@ -186,8 +192,14 @@ class Search:
 
         If one looks like no change, the slice is merely where the fault shows: doubled tips show where people tip.
         """
-        gained = np.maximum(inside[1] / inside[1].sum() - inside[0] / inside[0].sum(), 0)
-        yield (1 - gained.sum()) * rest + gained * rest.sum()
+        was, became = inside / inside.sum(axis=1, keepdims=True)
+        gained = np.maximum(became - was, 0)
+        yield (1 - gained.sum()) * rest + gained * rest.sum()  # Some rows were overwritten, whatever they held.
+        if self._encoder.kind == "categorical":  # Certain values were renamed.
+            lost = was - became > 3 * np.sqrt((was + became) * (1 / inside.sum(axis=1)).sum())
+            renamed = rest * lost * (1 - became / np.maximum(was, 1e-12))
+            if was @ lost > gained.sum() / 2:
+                yield rest - renamed + gained / gained.sum() * renamed.sum()
         if not isinstance(self._encoder, NumericEncoder):
             return
         values = np.concatenate([numbers(column) for column in self._columns]).astype(np.float64)

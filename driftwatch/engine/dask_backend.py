@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import pickle
+import pkgutil
 import queue
 import uuid
 import warnings
@@ -110,15 +111,17 @@ def on_cluster(client: Any) -> DaskBackend:
             for future in futures:  # After an error, this cancels the rest.
                 future.release()
 
-    try:
-        client.run(_require_build, BUILD)
+    try:  # By a function of the standard library, which a worker without this module can still unpickle.
+        builds = client.run(pkgutil.resolve_name, f"{__name__}:BUILD")
     except (ImportError, AttributeError) as error:
         raise DriftwatchError(f"{_ANOTHER_BUILD} ({error})") from None
+    for build in builds.values():
+        _require_build(build)
     return DaskBackend(compute)
 
 
 def _require_build(build: str) -> None:
-    """Run on a worker. Other code there would give wrong numbers without any error."""
+    """Other code on a worker would give wrong numbers without any error."""
     if build != BUILD:
         raise DriftwatchError(_ANOTHER_BUILD)
 

@@ -147,6 +147,15 @@ def test_the_only_rows_that_can_show_a_change_are_no_slice():
     assert (result.cause[0], result.where) == ("tip", None)
 
 
+def test_the_rows_in_which_a_renamed_value_mostly_occurs_are_no_slice():
+    def parcels(seed, name):
+        rows = sales(4000, seed)
+        return rows.assign(shop=rows.shop.mask(rows.postage > 8, name))
+
+    result = dw.compare(parcels(0, "freight"), parcels(1, "Freight"))
+    assert (result.cause[0], result.where) == ("shop", None)
+
+
 def test_a_daily_cycle_is_no_onset():
     def cycle(day, factor):
         rows = visits(3000, day, day)
