@@ -13,6 +13,7 @@ from driftwatch.checks.base import Basis, Change, Check, Judgement, Observation,
 from driftwatch.checks.slicing import LARGEST_SHARE, Slicing
 from driftwatch.encode.content import ContentEncoder
 from driftwatch.encode.encoder import Encoder
+from driftwatch.encode.layout import Counts
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS, count_pairs
 from driftwatch.phrases import NOTHING, Phrase, harmless, percent, quoted
@@ -26,6 +27,8 @@ _GROSS = 10
 """A change within a slice must be this many times `min_effect`."""
 _CONFINED = 8
 """The slice's squared effect must be this many times that of the average row."""
+_NEWLY_ODD = 0.02
+"""A column in which this share of the rows is newly missing, invalid or unseen makes no reliable slices."""
 _NOISE = 5.0
 """With a -log p below this, the worst of many slices is only the luckiest, and has no effect to speak of."""
 
@@ -96,11 +99,9 @@ class Slices(Check):
         columns, self._firsts, self._owners = np.unique(self._pairs[:, 1], return_index=True, return_inverse=True)
         self.tests = [Test("slice", (self._layout.names[i],)) for i in columns]
         self.baseline = np.zeros((len(self.tests), 4))
-        self._siblings = np.unique([sliced_by[line] * len(self._groups) + i for line, i in pairs], return_inverse=True)[
-            1
-        ]
-        """The same number for pairs that slice the same column by the same other, in different ways."""
 
+        self._slicers = np.array([sliced_by[line] for line, _ in pairs], np.int64)
+        self._odd = _odd_shares(basis.whole.summary.counts)
         self._before = self._tables(basis.whole)
         self._rows = self._before.sum(axis=2)
         self._shares = self._rows / np.maximum(self._rows.sum(axis=1, keepdims=True), 1)
@@ -128,7 +129,7 @@ class Slices(Check):
             return NOTHING
         worst = self._worst(Observation(change.current, self._layout.encode(change.current.sample)))
         pair = np.argmax(np.where(self._owners == change.index, worst.evidence, -1))
-        slicer = quoted(self._layout.names[self._slicing.columns[self._pairs[pair, 0]]])
+        slicer = quoted(self._layout.names[self._slicers[pair]])
         return harmless(f"a gross change in one slice of {slicer} ({percent(worst.share[pair])} of the rows)")
 
     def _tables(self, observation: Observation) -> Array:
@@ -146,16 +147,22 @@ class Slices(Check):
         # Where rows have moved into a slice or out of it, the fault is in the slicing column.
         expected = self._shares * total
         steady = np.abs(rows - expected) <= 0.3 * expected + 2.5 * np.sqrt(expected)
+        steady &= (_odd_shares(observation.summary.counts) < self._odd + _NEWLY_ODD)[self._slicers, None]
         eligible = np.logical_and(self._small & steady, rows >= _FEWEST_ROWS)
         worst = np.arange(len(rows)), np.argmax(np.where(eligible, rows * squared, -np.inf), axis=1)
 
         old, new = self._before[worst].astype(np.float64), tables[worst].astype(np.float64)
-        average = np.zeros(len(rows))
-        np.maximum.at(average, self._siblings, np.einsum("ps,ps->p", rows, squared) / total)
+        # A broken join changes some slices grossly too, but it also disturbs the average row of one of the columns.
+        columns, disturbed = np.column_stack([self._slicers, self._pairs[:, 1]]), np.zeros(len(self._groups))
+        np.maximum.at(disturbed, columns, np.einsum("ps,ps->p", rows, squared)[:, None] / total)
         found = eligible.any(axis=1)
-        confined = found & (squared[worst] > _CONFINED * average[self._siblings])
+        confined = found & (squared[worst] > _CONFINED * disturbed[columns].max(axis=1))
         z = np.sqrt(deviance(old, new)) * found
         return _Worst(neg_log_p(old, new) * confined, root(squared[worst]), z, rows[worst] / total, int(rows[0].sum()))
+
+
+def _odd_shares(counts: Counts) -> Floats:
+    return np.asarray((counts.bins[:, VALUE_BINS:].sum(axis=1) + counts.unseen) / max(counts.rows, 1))
 
 
 def _squares(histograms: Array) -> Array:

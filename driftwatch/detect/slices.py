@@ -195,11 +195,10 @@ class Search:
         was, became = inside / inside.sum(axis=1, keepdims=True)
         gained = np.maximum(became - was, 0)
         yield (1 - gained.sum()) * rest + gained * rest.sum()  # Some rows were overwritten, whatever they held.
-        if self._encoder.kind == "categorical":  # Certain values were renamed.
-            lost = was - became > 3 * np.sqrt((was + became) * (1 / inside.sum(axis=1)).sum())
-            renamed = rest * lost * (1 - became / np.maximum(was, 1e-12))
-            if was @ lost > gained.sum() / 2:
-                yield rest - renamed + gained / gained.sum() * renamed.sum()
+        lost = int(np.argmax(was - became))
+        if self._encoder.kind == "categorical" and was[lost] - became[lost] > gained.sum() / 2:  # A value was renamed.
+            renamed = rest[lost] * (1 - became[lost] / was[lost])
+            yield rest + renamed * (gained / gained.sum() - (np.arange(BINS) == lost))
         if not isinstance(self._encoder, NumericEncoder):
             return
         values = np.concatenate([numbers(column) for column in self._columns]).astype(np.float64)

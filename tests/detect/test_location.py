@@ -156,6 +156,18 @@ def test_the_rows_in_which_a_renamed_value_mostly_occurs_are_no_slice():
     assert (result.cause[0], result.where) == ("shop", None)
 
 
+def test_a_broken_join_is_no_fault_of_a_small_slice():
+    def routes(seed):
+        route = np.random.default_rng(seed).integers(40, size=8000)
+        hour = np.where(route == 0, 6, np.random.default_rng(seed + 9).integers(24, size=8000))
+        return pd.DataFrame({"route": route, "miles": route * 50.0, "fare": route * 9.0, "hour": hour})
+
+    now = routes(1)
+    result = dw.compare(routes(0), now.assign(route=now.route.to_numpy()[::-1]))
+    assert result.cause == ["route"]
+    assert "slice" not in headline(result)
+
+
 def test_a_daily_cycle_is_no_onset():
     def cycle(day, factor):
         rows = visits(3000, day, day)
