@@ -58,20 +58,21 @@ def rows_in(where: Slice, table: pd.DataFrame) -> pd.Series:
 
 
 def measure(table: pd.DataFrame, trials: int, periods: bool) -> list[str] | None:
-    """For each share, the faults whose slice was named and those that were drift; then the slices made up."""
+    """For each share, the faults whose slice was named and those whose column was blamed; then the slices made up."""
     rng = np.random.default_rng(0)
     if periods:
         rows = min(WINDOW_ROWS, len(table) // 40)
         windows = [table[start : start + rows] for start in rng.permutation(len(table) // rows)[:160] * rows]
         cut = min(56, 3 * len(windows) // 4)
-        reference, others = dw.fit(pd.concat(windows[:cut], ignore_index=True), window=rows), windows[cut:]
+        monitor, others = dw.Monitor(pd.concat(windows[:cut], ignore_index=True), window=rows), windows[cut:]
     else:
         table = table.sample(min(len(table), 100_000), random_state=rng)
         cut = min(4 * ROWS, len(table) // 2)
-        reference = dw.fit(table[:cut].reset_index(drop=True))
-        others = [table[cut:].sample(min(ROWS, len(table) - cut), random_state=rng) for _ in range(trials)]
+        rows = min(ROWS, len(table) - cut)
+        monitor = dw.Monitor(table[:cut].reset_index(drop=True), window=rows, null="sampling")
+        others = [table[cut:].sample(rows, random_state=rng) for _ in range(trials)]
     others = [other.reset_index(drop=True) for other in others]
-    kinds = {column.name: column.kind for column in dw.compare(reference, others[0]).columns}
+    kinds = {column.name: column.kind for column in monitor.update(others[-1])[0].columns}
     slicers = sorted(name for name, kind in kinds.items() if kind in ("numeric", "categorical"))
     numbers = [name for name in slicers if kinds[name] == "numeric"]
     # A fault leaves a column of mostly one value as it is, so that there would be nothing to find.
@@ -87,11 +88,13 @@ def measure(table: pd.DataFrame, trials: int, periods: bool) -> list[str] | None
                 return None
             _, inside = choices[rng.integers(len(choices))]
         values, fault = current[target].astype(float), list(FAULTS.values())[number % len(FAULTS)]
-        result = dw.compare(reference, current.assign(**{target: values.mask(inside, fault(values, rng))}))
+        [result] = monitor.update(current.assign(**{target: values.mask(inside, fault(values, rng))}))
         if not share or not result.where:
-            return result.status == "drift", result.where is not None
+            return target in result.cause, result.where is not None
         named = rows_in(result.where, current)
-        return True, result.where.changed == target and (named & inside).sum() >= OVERLAP * (named | inside).sum()
+        return target in result.cause, result.where.changed == target and (named & inside).sum() >= OVERLAP * (
+            named | inside
+        ).sum()
 
     cells = []
     for share in *SHARES, None:
@@ -104,7 +107,7 @@ def measure(table: pd.DataFrame, trials: int, periods: bool) -> list[str] | None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=resources.files("driftwatch.cli") / "data")
-    parser.add_argument("--trials", type=int, default=40, help="for each table and share")
+    parser.add_argument("--trials", type=int, default=32, help="for each table and share")
     parser.add_argument("--periods", action="store_true")
     arguments = parser.parse_args()
     readers = {".parquet": pd.read_parquet, ".csv": pd.read_csv}
