@@ -22,10 +22,11 @@ from driftwatch.stats.moments import spectrum_log_tail
 GROUPS = 12
 _QUANTILES, _ZERO, _UNUSUAL = 8, 8, 9
 
+_ASPECTS = ("slice", "range")
 _FEWEST_ROWS = 8
 _GROSS = 10
 """A change within a slice must be this many times `min_effect`."""
-_CONFINED = 8
+_CONFINED = 4
 """The slice's squared effect must be this many times that of the average row."""
 _NEWLY_ODD = 0.02
 """A column in which this share of the rows is newly missing, invalid or unseen makes no reliable slices."""
@@ -75,12 +76,13 @@ class _Worst(NamedTuple):
     evidence: Floats
     effect: Floats
     z: Floats
+    """Scaled down by a small effect: on ordinary days, slices move a little, however surely."""
     share: Floats
     rows: int
 
 
 class Slices(Check):
-    """One test a column, on the worst of all slices, whose number is paid for in its p-value.
+    """Two tests a column, by categories and by numbers: each on its worst slice, with a p-value that pays for all.
 
     The slices' tables would be too large to keep for every window. So the statistics are sums over the rows of what
     their own window showed, and several windows together are judged by their average.
@@ -96,8 +98,12 @@ class Slices(Check):
         sliced_by = self._slicing.columns
         pairs = [(line, tested) for tested in self._slicing.tested for line in sliced_by if sliced_by[line] != tested]
         self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
-        columns, self._firsts, self._owners = np.unique(self._pairs[:, 1], return_index=True, return_inverse=True)
-        self.tests = [Test("slice", (self._layout.names[i],)) for i in columns]
+        # Two numbers often drift against each other with the seasons, which must not blunt the test by categories.
+        kinds = [self._layout.encoders[sliced_by[line]].kind == "numeric" for line, _ in pairs]
+        keys, self._firsts, self._owners = np.unique(
+            2 * self._pairs[:, 1] + kinds, return_index=True, return_inverse=True
+        )
+        self.tests = [Test(_ASPECTS[int(key % 2)], (self._layout.names[int(key // 2)],)) for key in keys]
         self.baseline = np.zeros((len(self.tests), 4))
 
         self._slicers = np.array([sliced_by[line] for line, _ in pairs], np.int64)
@@ -125,7 +131,8 @@ class Slices(Check):
         return np.asarray(means(stats)[:, 2] * np.sqrt(np.minimum(stats[:, 0], typical)))[:, None]
 
     def describe(self, change: Change) -> Phrase:
-        if len(change.told) > 1:
+        aspect = self.tests[change.index].aspect
+        if set(change.told) - set(_ASPECTS[_ASPECTS.index(aspect) :]):  # Any other clause says more.
             return NOTHING
         worst = self._worst(Observation(change.current, self._layout.encode(change.current.sample)))
         pair = np.argmax(np.where(self._owners == change.index, worst.evidence, -1))
@@ -157,8 +164,9 @@ class Slices(Check):
         np.maximum.at(disturbed, columns, np.einsum("ps,ps->p", rows, squared)[:, None] / total)
         found = eligible.any(axis=1)
         confined = found & (squared[worst] > _CONFINED * disturbed[columns].max(axis=1))
-        z = np.sqrt(deviance(old, new)) * found
-        return _Worst(neg_log_p(old, new) * confined, root(squared[worst]), z, rows[worst] / total, int(rows[0].sum()))
+        effect = root(squared[worst])
+        z = np.sqrt(deviance(old, new)) * np.minimum(effect, 1) * found
+        return _Worst(neg_log_p(old, new) * confined, effect, z, rows[worst] / total, int(rows[0].sum()))
 
 
 def _odd_shares(counts: Counts) -> Floats:
