@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from driftwatch import stats as stats
+    from driftwatch.api import backtest as backtest
+    from driftwatch.api import check as check
     from driftwatch.api import compare as compare
     from driftwatch.api import explain as explain
     from driftwatch.api import fit as fit
@@ -31,6 +33,8 @@ _HOMES = {
     "Reference": "detect.reference",
     "Result": "results",
     "WindowResult": "results",
+    "backtest": "api",
+    "check": "api",
     "compare": "api",
     "explain": "api",
     "fit": "api",

@@ -8,9 +8,12 @@ from driftwatch.detect.reference import Reference
 from driftwatch.engine.compare import run_comparison
 from driftwatch.engine.explain import explain_comparison
 from driftwatch.engine.fit import prepare
-from driftwatch.options import CompareOptions, FitOptions
-from driftwatch.options.keywords import CompareKeywords, FitKeywords, keywords
-from driftwatch.results import Explanation, Inspection, Result
+from driftwatch.options import BacktestOptions, CheckOptions, CompareOptions, FitOptions
+from driftwatch.options.keywords import BacktestKeywords, CheckKeywords, CompareKeywords, FitKeywords, keywords
+from driftwatch.replay.backtest import run_backtest
+from driftwatch.replay.gate import run_check
+from driftwatch.replay.outcome import Backtest
+from driftwatch.results import Explanation, Inspection, Result, WindowResult
 
 
 @keywords(CompareOptions)
@@ -113,3 +116,63 @@ def inspect(reference: Any, **options: Unpack[FitKeywords]) -> Inspection:
     [('paid', 'categorical'), ('price', 'numeric')]
     """
     return inspect_detector(Detector(*prepare(reference, FitOptions.parse(options))))
+
+
+@keywords(CheckOptions)
+def check(data: Any, **options: Unpack[CheckKeywords]) -> WindowResult:
+    """Judge one window of a table as a monitor would that had been running over the windows before it.
+
+    It needs `time_column`. Unless they are given, `window` is a day and the reference rolls over `last` windows.
+
+    Parameters
+    ----------
+    data
+        The table with its past, in any form that `compare` takes and in any order of rows.
+
+    Returns
+    -------
+    WindowResult
+        Let the data pass only if its `status` is "ok". A missing or half-loaded window is "drift".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> days = np.arange("2024-01-01", "2024-01-31", dtype="datetime64[D]").repeat(200)
+    >>> price = np.random.default_rng(0).lognormal(size=len(days))
+    >>> price[-600:] *= 100
+    >>> result = check({"day": days, "price": price}, time_column="day")
+    >>> result.status, result.cause, result.incident.since
+    ('drift', ['price'], '2024-01-28T00:00:00Z')
+    """
+    return run_check(data, CheckOptions.parse(options))
+
+
+@keywords(BacktestOptions)
+def backtest(data: Any, **options: Unpack[BacktestKeywords]) -> Backtest:
+    """Replay a table's past, to learn how often a monitor would have paged and which faults it would catch.
+
+    The first `last` windows are the reference, which then rolls. A `time_column` or `window` that is not given is
+    guessed.
+
+    Parameters
+    ----------
+    data
+        The table, in any form that `compare` takes and in any order of rows.
+
+    Returns
+    -------
+    Backtest
+        Its `incidents`, its planted `faults` by column, `advice` where those were missed, and `to_html()`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> days = np.arange("2024-01-01", "2024-01-31", dtype="datetime64[D]").repeat(200)
+    >>> price = np.random.default_rng(0).normal(50, 5, len(days))
+    >>> trial = backtest({"day": days, "price": price}, last=21, plants=1)
+    >>> trial.windows, trial.incidents
+    (9, [])
+    >>> [found for found in trial.faults if found.fault == "unit"]
+    [FaultResult(fault='unit', column='price', planted=1, caught=1, named=1)]
+    """
+    return run_backtest(data, BacktestOptions.parse(options))

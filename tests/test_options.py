@@ -10,7 +10,17 @@ import pytest
 
 import driftwatch as dw
 from driftwatch.errors import OptionError
-from driftwatch.options import Address, CompareOptions, FitOptions, ListenOptions, MonitorOptions, WatchOptions, Window
+from driftwatch.options import (
+    Address,
+    BacktestOptions,
+    CheckOptions,
+    CompareOptions,
+    FitOptions,
+    ListenOptions,
+    MonitorOptions,
+    WatchOptions,
+    Window,
+)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +85,8 @@ def test_other_mistakes_are_explained():
     [
         (dw.compare, CompareOptions),
         (dw.explain, CompareOptions),
+        (dw.check, CheckOptions),
+        (dw.backtest, BacktestOptions),
         (dw.fit, FitOptions),
         (dw.inspect, FitOptions),
         (dw.Monitor.__init__, MonitorOptions),

@@ -8,12 +8,15 @@ from typing import Any
 
 import click
 
-from driftwatch.cli.commands import compare, demo, feedback, monitor, reference, state
+from driftwatch.cli.commands import compare, demo, feedback, monitor, reference, replay, state
 from driftwatch.errors import DriftwatchError
 from driftwatch.outputs.text import printable
 
 _COMMANDS = [
     demo.demo,
+    replay.init,
+    replay.backtest,
+    replay.check,
     compare.compare,
     compare.explain,
     reference.fit,

@@ -4,7 +4,7 @@ import itertools
 import json
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,15 +63,18 @@ def with_stored_weeks(store: Store, options: MonitorOptions) -> MonitorOptions:
     return options.model_copy(update={"window": days})
 
 
-def require_compatible(store: Store, data: Any, reference: Reference, options: MonitorOptions) -> Changes:
-    """Refuse a state that cannot go on with `options` and `reference`, which was prepared from `data`."""
-    if not (folder := store.folder) or not store.fact("engine"):  # Until something is stored, any monitor may start.
-        return Changes()
-    fixed = store.fact("fixed_options")
+def require_options(folder: Path, fixed: Mapping[str, Any], options: MonitorOptions) -> None:
     for name, value in fixed_options(options).items():
         if (was := fixed.get(name, MonitorOptions.model_fields[name].default)) != value:
             how = f"without {flag(name)}" if was is None else f"with {flag(name)} {shlex.quote(str(was))}"
             raise StorageError(f"the state in {folder} was made {how}. Do the same, or {_start_anew(folder)}")
+
+
+def require_compatible(store: Store, data: Any, reference: Reference, options: MonitorOptions) -> Changes:
+    """Refuse a state that cannot go on with `options` and `reference`, which was prepared from `data`."""
+    if not (folder := store.folder) or not store.fact("engine"):  # Until something is stored, any monitor may start.
+        return Changes()
+    require_options(folder, store.fact("fixed_options"), options)
     stored = load_copy(folder)
     before, now = stored.layout.names, reference.layout.names
     shared = stored.restricted(now) if set(before) & set(now) and stored.rows == reference.rows else None

@@ -78,6 +78,10 @@ class Tracker:
         self._detector.mute(self._muted)
         self._incidents.drop(self._muted)
 
+    def keep_level(self) -> None:
+        """The reference is the stream's own past, not a sample. So other row counts are a fault from the start."""
+        self._traffic.is_known = True
+
     def preview(self, window: Closed) -> Result:
         """The status and the cause that `window` would get now. It leaves no trace."""
         return self._evaluate(window, 0, brief=True).result

@@ -2,6 +2,8 @@
 
 from driftwatch.options.base import OptionGroup, option
 from driftwatch.options.groups import (
+    BacktestOptions,
+    CheckOptions,
     ColumnOptions,
     CompareOptions,
     FitOptions,
@@ -20,6 +22,8 @@ from driftwatch.options.values import Address, AddressOption, Window
 __all__ = [
     "Address",
     "AddressOption",
+    "BacktestOptions",
+    "CheckOptions",
     "ColumnOptions",
     "CompareOptions",
     "FitOptions",

@@ -20,6 +20,7 @@ from driftwatch.options.values import (
     Names,
     PublicUrl,
     Tolerances,
+    When,
     Window,
     WindowOption,
 )
@@ -130,6 +131,37 @@ class ReportOptions(OptionGroup):
     hide_values: bool = option(False, "Keep the data's values out of reports and status pages.")
 
 
+class PipelineOptions(ReportOptions):
+    """For pipelines"""
+
+    markdown: Path | None = option(None, "Write the verdict as a note for a pull request.", "FILE.md")
+    junit: Path | None = option(None, "Write the verdict as JUnit XML, with a test case for each column.", "FILE.xml")
+    textfile: Path | None = option(None, "Write the verdict for node_exporter's collector.", "FILE.prom")
+
+
+class HistoryOptions(OptionGroup):
+    """The table's own past"""
+
+    last: int = option(
+        56, "How many windows 'check' replays, and 'backtest' takes as the reference.", "N", ge=2, le=10_000
+    )
+
+
+class GateOptions(OptionGroup):
+    """The gate"""
+
+    at: When | None = option(
+        None, "Judge the window of this date or time, or 'yesterday'. Default: the latest.", "WHEN"
+    )
+    state: Path | None = option(None, "Remember the past in this folder, and read only new windows.", "DIR")
+
+
+class PlantingOptions(OptionGroup):
+    """Planted faults"""
+
+    plants: int = option(5, "In how many windows each fault is planted.", "N", ge=0, le=1000)
+
+
 class FitOptions(ReadOptions, ScanOptions, VerdictOptions, LearningOptions, ColumnOptions):
     """The options of `fit` and `inspect`."""
 
@@ -154,3 +186,11 @@ class MonitorOptions(AlarmOptions, CurrentOptions, FitOptions):
 
 class WatchOptions(StateOptions, MonitorOptions):
     """The options of a monitor that reads its own source: the `monitor` command, or one entry of `serve`."""
+
+
+class CheckOptions(GateOptions, HistoryOptions, MonitorOptions):
+    """The options of `check`."""
+
+
+class BacktestOptions(PlantingOptions, HistoryOptions, MonitorOptions):
+    """The options of `backtest`."""

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, timedelta
+from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar
 
 from driftwatch.options.base import OptionGroup, describe
@@ -69,6 +70,17 @@ class MonitorKeywords(CompareKeywords, total=False):
     rolling: int | None
     accept_after: int | None
     stall_after: str | timedelta | None
+
+
+class CheckKeywords(MonitorKeywords, total=False):
+    last: int
+    at: str | date | None
+    state: str | Path | None
+
+
+class BacktestKeywords(MonitorKeywords, total=False):
+    last: int
+    plants: int
 
 
 def keywords(model: type[OptionGroup]) -> Callable[[Function], Function]:

@@ -1,9 +1,10 @@
 """The small languages of option values: lists of names, durations, windows and addresses."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from numbers import Integral
 from typing import Annotated, Any, Literal
 
@@ -121,6 +122,13 @@ def _labels(value: Any) -> Any:
     return [name for name in map(_label, value if several else [value]) if name != ""]
 
 
+def _when(value: object) -> str:
+    with contextlib.suppress(ValueError):
+        if (text := str(value).strip()) == "yesterday" or 1900 <= datetime.fromisoformat(text).year < 3000:
+            return text
+    raise ValueError("expected a date such as 2024-03-20, a time such as 2024-03-20T14:00, or 'yesterday'")
+
+
 def _bandwidth(value: Any) -> float | str:
     if value in ("median", "select"):
         return str(value)
@@ -161,3 +169,4 @@ WindowOption = Annotated[Window, PlainValidator(Window.parse), PlainSerializer(s
 PublicUrl = Annotated[str, PlainValidator(parse_public_url)]
 AddressOption = Annotated[Address, PlainValidator(Address.parse), PlainSerializer(str)]
 Bandwidth = Annotated[float | str, PlainValidator(_bandwidth)]
+When = Annotated[str, PlainValidator(_when)]

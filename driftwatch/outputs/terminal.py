@@ -54,18 +54,18 @@ class Terminal:
         self.say(f"{rows} {null_sentence(result)}".strip())
         if joint := joint_sentence(result):
             self.say(joint)
-        self._table(
+        self.table(
             ["", "check", "what changed"],
             [[_mark(True), f.check, f.summary] for f in result.findings if not f.columns],
         )
-        self._table(
+        self.table(
             ["", "column", "kind", "effect", "p", "impact", "what changed"],
             [
                 [_mark(c.drift), c.name, c.kind, f"{c.effect:.3f}", p_value(c.p_value), _impact(c.impact), c.summary]
                 for c in result.columns
             ],
         )
-        self._table(
+        self.table(
             ["", "pair", "effect", "p", "what changed"],
             [
                 [_mark(True), " ~ ".join(p.columns), f"{p.effect:.3f}", p_value(p.p_value), p.summary]
@@ -75,13 +75,13 @@ class Terminal:
         )
         parts = [(s.value, s.rows, s.cause, s.summary) for s in result.segments or [] if s.cause]
         parts += [(p.path, p.rows, p.cause, p.summary) for p in result.partitions or [] if p.drift]
-        self._table(
+        self.table(
             ["", "where", "rows", "cause", "what changed"],
             [[_mark(True), where, f"{rows:,}", ", ".join(cause), words] for where, rows, cause, words in parts],
         )
         self._examples(result)
         self._skipped(result.skipped)
-        self._notes([blind_sentence(result.blind), *result.notes])
+        self.notes([blind_sentence(result.blind), *result.notes])
 
     def window(self, result: WindowResult) -> None:
         """One line a window, and one more when an alarm opens or closes."""
@@ -144,14 +144,12 @@ class Terminal:
         if found.segments:
             self.say(f"Segments: {', '.join(found.segments)}")
         self.say("The smallest change that would be flagged in a window:")
-        self._table(
+        self.table(
             ["column", "kind", "shift", "nulls", "new values", ""], list(map(_sensitivity, found.columns)), most=None
         )
         self._skipped(found.skipped)
-        self._table(
-            ["window that looks broken", "in"], [[w.start, ", ".join(w.columns)] for w in found.suspect_windows]
-        )
-        self._notes([blind_sentence([c.name for c in found.columns if c.blind]), *found.notes])
+        self.table(["window that looks broken", "in"], [[w.start, ", ".join(w.columns)] for w in found.suspect_windows])
+        self.notes([blind_sentence([c.name for c in found.columns if c.blind]), *found.notes])
 
     def explanation(self, found: Explanation) -> None:
         sentence = {
@@ -160,19 +158,19 @@ class Terminal:
             "too_few_rows": "Too few rows to tell.",
         }
         self.say(sentence[found.status], _STYLES[found.status])
-        self._table(
+        self.table(
             ["columns", "effect", "p", "what changed"],
             [
                 [", ".join(s.columns), "" if s.effect is None else f"{s.effect:.3f}", p_value(s.p_value), s.summary]
                 for s in found.sets
             ],
         )
-        self._notes(found.notes)
+        self.notes(found.notes)
 
     def _examples(self, result: Result) -> None:
         sliced = [condition.column for condition in result.where.conditions] if result.where else []
         shown = list(dict.fromkeys([*result.cause[:4], *sliced]))
-        self._table(
+        self.table(
             ["most drifted rows", "position", *shown],
             [
                 [e.path, f"{e.position:,}", *(_value(e.values.get(name)) for name in shown)]
@@ -181,14 +179,14 @@ class Terminal:
         )
 
     def _skipped(self, skipped: Sequence[SkippedColumn]) -> None:
-        self._table(["", "not tested", "why", ""], [[_mark(c.drift), c.name, c.reason, c.summary] for c in skipped])
+        self.table(["", "not tested", "why", ""], [[_mark(c.drift), c.name, c.reason, c.summary] for c in skipped])
 
-    def _notes(self, notes: Iterable[str]) -> None:
+    def notes(self, notes: Iterable[str]) -> None:
         for note in filter(None, notes):
             self.say()
             self.say(note, "yellow")
 
-    def _table(self, headings: list[str], rows: list[list[str]], most: int | None = _MOST_ROWS) -> None:
+    def table(self, headings: list[str], rows: list[list[str]], most: int | None = _MOST_ROWS) -> None:
         if not rows:
             return
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

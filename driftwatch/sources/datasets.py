@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow as pa
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Dataset
 from driftwatch.sources.memory import split_table
-from driftwatch.sources.registry import open_source
+from driftwatch.sources.registry import open_source, parse_filter
 from driftwatch.sources.source import require_columns
 from driftwatch.sources.views import viewed
 
@@ -23,6 +24,11 @@ def open_dataset(address: Any, reading: ReadOptions, filter: str | None = None) 
     ...     [chunk.batch.to_pydict() for split in dataset.splits for chunk in split.read(Selection())]
     [{'x': [2, 3]}]
     """
+    if isinstance(address, Dataset):  # Part of one that is open already.
+        yield replace(
+            address, splits=[viewed(split, reading, parse_filter(filter, reading)) for split in address.splits]
+        )
+        return
     source = open_source(address, reading, filter)
     with source.resources:
         splits = source.snapshot()

@@ -51,7 +51,7 @@ class Files(Source):
 
     @property
     def repeatable(self) -> bool:
-        return not any(map(_is_pipe, self._paths))
+        return not any(map(is_pipe, self._paths))
 
     def snapshot(self) -> Sequence[Split]:
         scratch = functools.cache(lambda: scratch_folder(self.resources))
@@ -74,7 +74,7 @@ class Files(Source):
         """Each file once. Pipes are copied to temporary files."""
         files: dict[str, File] = {}
         for path in self._paths:
-            listing = _spool_pipe(path, scratch_folder(self.resources)) if _is_pipe(path) else list_files(path)
+            listing = _spool_pipe(path, scratch_folder(self.resources)) if is_pipe(path) else list_files(path)
             if not listing.files:
                 raise DataError(f"{listing.name} holds no data files")
             files |= {file.location: file for file in listing.files}
@@ -88,7 +88,7 @@ def _items(address: Any) -> Sequence[Any]:
     return address if isinstance(address, list | tuple) else [address]
 
 
-def _is_pipe(path: str) -> bool:
+def is_pipe(path: str) -> bool:
     """Whether `path` can be read only once, as ``<(command)`` in a shell can."""
     try:
         return path == "-" or Path(path).is_fifo() or Path(path).is_char_device()
@@ -98,7 +98,7 @@ def _is_pipe(path: str) -> bool:
 
 def _is_tailed(path: str, reading: ReadOptions, offsets: Mapping[str, Any], follow: bool) -> bool:
     """Whether to read `path` line by line as it grows. A feed goes on in the way that its offsets were made."""
-    if _is_pipe(path):
+    if is_pipe(path):
         return reading.format != "parquet"
     if "://" in path or is_compressed(path) or not (follow or offsets):
         return False

@@ -39,9 +39,9 @@ def settings_keys(address: str | None = None) -> list[str]:
 
 
 def open_source(address: Any, reading: ReadOptions, filter: str | None, **others: Any) -> Source:
-    return source_for(address)(address, reading, _parse_filter(filter, reading), **others)
+    return source_for(address)(address, reading, parse_filter(filter, reading), **others)
 
 
 @functools.lru_cache(maxsize=16)
-def _parse_filter(text: str | None, reading: ReadOptions) -> Filter | None:
+def parse_filter(text: str | None, reading: ReadOptions) -> Filter | None:
     return Filter(text, reading) if text and text.strip() else None

@@ -4,15 +4,15 @@ import pytest
 from scipy.signal import lfilter
 
 import driftwatch as dw
-from benchmarks.alarms import FAULTS, caught, judge, monitor_on, real_series
 from driftwatch.detect.window_null import Variation
 from tests import naive
+from tests.detect.real_days import FAULTS, caught, flight_series, judge, monitor_on
 from tests.support import gaussian, sales
 
 
 @pytest.fixture(scope="module")
 def flights():
-    return next(real_series(None))
+    return flight_series()
 
 
 def test_held_out_scores_match_the_definition():

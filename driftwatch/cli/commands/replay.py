@@ -1,0 +1,101 @@
+"""Commands that work from one table's own history."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from driftwatch.cli.console import print_json, reporting, terminal
+from driftwatch.cli.guards import check_outputs
+from driftwatch.cli.parameters import PATH, command, json_option, options_of, take
+from driftwatch.cli.verdicts import deliver, prepare_outputs
+from driftwatch.errors import OptionError, StorageError
+from driftwatch.files import local_path, replacing
+from driftwatch.options import BacktestOptions, CheckOptions, FitOptions, ReportOptions
+from driftwatch.options.groups import PipelineOptions
+
+
+@command
+@click.argument("data", nargs=-1, required=True)
+@click.option("--output", "-o", type=PATH, required=True, metavar="FILE", help="Where to write the service's YAML.")
+@options_of(FitOptions)
+def init(data: tuple[str, ...], output: Path, **options: Any) -> None:
+    """Write a service's file, with a time column, window and key guessed for each table.
+
+    Options that are given take the place of guesses, and go into the file.
+    """
+    parsed, output = take(FitOptions, options), local_path(output)
+    check_outputs([output], data)
+    if output.exists() and output.stat().st_size:
+        raise StorageError(f"{output} exists, and may hold your own changes. Delete it, or name another file")
+    from driftwatch.service.scaffold import next_steps, plan_monitors, service_file
+
+    with reporting():
+        plans = plan_monitors(data, parsed, output)
+    with replacing(output) as file:
+        file.write(service_file(plans).encode())
+    screen = terminal()
+    for plan in plans:
+        screen.say(plan.name, "bold")
+        for guess in plan.guesses:
+            screen.say(f"  {guess}")
+    for line in next_steps(plans, output):
+        screen.say(line)
+
+
+@command
+@click.argument("data", required=False)
+@click.option("--config", type=PATH, metavar="FILE", help="Try each monitor of this service, in place of DATA.")
+@json_option
+@options_of(ReportOptions)
+@options_of(BacktestOptions)
+def backtest(data: str | None, config: Path | None, as_json: bool, **options: Any) -> None:
+    """Replay a table's past: the incidents that you would have had, and the planted faults that would be caught.
+
+    The first --last windows are the reference, which then rolls. A time column and a window are guessed if need be.
+    """
+    report, parsed = take(ReportOptions, options), take(BacktestOptions, options)
+    if (data is None) == (config is None):
+        raise OptionError("give either DATA or --config")
+    check_outputs([report.report], [data or str(config)])
+    from driftwatch.outputs.backtests import show_backtest
+    from driftwatch.replay.backtest import run_backtest
+    from driftwatch.replay.outcome import Backtest
+    from driftwatch.service.config import load_config
+    from driftwatch.service.trials import try_monitor
+
+    monitors, screen = load_config(config).monitors if config else [], terminal()
+    trials: list[Backtest] = []
+    with reporting():
+        for trial in (try_monitor(monitor, parsed) for monitor in monitors) if config else [run_backtest(data, parsed)]:
+            if trials and not as_json:
+                screen.say()
+            trials.append(trial)
+            print_json(trial.to_dict()) if as_json else show_backtest(trial, screen)
+    if report.report:
+        from driftwatch.outputs.html import write_page
+        from driftwatch.outputs.html.backtests import backtest_page
+
+        write_page(report.report, backtest_page(trials, report.hide_values or any(m.hide_values for m in monitors)))
+
+
+@command
+@click.argument("data")
+@json_option
+@options_of(PipelineOptions)
+@options_of(CheckOptions)
+def check(data: str, as_json: bool, **options: Any) -> None:
+    """Judge one window of a table against the table's own past: a gate for a nightly job.
+
+    It needs --time-column. The window is 1d unless it is given. Exit status: 0 no drift, 1 drift, 2 error, 3 too few
+    rows.
+    """
+    prepare_outputs(outputs := take(PipelineOptions, options), [data])
+    parsed = take(CheckOptions, options)
+    from driftwatch.replay.gate import run_check
+
+    with reporting():
+        result = run_check(data, parsed)
+    if not as_json:
+        terminal().say(f"The window from {result.window.start} to {result.window.end}:", "dim")
+    deliver(result, [data], parsed.name, as_json, outputs)

@@ -1,0 +1,71 @@
+"""A backtest in sentences, and as a grid of faults by columns, the same on a terminal and in a report."""
+
+from dataclasses import dataclass
+
+from driftwatch.outputs.terminal import Terminal
+from driftwatch.phrases import counted, listed, percent
+from driftwatch.replay.faults import FAULTS, Fault
+from driftwatch.replay.outcome import Backtest, FaultResult
+
+TABLE = "(the table)"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A row for each column of the data, with a cell for each fault. None stands where one was not planted."""
+
+    faults: list[Fault]
+    rows: dict[str, list[FaultResult | None]]
+
+    @classmethod
+    def of(cls, trial: Backtest) -> "Grid":
+        cells = {(found.column, found.fault): found for found in trial.faults if found.column is not None}
+        faults = [fault for fault in FAULTS if any(name == fault.name for _, name in cells)]
+        return cls(faults, {column: [cells.get((column, f.name)) for f in faults] for column, _ in cells})
+
+
+def headline(trial: Backtest) -> str:
+    pages = f"{counted(len(trial.incidents), 'incident')} in {counted(trial.windows, 'window')} of {trial.window}"
+    caught, planted = sum(found.caught for found in trial.faults), sum(found.planted for found in trial.faults)
+    faults = f"{percent(caught / planted)} of {planted:,} planted faults caught" if planted else "no faults planted"
+    return f"{pages}, and {faults}."
+
+
+def show_backtest(trial: Backtest, terminal: Terminal) -> None:
+    terminal.say(f"{trial.name}: {headline(trial)}", "bold")
+    terminal.say(
+        f"The first {counted(trial.reference_windows, 'window')} were the reference. Of the others, "
+        f"{trial.flagged:,} had drift and {trial.in_alarm:,} had an alarm open."
+    )
+    terminal.table(
+        ["incident from", "until", "what changed"],
+        [[_moment(past.since), _moment(past.until), past.summary] for past in trial.incidents],
+    )
+    # A line for each column fits any terminal, as a grid of 18 faults does not.
+    by_column: dict[str | None, list[FaultResult]] = {}
+    for found in trial.faults:
+        by_column.setdefault(found.column, []).append(found)
+    terminal.table(
+        ["faults planted in", "caught", "not always caught"],
+        [
+            [
+                TABLE if column is None else column,
+                f"{sum(found.caught for found in cells)} of {sum(found.planted for found in cells)}",
+                ", ".join(f"{f.fault} {f.caught}/{f.planted}" for f in cells if f.caught < f.planted),
+            ]
+            for column, cells in by_column.items()
+        ],
+        most=None,
+    )
+    terminal.table(
+        ["blind spot", "mostly missed", "what would help"],
+        [[a.column or TABLE, listed(a.faults, 3, each=str), a.summary] for a in trial.advice],
+        most=None,
+    )
+    terminal.notes(trial.notes)
+
+
+def _moment(when: int | str | None) -> str:
+    if when is None:
+        return "still open"
+    return f"row {when:,}" if isinstance(when, int) else when.removesuffix("T00:00:00Z")

@@ -1,0 +1,90 @@
+"""A verdict for a pull request, in Markdown, and for a CI server, in JUnit XML. Users' text stays text in both."""
+
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from driftwatch.outputs.sentences import blind_sentence, headline
+from driftwatch.outputs.text import printable
+from driftwatch.phrases import counted
+from driftwatch.results import Finding, Result, WindowResult
+
+_MOST_ITEMS, _LONGEST_TEXT = 20, 400
+"""These keep a note under the 65,536 characters that a GitHub comment may have."""
+_TITLES = {"ok": "No drift", "drift": "Drift", "too_few_rows": "No verdict: too few rows"}
+_TABLE = "the table as a whole"
+
+
+def markdown(result: Result, subject: str) -> str:
+    """Whatever comes from the data stands in a code span, where no markup, link, mention or emoji takes effect."""
+    title = _TITLES[result.status] + (", but some columns are blind" if result.blind and result.status == "ok" else "")
+    window = f" from {_code(str(result.window.start))}" if isinstance(result, WindowResult) else ""
+    rows = f"{counted(result.rows.current, 'row')}{window}, against {result.rows.reference:,} in the reference."
+    findings = [f"**{finding.check}**{_subject(finding)}: {_code(finding.summary)}" for finding in result.findings]
+    notes = [_code(note) for note in [blind_sentence(result.blind), *result.notes] if note]
+    blocks = [f"### driftwatch: {title}", f"{_code(subject)}: {rows}", _bullets(findings)]
+    return "\n\n".join(filter(None, [*blocks, "Notes:" if notes else "", _bullets(notes)])) + "\n"
+
+
+def _subject(finding: Finding) -> str:
+    places = [*finding.columns[:3], *filter(None, [finding.segment, finding.partition])]
+    return " in " + ", ".join(map(_code, places)) if places else ""
+
+
+def _bullets(items: list[str]) -> str:
+    more = [f"and {len(items) - _MOST_ITEMS:,} more"] if len(items) > _MOST_ITEMS else []
+    return "\n".join(f"- {item}" for item in [*items[:_MOST_ITEMS], *more])
+
+
+def _code(text: str) -> str:
+    """
+    >>> print(_code("price"), _code("`a` <b>"))
+    `price` `` `a` <b> ``
+    """
+    text = printable(text)
+    text = text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    space = " " if len(fence) > 1 or not text else ""
+    return f"{fence}{space}{text}{space}{fence}"
+
+
+def junit(result: Result, subject: str) -> str:
+    """A test case for the table and one for each column. A blind column is skipped, since it did not pass."""
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name=_legal(f"driftwatch {subject}"))
+    for name, outcome, message in _cases(result):
+        case = ElementTree.SubElement(suite, "testcase", classname=_legal(subject), name=_legal(name))
+        if outcome:
+            ElementTree.SubElement(case, outcome, message=_legal(message)).text = _legal(message)
+    ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_legal, [headline(result), *result.notes]))
+    for count, path in {"tests": ".", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
+        suite.set(count, str(len(suite.findall(f"testcase/{path}"))))
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
+
+
+def _cases(result: Result) -> Iterator[tuple[str, str | None, str]]:
+    if result.status == "too_few_rows":
+        yield _TABLE, "error", headline(result)
+        return
+    failures: dict[str | None, list[str]] = {None: []}
+    failures |= {name: [] for name in (*(c.name for c in result.columns), *(c.name for c in result.skipped))}
+    for finding in result.findings:
+        place = finding.segment or finding.partition
+        for name in finding.columns or [None]:
+            failures.setdefault(name, []).append(
+                f"{finding.check}: {finding.summary}" + (f" (in {place})" if place else "")
+            )
+    muted = {column.name for column in result.columns if column.muted}
+    for name, messages in failures.items():
+        if messages:
+            yield _TABLE if name is None else name, "failure", "; ".join(messages)
+        elif name is not None and (name in muted or name in result.blind):
+            yield name, "skipped", "It is muted." if name in muted else blind_sentence([name])
+        else:
+            yield _TABLE if name is None else name, None, ""
+
+
+def _legal(text: str) -> str:
+    """XML 1.0 has no way to write control characters, or these two."""
+    return printable(text).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")

@@ -1,0 +1,153 @@
+"""A monitor's trial on a table's past: the incidents that it would have raised, and the faults that it would catch."""
+
+import contextlib
+from typing import Any
+
+from driftwatch.detect.reference import Reference
+from driftwatch.encode.coverage import Coverage
+from driftwatch.encode.windows import Windowing, require_time_column
+from driftwatch.engine.fit import prepare
+from driftwatch.engine.progress import reporter
+from driftwatch.errors import DataError
+from driftwatch.monitor.assigner import Closed
+from driftwatch.monitor.core import Core
+from driftwatch.monitor.journal import IncidentRecord, WindowBrief
+from driftwatch.monitor.store import Store
+from driftwatch.options import BacktestOptions
+from driftwatch.phrases import Phrase, counted, harmless, joined
+from driftwatch.replay.advice import advise
+from driftwatch.replay.guessing import Guesser
+from driftwatch.replay.history import History, reference_length
+from driftwatch.replay.outcome import Backtest, PastIncident
+from driftwatch.replay.planting import Planter
+from driftwatch.results import Finding, WindowResult
+from driftwatch.sources.base import Dataset
+from driftwatch.sources.datasets import open_dataset
+
+_FEWEST_WINDOWS = 14
+_TWO_WEEKS = 14 * 86_400
+
+
+def run_backtest(data: Any, options: BacktestOptions, *, rolls: bool = True, whole_weeks: bool = False) -> Backtest:
+    """`rolls` is the default of ``--rolling``. With `whole_weeks`, that of ``--last`` is longer for short windows."""
+    with open_dataset(data, options, options.filter) as dataset:
+        options, notes = _completed(data, dataset, options)
+        history = History(dataset, options)
+        extent = history.extent()
+        usual = reference_length(options.window, options.last) if whole_weeks else options.last
+        length = _reference_length(history, extent, options, usual)
+        if rolls and not options.rolling:
+            options = options.parse(options.given() | {"rolling": options.last})
+        notes += [*history.notes, *_caveats(history, extent, length, options)]
+        reference, options = prepare(history.part(extent[:length]), options)
+        return _replay(history, extent[length:], reference, options, length, notes)
+
+
+def _completed(data: Any, dataset: Dataset, options: BacktestOptions) -> tuple[BacktestOptions, list[str]]:
+    """The options with a time column and a window, guessed where the user gave none."""
+    if "window" in options.model_fields_set and (options.time_column or options.window.unit != "seconds"):
+        return options, []
+    guesser = Guesser(data, dataset, options)
+    column = guesser.time_column()
+    guesses = [g for g in (column, guesser.window(column.value)) if g.value and g.option not in options.given()]
+    options = options.parse(options.given() | {guess.option: guess.value for guess in guesses})
+    require_time_column(options)
+    return options, [harmless(f"Guessed {guess}.") for guess in guesses]
+
+
+def _reference_length(history: History, extent: range, options: BacktestOptions, usual: int) -> int:
+    """Without ``--last``, it is the `usual` number of windows, or half of a history that is short."""
+    is_given = "last" in options.model_fields_set
+    length = options.last if is_given else usual if len(extent) >= 1.25 * usual else len(extent) // 2
+    if (
+        length >= len(extent)
+        or not history.rows_in(extent[:length])
+        or (not is_given and length < _FEWEST_WINDOWS // 2)
+    ):
+        needed = length + 1 if is_given else _FEWEST_WINDOWS
+        raise DataError(
+            f"{history.name} has {counted(len(extent), 'window')} of {options.window}, and a backtest needs at least "
+            f"{needed}. Use a shorter --window" + (", or a smaller --last" if is_given else "")
+        )
+    return length
+
+
+def _caveats(history: History, extent: range, length: int, options: BacktestOptions) -> list[str]:
+    notes = []
+    if strays := history.counts.total() - history.rows_in(extent):
+        notes.append(f"Left out {counted(strays, 'stray row')}, dated before or after the bulk of the data.")
+    if options.window.unit == "seconds" and length * options.window.size < _TWO_WEEKS:
+        notes.append(
+            "The reference spans under two weeks, so it cannot know how weekdays differ. "
+            f"With enough history, pass --last {_TWO_WEEKS // options.window.size} or more."
+        )
+    return [harmless(note) for note in notes]
+
+
+def _replay(
+    history: History, replayed: range, reference: Reference, options: BacktestOptions, length: int, notes: list[str]
+) -> Backtest:
+    planter = Planter(reference, options, replayed)
+    timeline: list[WindowBrief] = []
+    summaries: dict[int, str] = {}
+    with (
+        contextlib.closing(Store()) as store,
+        reporter.get()("Replaying, and planting faults", len(replayed) + planter.steps) as advance,
+    ):
+        core = Core.start(store, reference, reference, options)
+        core.engine.tracker.keep_level()
+        for key, window in zip(replayed, history.windows(replayed, core.engine.selection), strict=True):
+            if key == replayed[-1] and timeline and _is_cut_short(window, reference, options):
+                notes = [*notes, harmless(f"The data ends within the window from {window.start}, which is left out.")]
+                break
+            planter.offer(key, window, core.engine.tracker, advance)
+            [result] = core.advance(map(core.engine.judge, [window]), {})
+            timeline.append(WindowBrief.of(result))
+            if result.incident and result.findings:
+                summaries[result.window.index] = _summary(result)
+            advance(1)
+        records = store.incidents()[::-1]
+    return Backtest(
+        name=options.name if "name" in options.model_fields_set else history.name,
+        time_column=options.time_column,
+        window=str(options.window),
+        reference_windows=length,
+        windows=len(timeline),
+        flagged=sum(window.status == "drift" for window in timeline),
+        in_alarm=sum(window.alarm for window in timeline),
+        incidents=[_past(record, summaries) for record in records],
+        faults=planter.results,
+        advice=advise(planter.results, reference, options),
+        notes=[*notes, *_unjudged(timeline), *planter.notes],
+        _timeline=timeline,
+        _records=records,
+    )
+
+
+def _is_cut_short(window: Closed, reference: Reference, options: BacktestOptions) -> bool:
+    """An export may have been taken in the middle of its last window."""
+    if options.window.unit != "seconds":
+        return options.window.unit == "rows" and window.rows < options.window.size
+    windowing = Windowing(options)
+    last = max(int(windowing.times(part.table()).max()) for part in window.parts)
+    return Coverage(windowing, reference.whole.sample).is_partial(window.span, window.rows, last=last)
+
+
+def _summary(result: WindowResult) -> Phrase:
+    def clause(finding: Finding) -> Phrase:
+        text = finding.summary if isinstance(finding.summary, Phrase) else Phrase(finding.summary, "it changed")
+        return text.after(" and ".join(finding.columns) + ": " if finding.columns else "")
+
+    return joined(map(clause, result.findings[:2]))
+
+
+def _past(record: IncidentRecord, summaries: dict[int, str]) -> PastIncident:
+    summary = summaries.get(record.exhibit, harmless("weak evidence added up over several windows"))
+    return PastIncident(record.since, record.until, record.cause, summary)
+
+
+def _unjudged(timeline: list[WindowBrief]) -> list[str]:
+    count = sum(window.status == "too_few_rows" and window.rows > 0 for window in timeline)
+    return [harmless(f"{counted(count, 'window')} had too few rows for a verdict. Try a longer --window.")] * bool(
+        count
+    )

@@ -1,0 +1,81 @@
+"""Planting every fault in a few windows of a replay. The monitor only previews them, so its history stays clean."""
+
+import zlib
+from dataclasses import replace
+
+import numpy as np
+
+from driftwatch.detect.reference import Reference
+from driftwatch.encode.sample import row_cells
+from driftwatch.engine.progress import Advance
+from driftwatch.monitor.assigner import Closed
+from driftwatch.monitor.spill import Part
+from driftwatch.monitor.tracker import Tracker
+from driftwatch.options import BacktestOptions
+from driftwatch.phrases import counted, harmless
+from driftwatch.replay.faults import Fault, Target
+from driftwatch.replay.outcome import FaultResult
+from driftwatch.replay.targets import MOST_COLUMNS, Targets
+from driftwatch.results import Result
+from driftwatch.sources.plain import concat
+
+_FEWEST_ROWS = 60
+"""So that half of a window still gets a verdict."""
+_MOST_CELLS = 2**24
+
+
+class Planter:
+    def __init__(self, reference: Reference, options: BacktestOptions, replayed: range) -> None:
+        self._options, self._targets = options, Targets(reference)
+        self._trials = self._targets.all()
+        self._results = [FaultResult(fault.name, target.column) for fault, target in self._trials]
+        self._most_rows = _MOST_CELLS // row_cells(reference.whole.sample)
+        self._wanted = count = min(options.plants, len(replayed))
+        # The jitter keeps even steps from all falling on one weekday or hour.
+        places = (np.arange(count) + np.random.default_rng(options.seed).uniform(0.1, 0.6, count)) / max(count, 1)
+        self._due = [replayed[int(place * len(replayed))] for place in places]
+        self.steps = count * len(self._trials)
+
+    def offer(self, key: int, window: Closed, tracker: Tracker, advance: Advance) -> None:
+        """Use this window if one is due and it is ordinary. In a flagged one, every fault would look caught."""
+        is_special = window.span.context and window.span.context.special
+        if not self._due or key < self._due[0] or is_special or not _FEWEST_ROWS <= window.rows <= self._most_rows:
+            return
+        if tracker.preview(window).status != "ok":
+            return
+        del self._due[0]
+        rows = concat([part.table() for part in window.parts])
+        for index, (fault, target) in enumerate(self._trials):
+            name = zlib.crc32(f"{fault.name} {target.column}".encode(errors="replace"))
+            rng = np.random.default_rng([self._options.seed, len(self._due), name])
+            if self._targets.is_usable(rows, target) and (broken := fault.planted(rows, target, rng)) is not None:
+                parts = [Part(0, broken.num_rows, broken)] if broken.num_rows else []
+                self._count(index, fault, target, tracker.preview(replace(window, parts=parts)))
+            advance(1)
+
+    def _count(self, index: int, fault: Fault, target: Target, result: Result) -> None:
+        damaged = {target.column, target.other} if fault.name == "swap" else {target.column}
+        caught, found = result.status == "drift", self._results[index]
+        named = caught and (target.column is None or not damaged.isdisjoint(result.cause[: fault.suspects]))
+        self._results[index] = replace(
+            found, planted=found.planted + 1, caught=found.caught + caught, named=found.named + named
+        )
+
+    @property
+    def results(self) -> list[FaultResult]:
+        return [found for found in self._results if found.planted]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self._due:
+            notes.append(
+                f"Faults were planted in {counted(self._wanted - len(self._due), 'window')}, not {self._wanted}: they "
+                f"need ordinary windows without drift, of {_FEWEST_ROWS} to {self._most_rows:,} rows."
+            )
+        if self._targets.left_out and self._wanted:
+            notes.append(
+                f"Faults were planted in {MOST_COLUMNS} columns, and {self._targets.left_out:,} were left out. "
+                "Choose others with --columns."
+            )
+        return [harmless(note) for note in notes]

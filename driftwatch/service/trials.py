@@ -1,0 +1,55 @@
+"""A backtest of a service's monitor: where its history is, and which of its options apply."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from driftwatch.engine.fit import as_fitted
+from driftwatch.errors import DataError, DriftwatchError
+from driftwatch.options import BacktestOptions, MonitorOptions
+from driftwatch.replay.backtest import run_backtest
+from driftwatch.replay.outcome import Backtest
+from driftwatch.service.config import PUSHED, MonitorConfig
+from driftwatch.sources.filters import Filter
+from driftwatch.sources.paths import Files, is_pipe
+from driftwatch.sources.registry import source_for
+from driftwatch.sources.source import Source
+
+
+def try_monitor(monitor: MonitorConfig, overrides: BacktestOptions) -> Backtest:
+    """Replay all the history that a monitor's reference and source hold, under its own options."""
+    with _blamed_on(monitor.options.name):
+        fitted = as_fitted(monitor.reference)
+        given = (fitted.settings if fitted else {}) | monitor.options.given(MonitorOptions)
+        given = {"window": str(monitor.options.window)} | given | {"state": None, "reference_filter": None}
+        if _only_bounds_time(given.get("filter"), given.get("time_column"), monitor.options):
+            del given["filter"]
+        options = BacktestOptions.parse(
+            {name: value for name, value in given.items() if value is not None} | overrides.given()
+        )
+        return run_backtest(_history(monitor, is_fitted=fitted is not None), options, rolls=False, whole_weeks=True)
+
+
+def _only_bounds_time(filter: str | None, time_column: str | None, options: MonitorOptions) -> bool:
+    """Such a filter says where the live monitor starts, and would hide the past."""
+    return bool(filter and filter.strip() and Filter(filter, options).columns == (time_column,))
+
+
+def _history(monitor: MonitorConfig, is_fitted: bool) -> Any:
+    has_a_past = monitor.source != PUSHED and not is_pipe(monitor.source)
+    has_a_past = has_a_past and source_for(monitor.source).snapshot is not Source.snapshot
+    if is_fitted and not has_a_past:
+        raise DataError("neither its fitted reference nor its source holds past rows. Backtest an export of them")
+    if is_fitted or monitor.reference == monitor.source:
+        return monitor.source
+    if has_a_past and source_for(monitor.reference) is source_for(monitor.source) is Files:
+        return [monitor.reference, monitor.source]
+    return monitor.source if has_a_past else monitor.reference
+
+
+@contextlib.contextmanager
+def _blamed_on(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DriftwatchError as error:
+        raise DataError(f"monitor {name!r}: {error}") from None
