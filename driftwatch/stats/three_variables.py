@@ -14,6 +14,10 @@ from driftwatch.stats.outcomes import SignificanceResult
 from driftwatch.stats.permutation import resampled_p_value, shuffled_products
 
 _LEAST_ROWS = 10
+_INTERACTIONS = 0.2
+_RIDGES = np.logspace(-5, 2, 22)
+_UNDERSMOOTHING = 10
+"""The penalty that predicts best leaves a bias, which both residuals share. Noise in its place does no harm."""
 
 
 def interaction_test(
@@ -48,15 +52,16 @@ def interaction_test(
 
 
 def conditional_independence_test(
-    x: ArrayLike, y: ArrayLike, given: ArrayLike, *, kernel: KernelLike = "gaussian", ridge: float = 1e-3
+    x: ArrayLike, y: ArrayLike, given: ArrayLike, *, kernel: KernelLike = "gaussian", ridge: float | None = None
 ) -> SignificanceResult:
     """Test whether `x` and `y` are independent once `given` is known: the KCI test [1]_, with its gamma null.
 
-    The statistic is the dependence that is left after a kernel regression on `given`, with the penalty `ridge`.
-    All columns are standardised. Time is cubic in the rows, of which there may be 8,192.
+    The statistic is the dependence that is left after kernel regressions on `given`. Their penalty is chosen by
+    generalised cross-validation, unless `ridge` gives it. All columns are standardised. Time is cubic in the rows, of
+    which there may be 8,192.
 
-    The level is only approximate. What the regression fails to remove is taken for dependence, so the test rejects
-    too often when `given` has more than a few columns or acts through a rough function.
+    No test of this hypothesis can hold its level for every law. What the regressions fail to remove is taken for
+    dependence, so this one rejects too often where `given` acts through a function too rough to learn from the rows.
 
     References
     ----------
@@ -70,18 +75,37 @@ def conditional_independence_test(
     >>> conditional_independence_test(a, b, given=a + b + cause / 2).p_value < 1e-6
     True
     """
-    check_positive("ridge", ridge)
+    if ridge is not None:
+        check_positive("ridge", ridge)
     x, y, given = map(standardised, paired(_LEAST_ROWS, x=x, y=y, given=given))
     rows = len(x)
     check_dense(rows, "the conditional independence test")
     if not (x.any() and y.any()):
         return SignificanceResult(0.0, 1.0, "gamma", (rows,))
-    residual = ridge * np.linalg.inv(_centred_gram(kernel, given) + ridge * np.eye(rows))
-    product = residual @ _centred_gram(kernel, np.hstack([x, given / 2])) @ residual
-    product *= residual @ _centred_gram(kernel, y) @ residual
+    # Most of the kernel is additive, since effects of single columns can be learned from few rows.
+    additive = sum(_centred_gram(kernel, column[:, None]) for column in given.T) / given.shape[1]
+    spectrum, basis = np.linalg.eigh(additive + _INTERACTIONS * _centred_gram(kernel, given))
+    product, shared = np.ones((2, rows, rows))
+    for target in np.hstack([x, given / 2]), y:
+        gram = _centred_gram(kernel, target)
+        kept = _residual_shares(np.maximum(spectrum, 0), np.einsum("ij,ij->j", basis, gram @ basis), ridge)
+        residual = (basis * kept) @ basis.T
+        product *= residual @ gram @ residual
+        shared *= residual @ residual
+    # Residuals are correlated between rows, in both regressions alike, which raises the statistic under the null.
+    scale = float(shared.sum() / np.trace(shared)) / rows
     statistic = float(product.sum()) / rows
-    law = PearsonIII.gamma(float(np.trace(product)) / rows, math.sqrt(2 * np.vdot(product, product)) / rows)
+    law = PearsonIII.gamma(scale * float(np.trace(product)), scale * math.sqrt(2 * np.vdot(product, product)))
     return SignificanceResult(statistic, law.tail(statistic), "gamma", (rows,))
+
+
+def _residual_shares(spectrum: Floats, energy: Floats, ridge: float | None) -> Floats:
+    """How much ridge regression leaves of each eigenvector, along which the target has so much `energy`."""
+    if ridge is None:
+        shares = _RIDGES[:, None] / (spectrum + _RIDGES[:, None])
+        errors = np.square(shares) @ energy / np.maximum(shares.sum(axis=1) - 1, 1e-9) ** 2
+        ridge = float(_RIDGES[errors.argmin()]) / _UNDERSMOOTHING
+    return np.asarray(ridge / (spectrum + ridge))
 
 
 def _centred_gram(kernel: KernelLike, rows: Floats) -> Floats:

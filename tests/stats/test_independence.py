@@ -92,9 +92,9 @@ def test_one_dependent_pair_is_no_interaction(loner):
 def test_the_conditional_statistic_matches_its_definition():
     x, y, z = scipy.stats.zscore(np.random.default_rng(4).normal(size=(3, 40, 1)), axis=1)
     a, b, c = (centred(definitions.median_kernel(side)(side, side)) for side in (np.hstack([x, z / 2]), y, z))
-    residual = np.eye(40) - c @ np.linalg.inv(c + 1e-3 * np.eye(40))
+    residual = np.eye(40) - c @ np.linalg.inv(c + 1e-3 / 1.2 * np.eye(40))  # One column is its own interaction.
     expected = np.trace(residual @ a @ residual @ residual @ b @ residual) / 40
-    assert stats.conditional_independence_test(5 * x + 1, y, z).statistic == pytest.approx(expected)
+    assert stats.conditional_independence_test(5 * x + 1, y, z, ridge=1e-3).statistic == pytest.approx(expected)
 
 
 def test_a_common_cause_is_explained_away_and_a_direct_link_is_not():
@@ -103,3 +103,18 @@ def test_a_common_cause_is_explained_away_and_a_direct_link_is_not():
     assert 0.01 < rejection_rate(test(z + a / 2, np.tanh(z) + b / 2, z) for a, b, z in draws) < 0.12
     assert rejection_rate(test(z + a / 2, np.tanh(z) + (a + b) / 2, z) for a, b, z in draws[:20]) == 1
     assert test(np.ones(100), draws[0, 0], draws[0, 1]).p_value == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [5, 10])
+def test_the_conditional_test_holds_its_level_given_several_columns(columns):
+    rng = np.random.default_rng(6)
+
+    def results(link, trials):
+        for _ in range(trials):
+            given, (a, b) = rng.normal(size=(120, columns)), rng.normal(size=(2, 120))
+            cause = given.sum(axis=1) / columns**0.5
+            yield stats.conditional_independence_test(cause + a / 2, np.tanh(cause) + (b + link * a) / 2, given)
+
+    assert rejection_rate(results(0, 300)) < 0.08
+    assert rejection_rate(results(1, 30)) > 0.8
