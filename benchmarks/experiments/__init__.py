@@ -1,1 +1,1 @@
-"""The published kernel-testing experiments, reproduced with driftwatch.stats. See docs/experiments.md."""
+"""The published kernel-testing experiments, reproduced with driftwatch.stats. See docs/reference/experiments.md."""
