@@ -65,11 +65,8 @@ def ngram_features(text, length):
     return features / np.linalg.norm(features) if features.any() else np.eye(length)[0]
 
 
-def held_out_distance(points, weights, held, own):
-    """The Mahalanobis distance of one window from all that are not `held` out, with unit noise added."""
-    rest = np.setdiff1d(np.arange(len(points)), held)
-    centre = np.average(points[rest], axis=0, weights=weights[rest])
-    gaps = points[rest] - centre
-    covariance = (gaps * weights[rest, None]).T @ gaps / (len(points) - 1) + np.eye(points.shape[1])
-    gap = points[own] - centre
+def held_out_distance(gaps, weights, held, own):
+    """The Mahalanobis length of one window's residual among all that are not `held` out, with unit noise added."""
+    rest, gap = np.setdiff1d(np.arange(len(gaps)), held), gaps[own]
+    covariance = (gaps[rest] * weights[rest, None]).T @ gaps[rest] / (len(gaps) - 1) + np.eye(gaps.shape[1])
     return np.sqrt(weights[own] * gap @ np.linalg.solve(covariance, gap))

@@ -5,7 +5,7 @@ It needs no meaning in the values, so it also watches identifiers and timestamps
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +44,8 @@ class _Form(NamedTuple):
 
     storage: str | None
     traits: list[_Trait]
-    hits: Callable[[pa.Array], list[Any]]
+    count: Callable[[pa.Array], list[tuple[int, int]]]
+    """For each trait, how many values could have it, and how many do."""
 
 
 class Profile(Shares):
@@ -69,7 +70,7 @@ class Profile(Shares):
         for name, form in self._forms.items():
             values = self._head(observation.summary.sample, name)
             comparable = len(values) >= MIN_ROWS and storage(values.type) == form.storage
-            stats += [(len(values), hits) for hits in form.hits(values)] if comparable else [(0, 0)] * len(form.traits)
+            stats += form.count(values) if comparable else [(0, 0)] * len(form.traits)
         return np.array(stats, np.float64).reshape(-1, 2)
 
     def test(self, stats: Floats, baseline: Floats) -> Judgement:
@@ -99,7 +100,7 @@ def _learn(encoder: Encoder, values: pa.Array) -> _Form | None:
 
 
 def _commonest(values: Array) -> int:
-    return int(np.unique(values, return_counts=True)[1].max())
+    return int(np.unique(values, return_counts=True)[1].max(initial=0))
 
 
 def _texts(reference: pa.Array, with_lengths: bool) -> _Form:
@@ -107,15 +108,16 @@ def _texts(reference: pa.Array, with_lengths: bool) -> _Form:
     low, high = np.quantile(np.diff(string_buffers(strings(reference))[0]), [0.05, 0.95])
     shortest, longest = (0.9 * low - 1, 1.1 * high + 1) if with_lengths else (0, math.inf)
 
-    def count(array: pa.Array) -> list[Any]:
+    def count(array: pa.Array) -> list[tuple[int, int]]:
         offsets, data = string_buffers(strings(array))
         lengths, filled = np.diff(offsets), np.flatnonzero(np.diff(offsets))
         bits = _CHARACTER_BITS[data[: offsets[-1]]]
         kinds = np.bitwise_or.reduceat(bits, offsets[filled]) if len(filled) else bits[:0]
         padded = (bits[offsets[filled]] | bits[offsets[filled + 1] - 1]) & 1 << _CHARACTERS.index("spaces")
-        found = [lengths == 0, (lengths > 0) & (lengths < shortest), lengths > longest, padded]
-        found += [kinds & 1 << bit for bit in range(len(_CHARACTERS))]
-        return [*map(np.count_nonzero, found), _commonest(value_hashes(array))]
+        sizes = [lengths == 0, (lengths > 0) & (lengths < shortest), lengths > longest]
+        flags = [*sizes, padded, *(kinds & 1 << bit for bit in range(len(_CHARACTERS)))]
+        found = [(len(of), int(np.count_nonzero(of))) for of in flags]
+        return [*found, (len(filled), _commonest(value_hashes(array)[filled]))]
 
     traits = list(map(_Trait, ["empty", "unusually short", "unusually long", "padded with spaces"]))
     traits += [_Trait(f"with {kind}", either_way=True) for kind in _CHARACTERS]
@@ -134,10 +136,11 @@ def _numbers(reference: pa.Array) -> _Form | None:
     step = next((step for step in steps if _multiples(values, step).mean() > 0.9), None)
     coarser = 10 * step if step else 10.0 ** (coarsest - 1)
 
-    def count(array: pa.Array) -> list[Any]:
+    def count(array: pa.Array) -> list[tuple[int, int]]:
         values = numbers(array).astype(np.float64)
         finer = np.count_nonzero(np.isfinite(values) & ~_multiples(values, step)) if step else 0
-        return [finer, np.count_nonzero(_multiples(values, coarser) & (values != 0)), _commonest(values)]
+        rounder = np.count_nonzero(_multiples(values, coarser) & (values != 0))
+        return [(len(values), int(hits)) for hits in (finer, rounder, _commonest(values))]
 
     traits = [_Trait("with more digits than usual"), _Trait("rounded more than usual", least_change=0.2)]
     return _Form("number", [*traits, _Trait("all one value", least_change=0.2)], count)
@@ -157,11 +160,12 @@ def _times(reference: pa.Array, varied: bool) -> _Form:
     finest = next(i for i, unit in enumerate(units[1:], 1) if _commonest(times % unit) > 0.9 * len(times))
     coarser = units[finest - 1] if varied else 0
 
-    def count(array: pa.Array) -> list[Any]:
+    def count(array: pa.Array) -> list[tuple[int, int]]:
         times = raw_values(array, np.int64)
         absurd = (times < first - 10 * _YEAR) | (times > last + 10 * _YEAR) | (times == 0)
         finer = len(times) - _commonest(times % min(units[finest], _TIME_UNITS["hour"]))
-        return [np.count_nonzero(absurd), finer, _commonest(times % coarser) if coarser else 0]
+        rounder = _commonest(times % coarser) if coarser else 0
+        return [(len(times), int(hits)) for hits in (np.count_nonzero(absurd), finer, rounder)]
 
     traits = [_Trait("times in 1970, or decades away"), _Trait("with finer times than usual")]
     return _Form("time", [*traits, _Trait("with coarser times than usual", least_change=0.5)], count)

@@ -27,6 +27,8 @@ _EITHER_WAY = ("missing", "invalid", "zero")
 _COMPANION_ROWS = 8192
 _SURE_CHANGE, _SURE_NOVELTY = 0.05, 0.07
 """A share that moves so far counts however large the clumps of rows are."""
+_TURNOVER = 0.01
+"""The share of new values that any open set of categories is taken to have."""
 
 
 def _watched(encoder: Encoder) -> Iterator[tuple[str, Array | int]]:
@@ -82,7 +84,9 @@ class Rates(Shares):
         self._missing, self._unseen = self._aspects == "missing", self._aspects == "unseen"
         self._clumps, self._sure = basis.clumps[self._columns], np.where(self._unseen, _SURE_NOVELTY, _SURE_CHANGE)
         # Hindsight hides a turnover of values in the reference. Given windows, the check of novelty allows for it.
-        self._novel_odds = 10 if len(basis.usable()) >= ENOUGH_WINDOWS else 2
+        has_windows = len(basis.usable()) >= ENOUGH_WINDOWS
+        is_open = np.array([isinstance(e, CategoricalEncoder) and e.named < len(e.known) for e in layout.encoders])
+        self._novel_odds, self._turnover = 10 if has_windows else 2, _TURNOVER * has_windows * is_open[self._columns]
         self.baseline = self.measure(reference)
 
     def measure(self, observation: Observation) -> Floats:
@@ -98,7 +102,8 @@ class Rates(Shares):
         now, before = share_of(stats), share_of(baseline)
         doubled = odds_rose(now, before, 2)
         # An open set of categories always brings new values, so only a multiple of that trickle is news.
-        news = np.where(self._unseen, odds_rose(now, before, self._novel_odds), self._either_way | (now > before))
+        novel = odds_rose(now, before + self._turnover, self._novel_odds)
+        news = np.where(self._unseen, novel, self._either_way | (now > before))
         news &= beyond_a_clump(stats, baseline, self._clumps, self._sure)
         return replace(super().test(stats, baseline).only(news), exempt=self._corruption & doubled)
 

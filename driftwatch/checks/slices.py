@@ -53,8 +53,8 @@ def coarse_groups(encoder: Encoder, reference: Ints) -> Codes:
 def deviance(before: Array, now: Array) -> Floats:
     """The G statistic between histograms, which lie along the last axis.
 
-    >>> deviance(np.array([30, 10]), np.array([10, 30])).round(2)
-    array(20.93)
+    >>> deviance(np.array([[30, 10]]), np.array([[10, 30]])).round(2)
+    array([20.93])
     """
 
     def log_likelihood(counts: Array) -> Floats:

@@ -40,6 +40,7 @@ from driftwatch.sources.headings import Finder
 
 _SEGMENT_SHARE = 0.3
 """Of alpha, for all segments together."""
+_OF_PAIRS = ("dependence", "lookup")
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,6 +188,9 @@ class Detector:
             neg_log_p = np.where(repeats | (self.names == "volume"), neg_log_p, neg_log_p / 2)
         score = np.minimum(neg_log_p / bar, size)
         gross = (effect >= self._gross) | (exempt & (self.names == "rates"))
+        if (joins := np.flatnonzero(np.isin(self.names, _OF_PAIRS) & gross & (score > 1))).size:
+            # A broken join changes the outer slices of its partners grossly, but the fault is not in those.
+            score[(self.names == "slice") & self.about(name for i in joins for name in self.tests[i].columns)] = 0
         return Scores(stats, neg_log_p, effect, score * ~self._muted, (size > 1) & ~self._muted, gross, score)
 
     def score(self, name: str, stats: Floats, context: Context | None) -> Floats:

@@ -40,6 +40,8 @@ class Baseline:
         self._reference, self._options, self._spill = reference, options, spill
         self._columns = frozenset(reference.layout.names)
         self._size = options.rolling or max(len(reference.filled), ENOUGH_WINDOWS)
+        if options.window.unit == "seconds":  # With fewer, row counts would no longer be judged.
+            self._size = max(self._size, ENOUGH_WINDOWS)
         self._recent_size = options.rolling or min(self._size, _REGROWN_WINDOWS)
         self._most = max(most_windows(reference.layout), 2 * self._size)
         weeks = 7 * WEEKS_KEPT * DAY // (options.window.size * MICROSECONDS) * (options.window.unit == "seconds")

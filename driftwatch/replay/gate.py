@@ -9,7 +9,7 @@ from datetime import datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from driftwatch.checks.base import MIN_ROWS
+from driftwatch.checks.base import ENOUGH_WINDOWS, MIN_ROWS
 from driftwatch.detect.reference import Reference
 from driftwatch.encode.windows import MICROSECONDS, Windowing, require_time_column
 from driftwatch.engine.fit import prepare
@@ -30,7 +30,7 @@ from driftwatch.sources.registry import source_for
 
 log = logging.getLogger("driftwatch")
 
-_SHORTEST_REFERENCE, _FEWEST_WINDOWS = 14, 7
+_FEWEST_WINDOWS = 7
 _MADE_BY_CHECK = "made_by_check"
 
 
@@ -90,7 +90,7 @@ class _Gate:
                     advance(1)
         if key == self._seen:
             result = replace(result, window=replace(result.window, index=result.window.index - 1))
-        return replace(result, notes=[*result.notes, *history.notes, *self._notes(key, at)])
+        return replace(result, notes=[*result.notes, *history.notes, *self._notes(result, key, at)])
 
     @contextlib.contextmanager
     def _open(self, at: int | None) -> Iterator[History]:
@@ -149,10 +149,12 @@ class _Gate:
                 f"{_FEWEST_WINDOWS} windows of {MIN_ROWS} rows or more among the {self._reach} before it. Look at "
                 f"--at and --window ({self._options.window}), or use 'compare'"
             )
-        end = max(key - self._options.last, first + (key - first) // 3, filled[:_SHORTEST_REFERENCE][-1] + 1)
+        end = max(key - self._options.last, first + (key - first) // 3, filled[:ENOUGH_WINDOWS][-1] + 1)
         return range(first, end)
 
-    def _notes(self, key: int, at: int | None) -> Iterator[str]:
+    def _notes(self, result: WindowResult, key: int, at: int | None) -> Iterator[str]:
+        if result.rows.expected is None and "volume" not in self._options.skip_checks:
+            yield harmless(f"The row count was not judged: that takes {ENOUGH_WINDOWS} windows, one of them like this.")
         if key >= self._now:
             yield harmless("This window is not over yet, so it may lack rows. --at yesterday judges a whole day.")
         elif at is None and key < self._now - 1:

@@ -82,7 +82,7 @@ class Guesser:
     def _times(self, name: str) -> Ints | None:
         values = column(self._sample, name)
         stored = storage(values.type)
-        if stored == "text" or (stored == "number" and _TIME_NAME.search(name)):
+        if (stored == "text" and not _KEY_NAME.search(name)) or (stored == "number" and _TIME_NAME.search(name)):
             try:
                 values = as_times(values, name, self._options)
             except DriftwatchError:

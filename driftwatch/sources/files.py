@@ -93,5 +93,6 @@ def split_files(
 def check_filter(filter: Filter, name: str, files: Sequence[File], reading: ReadOptions) -> None:
     """Raise an `OptionError` if `filter` names a column that none of `files` starts with."""
     likely_first = sorted(files, key=lambda file: not filter.may_match({}, file.keys))
-    splits = (FileSplit(file, reading, filter) for file in likely_first)
+    # Row groups that the filter rules out are opened last: a wrong name can be what rules them out.
+    splits = (FileSplit(file, reading, pruning) for pruning in (filter, None) for file in likely_first)
     require_columns(filter, name, splits, (key for file in files for key, _ in file.keys))

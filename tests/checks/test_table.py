@@ -109,7 +109,12 @@ def test_rows_that_repeat_by_chance_are_no_fault_in_a_table_of_any_size(values):
     before = {"cents": rng.integers(0, values, 1000) / 100}
     for rows in 100, 1000, 40_000:
         assert dw.compare(before, {"cents": rng.integers(0, values, rows) / 100}).findings == []
-    assert found(dw.compare(before, {"cents": np.tile(rng.integers(0, values, 1000) / 100, 2)}))[0] == ("duplicates",)
+
+
+@pytest.mark.parametrize("values", [100, 1000, 30_000])
+def test_a_load_that_ran_twice_is_told_from_rows_that_repeat_by_chance(values):
+    before, now = np.random.default_rng(values).integers(0, values, (2, 1000)) / 100
+    assert found(dw.compare({"cents": before}, {"cents": np.tile(now, 2)}))[0] == ("duplicates",)
 
 
 def test_unequal_sizes_are_only_a_note_in_a_comparison():

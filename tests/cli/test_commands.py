@@ -64,7 +64,8 @@ def test_fit_monitor_accept_and_history_work_together(tmp_path):
     assert "6,000 rows, 6 columns tested and 0 skipped" in fitted.stdout
     assert records(driftwatch(f"inspect {tmp_path}/ref --json"))[0]["windows"] == 12
     watched = driftwatch(f"monitor {tmp_path}/ref changed.parquet --state {tmp_path}/state --json")
-    assert [record["incident"] for record in records(watched)] == [{"since": 0, "cause": ["express"], "id": 1}] * 3
+    incidents = [record["incident"] for record in records(watched)]
+    assert [(i["id"], i["since"], i["cause"], len(i["findings"])) for i in incidents] == [(1, 0, ["express"], 1)] * 3
     assert driftwatch(f"history {tmp_path}/state --json").stdout == watched.stdout
     assert records(driftwatch(f"history {tmp_path}/state --json --last 2")) == records(watched)[1:]
     assert "ALARM OPEN since row 0. Look at: express" in driftwatch(f"history {tmp_path}/state").stdout

@@ -48,7 +48,8 @@ def monitor_on(windows: list[pd.DataFrame], **options: object) -> dw.Monitor:
 
 
 def judge(monitor: dw.Monitor, window: pd.DataFrame) -> dw.WindowResult:
-    day = pd.Timestamp("2010-01-01") + pd.Timedelta(days=sum(monitor.status.windows.values()))
+    """The first is a Saturday, like the reference's first, so whole weeks of reference keep the weekdays in step."""
+    day = pd.Timestamp("2010-01-02") + pd.Timedelta(days=sum(monitor.status.windows.values()))
     [result] = monitor.update(window.assign(day_=day)) + monitor.flush()
     return result
 

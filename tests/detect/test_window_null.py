@@ -4,7 +4,8 @@ import pytest
 from scipy.signal import lfilter
 
 import driftwatch as dw
-from driftwatch.detect.window_null import Variation
+from driftwatch.detect.contexts import Calendar
+from driftwatch.detect.window_null import Variation, held_out_scores
 from tests import naive
 from tests.detect.real_days import FAULTS, caught, flight_series, judge, monitor_on
 from tests.support import gaussian, sales
@@ -19,7 +20,7 @@ def test_held_out_scores_match_the_definition():
     rng = np.random.default_rng(0)
     points, weights = 3 * rng.normal(size=(20, 5)) @ rng.normal(size=(5, 5)), rng.uniform(0.3, 1, 20)
     expected = [naive.held_out_distance(points, weights, np.arange(3) + np.clip(i - 1, 0, 17), i) for i in range(20)]
-    assert Variation.learn(points[None], weights[None], np.inf).tail.scores[0] == pytest.approx(sorted(expected)[::-1])
+    assert held_out_scores(points[None], weights[None], weights[None])[1][0] == pytest.approx(expected)
 
 
 @pytest.mark.slow
@@ -29,8 +30,10 @@ def test_the_extrapolated_tail_keeps_its_level(dimensions, freedom):
     rng = np.random.default_rng(dimensions)
     points = rng.normal(size=(300, 156, dimensions)) * np.hypot(1, 5 * 0.7 ** np.arange(dimensions))
     points /= np.sqrt(rng.chisquare(freedom, (300, 156, 1)) / freedom) if freedom < np.inf else 1
-    variation = Variation.learn(points[:, :56], np.ones((300, 56)), outlier_ratio=2)
-    p = np.exp(-np.array([variation.neg_log_p(points[:, i], np.ones(300)) for i in range(56, 156)]))
+    calendar, ones = Calendar.of([None] * 56), np.ones(300)
+    variation = Variation.learn(points[:, :56], np.ones((300, 56)), calendar, np.zeros((300, 56), bool))
+    centre, spread = variation.predict(variation.like(Calendar.of([None])))
+    p = np.exp(-np.array([variation.neg_log_p(points[:, i] - centre, ones, spread) for i in range(56, 156)]))
     assert 0.003 < np.mean(p < 0.01) < 0.016
     assert np.mean(p < 0.0005) < 0.002
 
@@ -100,7 +103,7 @@ def test_a_weekly_cycle_with_windows_of_uneven_size():
 
     monitor = monitor_on([day(index) for index in range(42)])
     assert sum(judge(monitor, day(index)).status == "drift" for index in range(42, 242)) <= 4
-    assert [judge(monitor, day(index, shift=8)).cause for index in range(245, 250)] == [["age"]] * 5
+    assert [judge(monitor, day(index, shift=8)).cause for index in range(242, 247)] == [["age"]] * 5
 
 
 def test_compare_with_a_window_allows_for_ordinary_variation(flights):
@@ -124,7 +127,10 @@ def test_the_stated_sensitivity_is_where_detection_sets_in():
     [rating] = [column for column in dw.inspect(reference).columns if column.name == "rating"]
 
     def detected(change):
-        results = dw.Monitor(reference).update(sales(20_000, 1).assign(rating=change))
+        # Ratings have one decimal, so any other shift also shows in their form.
+        results = dw.Monitor(reference, skip_checks=["profile", "novelty"]).update(
+            sales(20_000, 1).assign(rating=change)
+        )
         return np.mean([result.cause[:1] == ["rating"] for result in results])
 
     def emptied(share):
