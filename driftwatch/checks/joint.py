@@ -19,8 +19,16 @@ from driftwatch.stats.permutation import permutation_p_values
 FEWEST_ROWS_FOR_BLOCKS = 128
 _PERMUTED_ROWS = 256
 _BLOCK_SIZE = 64
+_WORK, _USUAL_WIDTH = 2**25, 32
+"""Rows times block size that resolve an MMD of 0.02, at a cost that is fair for so many coordinates."""
+_DENSE_ROWS, _DENSE_WORK = 2048, 2**17
 _NARROWER_AT = math.log(0.01)
 """A narrower bandwidth is reported in place of the widest only if it is significant at this level."""
+
+
+def affordable_size(rows: int, width: int) -> int:
+    """The size of block that spends a fixed budget of kernel work on so many rows of so many coordinates."""
+    return int(2 ** max(round(math.log2(_WORK / rows * min(_USUAL_WIDTH / width, 1))), 0))
 
 
 def joint_stats(rows: float, statistics: Floats, variances: Floats, third_moments: Floats, reused: float = 0) -> Floats:
@@ -100,6 +108,12 @@ class Joint(Check):
         fewer = min(rows, len(self.pool))
         return Blocks(max(2, min(self._options.block_size or min(_BLOCK_SIZE, fewer // 4), fewer)))
 
+    def largest_blocks(self, rows: int) -> Blocks:
+        """The same for a single verdict, which can spend far more on each row than a monitor can."""
+        fewer, more = sorted([rows, len(self.pool)])
+        size = _DENSE_WORK // more if more <= _DENSE_ROWS else affordable_size(more, self.pool.shape[1])
+        return Blocks(min(max(size, _BLOCK_SIZE), fewer // 4), dense=more <= _DENSE_ROWS)
+
     def measure(self, observation: Observation) -> Floats:
         points = observation.encoded.points()
         return self.against_pool(points, len(points), observation.draw)
@@ -117,9 +131,9 @@ class Joint(Check):
     def describe(self, change: Change) -> Phrase:
         return harmless("whole rows changed")
 
-    def against_pool(self, points: Singles, rows: int, draw: int) -> Floats:
+    def against_pool(self, points: Singles, rows: int, draw: int, blocks: Blocks | None = None) -> Floats:
         """The statistics of as many blocks as `rows` rows fill, going round a side again if it has fewer."""
-        blocks, rng = self.blocks_for(len(points)), np.random.default_rng([self._options.seed, draw])
+        blocks, rng = blocks or self.blocks_for(len(points)), np.random.default_rng([self._options.seed, draw])
         count = rows // blocks.size if len(points) >= blocks.size else 0
         x, y = (side.take(_deal(len(side), count, blocks.size, rng), axis=0) for side in (self.pool, points))
         statistics = blocks.statistics(x, y, self.bank.kernel, len(self.bank))

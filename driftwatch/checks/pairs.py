@@ -8,7 +8,7 @@ import numpy as np
 from driftwatch.arrays import Codes, Floats, Ints
 from driftwatch.checks.base import Basis, Change, Check, Judgement, Observation, Test, means, root, sizes, spectrum
 from driftwatch.native.bins import BINS, VALUE_BINS
-from driftwatch.native.dependence import MOMENTS, WAVES, cross_moments
+from driftwatch.native.dependence import MOMENTS, WAVES, cross_moments, influence_covariances
 from driftwatch.phrases import Phrase, harmless
 from driftwatch.stats.moments import spectrum_log_tail
 
@@ -39,14 +39,11 @@ class Pairs(Check):
             bins, rows = np.ascontiguousarray(bins[:, spent:]), rows - spent
         self._pairs = np.ascontiguousarray(np.array(varied, np.int64)[chosen])
         self.tests = [Test("pair", (layout.names[a], layout.names[b])) for a, b in self._pairs]
-        self.baseline = np.empty((len(chosen), 1 + MOMENTS))
-        self._covariances = np.zeros((len(chosen), MOMENTS, MOMENTS))
-        cross_moments(bins, rows, self._pairs, self.baseline, self._covariances)
+        self.baseline = cross_moments(bins, rows, self._pairs)
+        self._covariances = influence_covariances(bins, rows, self._pairs)
 
     def measure(self, observation: Observation) -> Floats:
-        stats, encoded = np.empty_like(self.baseline), observation.encoded
-        cross_moments(encoded.bins, encoded.counts.rows, self._pairs, stats, self._covariances[:0])
-        return stats
+        return cross_moments(observation.encoded.bins, observation.encoded.counts.rows, self._pairs)
 
     def test(self, stats: Floats, baseline: Floats) -> Judgement:
         n, m = sizes(stats), sizes(baseline)

@@ -56,8 +56,8 @@ class Profile(Shares):
     gross_effect = special_effect = 0.3
 
     def __init__(self, basis: Basis) -> None:
-        self._layout, sample = basis.layout, basis.whole.summary.sample
-        forms = {e.name: _learn(e, self._head(sample, e.name)) for e in basis.layout.encoders}
+        self._layout, sample = basis.layout, basis.whole.summary.sample.slice(0, _ROWS)
+        forms = {e.name: _learn(e, self._values(sample, e.name)) for e in basis.layout.encoders}
         self._forms = {name: form for name, form in forms.items() if form}
         self.tests = [Test(trait.words, (name,)) for name, form in self._forms.items() for trait in form.traits]
         traits = [trait for form in self._forms.values() for trait in form.traits]
@@ -66,9 +66,9 @@ class Profile(Shares):
         self.baseline = self.measure(basis.whole)
 
     def measure(self, observation: Observation) -> Floats:
-        stats: list[tuple[int, int]] = []
+        stats, sample = list[tuple[int, int]](), observation.summary.sample.slice(0, _ROWS)
         for name, form in self._forms.items():
-            values = self._head(observation.summary.sample, name)
+            values = self._values(sample, name)
             comparable = len(values) >= MIN_ROWS and storage(values.type) == form.storage
             stats += form.count(values) if comparable else [(0, 0)] * len(form.traits)
         return np.array(stats, np.float64).reshape(-1, 2)
@@ -81,8 +81,8 @@ class Profile(Shares):
     def describe(self, change: Change) -> Phrase:
         return harmless(f"{self.tests[change.index].aspect}: {in_words(change)}")
 
-    def _head(self, sample: pa.Table, name: str) -> pa.Array:
-        return self._layout.conformed_values(sample.slice(0, _ROWS), name).drop_null()
+    def _values(self, sample: pa.Table, name: str) -> pa.Array:
+        return self._layout.conformed_values(sample, name).drop_null()
 
 
 def _learn(encoder: Encoder, values: pa.Array) -> _Form | None:

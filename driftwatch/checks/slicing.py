@@ -57,13 +57,16 @@ class Slicing:
 
     def _sharing_bins(self, reference: Observation, column: int) -> Array:
         """A column's frequent values, sorted, if a good part of its rows have one that shares its bin."""
-        rows = min(reference.summary.sample.num_rows, 16_384)
-        keys, bins = self._keys(reference.summary.sample.slice(0, rows), column), reference.encoded.bins[column, :rows]
+        keys = self._keys(reference.summary.sample, column)[:16_384]
+        rows, is_number = len(keys), self._layout.encoders[column].kind == "numeric"
+        if is_number and len(np.unique(keys[:1024])) > 512:
+            return keys[:0]
+        bins = reference.encoded.bins[column, :rows]
         values, first, counts = np.unique(keys, return_index=True, return_counts=True)
         frequent = (counts >= max(_SMALLEST_SHARE * rows, MIN_ROWS)) & (counts <= LARGEST_SHARE * rows)
         diluted = frequent & (counts < 0.6 * np.bincount(bins, minlength=BINS)[bins[first]])
         # Ranges serve a measurement well enough. Numbers that stand for names are nearly all frequent.
-        names = self._layout.encoders[column].kind == "categorical" or counts[frequent].sum() > 0.9 * rows
+        names = not is_number or counts[frequent].sum() > 0.9 * rows
         return np.asarray(values[frequent & (names and counts[diluted].sum() > 0.05 * rows)])
 
     def _keys(self, rows: Rows, column: int) -> Array:

@@ -7,7 +7,6 @@ The estimate is confidence-based (NannyML's CBPE): a row whose calibrated score 
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import optimize
 
 from driftwatch.arrays import Array, Floats, Ints
 from driftwatch.checks.base import MIN_ROWS
@@ -72,5 +71,7 @@ def _calibrated(negatives: Floats, positives: Floats) -> Floats:
     """Each bin's share of positives, made to rise with the score."""
     rows = negatives + positives
     filled = np.flatnonzero(rows)
+    from scipy import optimize
+
     shares = optimize.isotonic_regression(positives[filled] / rows[filled], weights=rows[filled]).x
     return np.interp(np.arange(len(rows)), filled, shares)

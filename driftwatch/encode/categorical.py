@@ -15,7 +15,7 @@ from driftwatch.arrow.spellings import truth_pair
 from driftwatch.encode.buffers import strings, value_counts
 from driftwatch.encode.encoder import Encoder, Extras
 from driftwatch.native.bins import BINS, MISSING, VALUE_BINS, place_bins
-from driftwatch.native.hashing import hash_strings, probe
+from driftwatch.native.hashing import hash_strings, hash_table, probe
 from driftwatch.results import Kind
 
 _MOST_AXES = 6
@@ -113,15 +113,15 @@ class CategoricalEncoder(Encoder):
     @functools.cached_property
     def _index(self) -> tuple[Hashes, Ints]:
         """A hash table of the known values, and each entry's rank. The rank of -1, which is "absent", is -1."""
-        table = np.zeros(4 << len(self.known).bit_length(), np.uint64)
+        table = hash_table(self.known)
         ranks = np.full(len(table) + 1, -1)
-        ranks[probe(self.known, table, 1)] = np.arange(len(self.known))
+        ranks[probe(self.known, table)] = np.arange(len(self.known))
         return table, ranks
 
     def ranks(self, hashes: Hashes) -> Ints:
         """Each value's index in `known`, or -1."""
         table, ranks = self._index
-        return np.asarray(ranks[probe(hashes, table, 0)])
+        return np.asarray(ranks[probe(hashes, table)])
 
     @functools.cached_property
     def _by_meaning(self) -> dict[str, str]:
@@ -178,4 +178,4 @@ class CategoricalEncoder(Encoder):
             found, unseen = both & ~_UNSEEN_BIT, both >= _UNSEEN_BIT
         bins[: len(found)] = found
         place_bins(found, self.places, coordinates)
-        return Extras(unseen=int(np.count_nonzero(unseen)))
+        return Extras(unseen=unseen)

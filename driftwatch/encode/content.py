@@ -15,7 +15,6 @@ from driftwatch.encode.buffers import numbers, storage, strings, vectors
 from driftwatch.encode.encoder import FEATURES, Encoder, Extras
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.native.bins import CLIP
-from driftwatch.native.hashing import hash_ngrams
 from driftwatch.results import Kind
 from driftwatch.stats.kernels import median_bandwidth
 
@@ -117,6 +116,8 @@ class TextEncoder(ContentEncoder):
         return _text_lengths(array)
 
     def features(self, array: pa.Array) -> tuple[Flags, Singles]:
+        from driftwatch.native.jit.hashing import hash_ngrams
+
         text = strings(array)
         features = np.zeros((len(text) - text.null_count, FEATURES), np.float32)
         hash_ngrams(*string_buffers(text.drop_null()), features)

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from driftwatch.arrays import Codes, Floats, Singles
+from driftwatch.arrays import Codes, Flags, Floats, Singles
 from driftwatch.arrow.buffers import spread
 from driftwatch.arrow.meanings import is_uuid, label_meaning, respelled
 from driftwatch.encode.buffers import present, storage
@@ -23,7 +23,7 @@ MISSING_DISTANCE = 1.5
 class Extras:
     """What an encoder counts besides bins."""
 
-    unseen: int = 0
+    unseen: Flags | None = None
     feature_sums: Floats | None = None
 
 

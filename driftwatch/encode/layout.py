@@ -1,13 +1,13 @@
 """The layout: one encoder for each of the reference's columns, and the arrays and counts that it makes of rows."""
 
 import functools
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from driftwatch.arrays import Codes, Floats, Ints, Singles
+from driftwatch.arrays import Codes, Flags, Floats, Ints, Singles
 from driftwatch.arrow.buffers import batch_of, pooled_matrix
 from driftwatch.arrow.spellings import origin
 from driftwatch.encode.blanks import Blanks
@@ -49,6 +49,15 @@ class Encoded:
     counts: Counts
     bins: Codes
     coordinates: Singles
+    unseen: Mapping[int, Flags] = field(default_factory=dict)
+    """For each column of categories, the rows whose value is unseen."""
+
+    def counts_of(self, rows: slice) -> Counts:
+        """The counts of a run of rows, without their features."""
+        bins, unseen = np.ascontiguousarray(self.bins[:, rows]), np.zeros_like(self.counts.unseen)
+        count_bins(bins, bins.shape[1], histograms := np.zeros_like(self.counts.bins))
+        unseen[list(self.unseen)] = [np.count_nonzero(flags[rows]) for flags in self.unseen.values()]
+        return Counts(bins.shape[1], histograms, unseen, np.zeros_like(self.counts.features))
 
     def points(self) -> Singles:
         """The coordinates, row by row."""
@@ -167,17 +176,18 @@ class Layout:
         bins = pooled_matrix(len(self.encoders), padded, np.uint8)
         coordinates = pooled_matrix(self.axes[-1].stop if self.axes else 0, padded, np.float32)
         bins[:, rows.num_rows :] = coordinates[:, rows.num_rows :] = 0
-        unseen, features = np.zeros(len(self.encoders), np.int64), []
+        unseen, flags, features = np.zeros(len(self.encoders), np.int64), {}, []
         source = origin(rows.schema)
         for i, encoder in enumerate(self.encoders):
             extras = encoder.encode(self._column(rows, encoder.name, source), bins[i], coordinates[self.axes[i]], own)
-            unseen[i] = extras.unseen
+            if extras.unseen is not None:
+                flags[i], unseen[i] = extras.unseen, np.count_nonzero(extras.unseen)
             if extras.feature_sums is not None:
                 features.append(extras.feature_sums)
         histograms = np.zeros((len(self.encoders), BINS), np.int64)
         count_bins(bins, rows.num_rows, histograms)
         counts = Counts(rows.num_rows, histograms, unseen, np.reshape(features, (-1, FEATURES)))
-        return Encoded(counts, bins, coordinates)
+        return Encoded(counts, bins, coordinates, flags)
 
     def split(self, rows: Rows) -> Iterator[tuple[str, Rows]]:
         """The rows of each segment that occurs, in their order."""

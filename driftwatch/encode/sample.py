@@ -78,8 +78,7 @@ class Sample:
             chosen = chosen[np.argpartition(keys[chosen], self.capacity - 1)[: self.capacity]]
         if not len(chosen) and self.pieces:
             return self
-        origins = np.full((len(chosen), 2), split)
-        origins[:, 1] = chunk.start + chosen if chunk.positions is None else chunk.positions[chosen]
+        origins = np.column_stack([chunk.splits_of(split)[chosen], chunk.positions_of(chosen)])
         return self + Sample(self.capacity, self.ceiling, (Drawn(take(chunk.batch, chosen), keys[chosen], origins),))
 
     def __add__(self, other: "Sample") -> "Sample":

@@ -10,10 +10,10 @@ from driftwatch.arrays import Array, Hashes, Ints
 from driftwatch.arrow.buffers import not_null, raw_values
 from driftwatch.encode.buffers import Rows, column, numbers, storage
 from driftwatch.encode.categorical import value_hashes
+from driftwatch.native.hashing import GOLDEN, absorb
 
 SIZE = 1024
 _ALL = np.iinfo(np.uint64).max
-_ODD, _FOLD = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +63,8 @@ def key_hashes(rows: Rows, names: Sequence[str], exact: bool, start: Hashes | No
     """
     hashes = np.zeros(rows.num_rows, np.uint64) if start is None else start.copy()
     for name in names:
-        hashes += _bits(column(rows, name), exact)
-        hashes *= _ODD
-        hashes ^= hashes >> _FOLD
-    hashes *= _ODD
+        absorb(_bits(column(rows, name), exact), hashes)
+    hashes *= GOLDEN
     return hashes
 
 

@@ -58,7 +58,7 @@ class Windowing:
         if self._size <= HOUR:  # Only the minutes of the zone's offset matter, as in India.
             self._clock, self._origin = UTC, -(self._offset(_RECENT) % HOUR)
 
-    def keys(self, rows: Rows, offset: int = 0, file: int = 0) -> Ints:
+    def keys(self, rows: Rows, offset: int = 0, file: int | Ints = 0) -> Ints:
         """Each row's window, for rows that start `offset` rows into the data, in its `file`-th file."""
         if self._window.unit == "rows":
             return np.arange(offset, offset + rows.num_rows) // self._window.size

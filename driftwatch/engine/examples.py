@@ -12,11 +12,10 @@ from driftwatch.detect.location import in_location
 from driftwatch.detect.slices import bins_of
 from driftwatch.encode.buffers import Rows, column
 from driftwatch.encode.sample import Drawn, Sample
-from driftwatch.engine.pooled import PooledBlocks
 from driftwatch.results import ExampleRow, Result, plain
 
 _SHOWN, _SHOWN_COLUMNS, _LONGEST_TEXT = 5, 12, 200
-_SAMPLED, _FIRST_ANCHORS, _FINALISTS = 4096, 4096, 512
+_SAMPLED, _FIRST_ANCHORS, _FINALISTS = 4096, 256, 128
 
 
 def with_examples(
@@ -49,10 +48,10 @@ def with_examples(
     changed = result.where.changed if result.where else result.cause[0]
     shown = shown.take(np.flatnonzero(_showing(detector, changed, sample.rows, shown.rows)))
 
-    pool, points = detector.joint.pool, detector.layout.encode(sample.rows).points()
-    for anchors, survivors in (_FIRST_ANCHORS, _FINALISTS), (len(pool), _SHOWN):
-        block = PooledBlocks.of(detector.joint.bank, pool, points, 1, min(anchors, len(pool), len(points)))
-        _, witness = block.score_shuffled(detector.layout.encode(shown.rows))
+    pool, points = detector.joint.pool, detector.layout.encode(sample.rows.slice(0, _SAMPLED)).points()
+    for anchors, survivors in (_FIRST_ANCHORS, _FINALISTS), (_SAMPLED, _SHOWN):
+        rows, kernel = detector.layout.encode(shown.rows).points(), detector.joint.bank.kernel
+        witness = kernel(rows, pool[:anchors]).mean(axis=1) - kernel(rows, points[:anchors]).mean(axis=1)
         lowest = np.argsort(witness, kind="stable")[:survivors]
         shown = shown.take(lowest)
     wanted = [

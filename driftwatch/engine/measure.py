@@ -23,7 +23,8 @@ def pool_blocks(
     if rows <= sample.num_rows and current.rows <= current.sample.num_rows:
         return None
     sampled = min(sample.num_rows, current.sample.num_rows)
-    if (plan := PooledBlocks.plan(sampled, min(rows, current.rows), max(rows, current.rows), options)) is None:
+    fewer, more = sorted([rows, current.rows])
+    if (plan := PooledBlocks.plan(sampled, fewer, more, layout.axes[-1].stop, options)) is None:
         return None
     before, now = (layout.encode(table.slice(0, plan[0] * plan[1])) for table in (sample, current.sample))
     return PooledBlocks.of(bank, before.points(), now.points(), *plan, tied=_has_tied_numbers(layout, before.counts))
@@ -46,8 +47,9 @@ def measure_joint(
         if (stats := pooled.stats(witness, found.witness)) is not None:
             return JointMeasurement(stats, options.method, pooled.size)
     points = current.points()
-    chosen = {"method", "block_size"} & options.model_fields_set
-    if min(len(points), len(joint.pool)) < FEWEST_ROWS_FOR_BLOCKS and not chosen and detector.null == "sampling":
+    is_free = not {"method", "block_size"} & options.model_fields_set and detector.null == "sampling"
+    if is_free and min(len(points), len(joint.pool)) < FEWEST_ROWS_FOR_BLOCKS:
         return joint.by_permutation(points)
-    stats = joint.against_pool(points, max(len(points), len(joint.pool)), draw=0)
-    return JointMeasurement(stats, options.method, joint.blocks_for(len(points)).size)
+    blocks = joint.largest_blocks(len(points)) if is_free else joint.blocks_for(len(points))
+    stats = joint.against_pool(points, max(len(points), len(joint.pool)), 0, blocks)
+    return JointMeasurement(stats, options.method, blocks.size)

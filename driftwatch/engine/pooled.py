@@ -6,24 +6,27 @@ mean of f_j over reference rows less its mean over current rows is unbiased for 
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from driftwatch.arrays import Flags, Floats, Ints, Singles
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.joint import joint_stats, studentised_variances
+from driftwatch.checks.joint import affordable_size, joint_stats, studentised_variances
 from driftwatch.encode.layout import Encoded
+from driftwatch.native.bins import RUN
 from driftwatch.native.hashing import random_keys
-from driftwatch.native.witness import RUN, Anchors, witness_sums
 from driftwatch.options import FitOptions
 from driftwatch.stats.blocks import tile_arguments
+
+if TYPE_CHECKING:
+    from driftwatch.native.jit.witness import Anchors
 
 _FEWEST_BLOCKS = 32
 _RUNS_PER_BLOCK = 6
 """From each side, on average, so that hardly any block is left without one."""
 _MOST_ANCHORS = 16_384
-_WORK = 2**25
-"""Rows times block size that resolve an MMD of 0.02. Beyond it, blocks shrink to save time."""
+_SMALLEST_SIZE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +34,14 @@ class PooledBlocks:
     bank: Bank
     blocks: int
     size: int
-    anchors: Anchors
+    anchors: "Anchors"
 
     @staticmethod
-    def plan(sampled: int, fewer: int, more: int, options: FitOptions) -> tuple[int, int] | None:
+    def plan(sampled: int, fewer: int, more: int, width: int, options: FitOptions) -> tuple[int, int] | None:
         """The number and size of blocks for sides of `fewer` and `more` rows, of which each has `sampled` in hand."""
         anchors = min(_MOST_ANCHORS, sampled, fewer // 2)
         size = options.block_size or min(
-            int(np.clip(2 ** round(np.log2(_WORK / more)), 16, 64)), anchors // _FEWEST_BLOCKS
+            max(affordable_size(more, width), _SMALLEST_SIZE), 64, anchors // _FEWEST_BLOCKS
         )
         size = 1 if options.method == "linear" else max(size, 1)
         blocks = min(anchors // size, fewer // (_RUNS_PER_BLOCK * RUN))
@@ -52,6 +55,8 @@ class PooledBlocks:
 
         `tied` numbers cross a step of a grid all at once, which would magnify a tiny shift. So they get a fine one.
         """
+        from driftwatch.native.jit.witness import Anchors
+
         points = np.concatenate(
             [side[: blocks * size].reshape(blocks, size, -1) for side in (reference, current)], axis=1
         )
@@ -74,6 +79,8 @@ class PooledBlocks:
 
     def score(self, encoded: Encoded, counted: Flags, blocks: Ints, totals: Floats) -> Singles:
         """Add the `counted` rows to the `totals` of their runs' `blocks`, and return every row's witness value."""
+        from driftwatch.native.jit.witness import witness_sums
+
         witness, padded = np.empty(len(blocks) * RUN, np.float32), np.zeros(len(blocks) * RUN, np.uint8)
         padded[: len(counted)] = counted
         witness_sums(encoded.coordinates, padded, blocks, totals, witness, *self.anchors)

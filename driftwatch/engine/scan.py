@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from driftwatch.arrays import Floats, Ints
-from driftwatch.encode.layout import Layout, groups
+from driftwatch.encode.layout import Encoded, Layout, groups
 from driftwatch.encode.outcomes import NO_OUTCOMES, Outcomes
 from driftwatch.encode.sample import Sample, capacity_for, key_ceiling
 from driftwatch.encode.summary import Summary, merged
 from driftwatch.encode.windows import Windowing, rows_at
+from driftwatch.engine.bundles import length_of
 from driftwatch.engine.pooled import PooledBlocks
 from driftwatch.engine.side import REFERENCE, Keys, Side, head_rows, select
 from driftwatch.errors import DataError
@@ -59,11 +60,13 @@ class WindowPlan:
 @dataclass(frozen=True, eq=False)
 class _ScanTask:
     layout: Layout
+    empty: Summary
     options: FitOptions
     selection: Selection
     keys: Keys
     offsets: Sequence[int]
-    files: Sequence[int]
+    files: Ints
+    """The number of each split's file."""
     files_per_partition: int | None
     windows: WindowPlan | None
     pooled: PooledBlocks | None
@@ -75,7 +78,7 @@ class _ScanTask:
         own, stream = self.keys.side == REFERENCE, self.keys.stream(index, purpose=1)
         witness = self.pooled.no_totals() if self.pooled else np.zeros(0)
         total: Summary | None = None
-        candidates, windows = Sample(_CANDIDATES), dict[int, Summary]()
+        candidates, windows, partitions = Sample(_CANDIDATES), dict[int, Summary](), self._no_partitions(index, split)
         sample, outcomes = self.empty_sample or Sample(0), NO_OUTCOMES
         for chunk, before, keys in self.keys.chunks(index, split, self.selection):
             encoded = self.layout.encode(chunk.batch, own)
@@ -91,17 +94,32 @@ class _ScanTask:
                 values = self.pooled.score(encoded, no_anchor, self.pooled.deal(stream, before, len(keys)), witness)
                 if not own:
                     candidates = candidates.offered(chunk, values, index)
+            if self.files_per_partition:
+                partitions = merged(partitions, self._by_partition(index, chunk, encoded, self.files_per_partition))
             if self.windows:
                 windows = merged(windows, self._cut(self.windows, index, chunk, before, keys))
-        total = total or Summary.empty(self.layout)
-        if total.rows != self.offsets[index + 1] - self.offsets[index]:
+        total = total or self.empty
+        if total.rows != self.offsets[index + length_of(split)] - self.offsets[index]:
             raise DataError(f"{split.path} changed while it was being read")
-        partition = self.files[index] // (self.files_per_partition or 1)
-        partitions = {partition: replace(total, segments={}, sketches={})} if self.files_per_partition else {}
         return Scan(replace(total, reservoir=sample), witness, candidates, windows, partitions, outcomes)
 
+    def _no_partitions(self, index: int, split: Split) -> dict[int, Summary]:
+        """A file without rows is a partition too."""
+        if not self.files_per_partition:
+            return {}
+        numbers = self.files[index : index + length_of(split)] // self.files_per_partition
+        return dict.fromkeys(numbers.tolist(), self.empty)
+
+    def _by_partition(self, index: int, chunk: Chunk, encoded: Encoded, size: int) -> dict[int, Summary]:
+        if chunk.members is None:
+            return {int(self.files[index]) // size: Summary(encoded.counts.rows, encoded.counts, {})}
+        numbers, starts = np.unique(self.files[chunk.splits_of(index)] // size, return_index=True)
+        counts = map(encoded.counts_of, map(slice, starts, [*starts[1:], encoded.counts.rows]))
+        return {number: Summary(own.rows, own, {}) for number, own in zip(numbers.tolist(), counts, strict=True)}
+
     def _cut(self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats) -> dict[int, Summary]:
-        numbers = Windowing(self.options).keys(chunk.batch, self.offsets[index] + before, self.files[index])
+        files = self.files[chunk.splits_of(index)]
+        numbers = Windowing(self.options).keys(chunk.batch, self.offsets[index] + before, files)
         kept, parts = np.flatnonzero(np.isin(numbers, plan.keys)), {}
         for number, members in groups(numbers[kept]):
             indices = kept[members]
@@ -136,11 +154,12 @@ def scan(
     capacity = capacity_for(side.sample)
     task = _ScanTask(
         layout=layout,
+        empty=Summary.empty(layout),
         options=options,
         selection=selection,
         keys=side.keys,
         offsets=list(itertools.accumulate(side.split_rows, initial=0)),
-        files=list(itertools.accumulate((a != b for a, b in itertools.pairwise(paths)), initial=0)),
+        files=np.cumsum([0, *(a != b for a, b in itertools.pairwise(paths))]),
         files_per_partition=files_per_partition(side, layout) if partitions and side.dataset.partitioned else None,
         windows=windows,
         pooled=pooled,

@@ -1,9 +1,10 @@
 """One side of a comparison, and the first pass over it: count its rows and draw a uniform sample."""
 
 import contextlib
+import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import MOST_ROWS, Drawn, Sample, capacity_for, key_ceiling
 from driftwatch.encode.summary import Summary
 from driftwatch.engine.backends import Backend
+from driftwatch.engine.bundles import bundled, length_of
 from driftwatch.engine.named_columns import check_ignored, require_named_columns
 from driftwatch.engine.progress import reporter
 from driftwatch.native.hashing import random_keys
@@ -22,6 +24,7 @@ from driftwatch.options import FitOptions
 from driftwatch.phrases import Phrase, counted, harmless
 from driftwatch.sources.base import Chunk, Dataset, Rejection, Selection, Split
 from driftwatch.sources.datasets import open_dataset
+from driftwatch.sources.memory import scratch_folder
 
 T = TypeVar("T")
 REFERENCE, CURRENT = "reference", "current"
@@ -96,7 +99,7 @@ class _SamplingTask:
     """For a head sample, the number of splits in the data set."""
 
     def __call__(self, index: int, split: Split) -> _Sampled:
-        sample, rows, rejected, first = Sample(2**62), 0, 0, None
+        sample, rows, rejected, first = Sample(2**62), np.zeros(length_of(split), np.int64), 0, None
         needed = head_rows(index, self.head_splits) if self.head_splits else self._rows_needed(index, split)
         for chunk, before, keys in self.keys.chunks(index, split, self.selection) if needed else ():
             if not before:
@@ -105,11 +108,12 @@ class _SamplingTask:
             if self.head_splits:
                 keys[int(needed) - before :] = math.inf
             sample = sample.offered(chunk, keys, index)
-            rows, rejected = rows + len(keys), rejected + sum(rejection.count for rejection in chunk.rejected)
+            rows += len(keys) if chunk.members is None else np.bincount(chunk.members, minlength=len(rows))
+            rejected += sum(rejection.count for rejection in chunk.rejected)
             first = first or next(iter(chunk.rejected), None)
-            if rows >= needed:
+            if rows.sum() >= needed:
                 break
-        return _Sampled(sample, (rows if split.rows is None else split.rows,), rejected, first)
+        return _Sampled(sample, tuple(rows.tolist()) if split.rows is None else (split.rows,), rejected, first)
 
     def _rows_needed(self, index: int, split: Split) -> float:
         """Keys depend on position alone, so in a huge data set most rows are known to miss the sample unread."""
@@ -129,6 +133,8 @@ class Side:
     """A data set that has been counted and sampled."""
 
     dataset: Dataset
+    units: Mapping[int, Split]
+    """Its splits as they are handed to tasks, each by the number of the first."""
     backend: Backend
     keys: Keys
     selection: Selection
@@ -150,13 +156,15 @@ class Side:
         selection: Selection,
         capacity: int | None = None,
         allow_heads: bool = False,
+        units: Mapping[int, Split] | None = None,
     ) -> "Side":
+        units = units or dict(enumerate(dataset.splits))
         known = [split.rows for split in dataset.splits]
         total = None if None in known else sum(rows or 0 for rows in known)
         in_heads = sum(min(rows or 0, head_rows(index, len(known))) for index, rows in enumerate(known))
         heads = allow_heads and (total or 0) >= max(_FEWEST_ROWS_FOR_HEADS, 3 * in_heads) and in_heads >= _HEAD_ROWS
         task = _SamplingTask(keys, selection, capacity, in_heads if heads else total, len(known) if heads else None)
-        found = _fold(dataset, backend, f"Sampling the {keys.side} data", task)
+        found = _fold(units, backend, f"Sampling the {keys.side} data", task)
         notes = []
         if found.first_rejection:
             lines = counted(found.rejected, "malformed line")
@@ -164,6 +172,7 @@ class Side:
             notes.append(Phrase(f"{count} The first: {found.first_rejection.detail}", count))
         return cls(
             dataset,
+            units,
             backend,
             keys,
             selection,
@@ -175,7 +184,7 @@ class Side:
         )
 
     def resampled(self) -> "Side":
-        return Side.draw(self.dataset, self.backend, self.keys, self.selection)
+        return Side.draw(self.dataset, self.backend, self.keys, self.selection, units=self.units)
 
     def with_sample(self, sample: Sample) -> "Side":
         """In place of a head sample, take the uniform sample that a later pass has drawn."""
@@ -195,7 +204,7 @@ class Side:
 
     def fold(self, description: str, task: Callable[[int, Split], T]) -> T:
         """Run another pass, and add up its results."""
-        return _fold(self.dataset, self.backend, description, task)
+        return _fold(self.units, self.backend, description, task)
 
     def require_columns(self, options: FitOptions) -> None:
         """Refuse an option that names a column which the data lacks."""
@@ -221,8 +230,9 @@ def open_side(
 ) -> Iterator[Side]:
     """Open and sample `data`. With ``options.sample``, that one pass is all, and its sample stands for the data."""
     keys, selection = Keys(options.seed, side), select(options, layout)
-    with open_dataset(data, options, filter) as dataset:
-        first = Side.draw(dataset, backend, keys, selection, options.sample, allow_heads and not options.sample)
+    with open_dataset(data, options, filter) as dataset, contextlib.ExitStack() as stack:
+        units = bundled(dataset.splits, options, None if options.sample else lambda: scratch_folder(stack))
+        first = Side.draw(dataset, backend, keys, selection, options.sample, allow_heads and not options.sample, units)
         if layout is None and side == REFERENCE and first.rows:
             notes = check_ignored(options, dataset.name, first.sample.column_names, first.headings)
             first = replace(first, notes=first.notes + notes)
@@ -238,8 +248,12 @@ def open_side(
             yield replace(inner, rejected=first.rejected, notes=notes, is_sample=True)
 
 
-def _fold(dataset: Dataset, backend: Backend, description: str, task: Callable[[int, Split], T]) -> T:
-    with reporter.get()(description, len(dataset.splits)) as advance:
+def _fold(units: Mapping[int, Split], backend: Backend, description: str, task: Callable[[int, Split], T]) -> T:
+    with reporter.get()(description, len(units)) as advance:
         merge: Callable[[Any, Any], T] = operator.add
-        total: T = backend.fold(dataset.splits, task, merge, advance)
+        total: T = backend.fold(list(units.values()), functools.partial(_numbered, task, list(units)), merge, advance)
     return total
+
+
+def _numbered(task: Callable[[int, Split], T], numbers: Sequence[int], index: int, unit: Split) -> T:
+    return task(numbers[index], unit)

@@ -3,21 +3,7 @@
 import numpy as np
 
 from driftwatch.arrays import Array, Codes, Ints, Singles
-from driftwatch.native.compiler import compiled, f4, f8, i4, i8, reads, u1, writes
-from driftwatch.native.integers import count_below, find_group, store_bytes, to_integers
-from driftwatch.native.simd import LANES
-from driftwatch.native.tile import aligned
-from driftwatch.native.vectors import (
-    absolute,
-    if_greater,
-    if_nan,
-    lane_sum,
-    load,
-    load_standardised,
-    prefetch,
-    splat,
-    store,
-)
+from driftwatch.native.tiers import compiled_once_hot
 
 VALUE_BINS = 64
 """A column's ordinary values fall into this many bins. Two more follow them."""
@@ -26,9 +12,9 @@ BINS = VALUE_BINS + 2
 
 CLIP = 4.0
 """Coordinates stop at this many robust standard deviations, so that no outlier sways the joint test."""
-
-_LARGEST = 3e38
-_PIECE = 512
+LARGEST = 3e38
+RUN = 32
+"""Rows that are scored against one block of anchors together: whole panels at any vector width."""
 
 
 def search_table(edges: Singles) -> Singles:
@@ -38,7 +24,7 @@ def search_table(edges: Singles) -> Singles:
     return np.ascontiguousarray(padded.reshape(8, 8).T)
 
 
-@compiled(*[(reads(real), f8, f8, f8, reads(f4, 2), writes(u1), writes(f4)) for real in (f4, f8)])
+@compiled_once_hot
 def bin_numbers(
     values: Array, centre: float, scale: float, missing_at: float, table: Singles, bins: Codes, coordinates: Singles
 ) -> None:
@@ -47,78 +33,29 @@ def bin_numbers(
     A value's bin is the number of edges below it. What single precision cannot hold is INVALID. NaN is MISSING, with
     the coordinate `missing_at`. Both outputs must have room for the length rounded up to whole vectors.
     """
-    inverse, low, high = 1 / scale, splat(-CLIP), splat(CLIP)
-    standardised, found, rest = aligned(_PIECE), aligned(_PIECE), np.zeros(LANES)
-    # As one loop, these steps would form a chain too long for the processor to overlap.
-    for start in range(0, len(values), _PIECE):
-        size = min(_PIECE, len(values) - start)
-        whole = size // LANES * LANES
-        for at in range(0, whole, LANES):
-            store(standardised, at, load_standardised(values, start + at, centre, inverse))
-        if whole < size:
-            for lane in range(size - whole):
-                rest[lane] = values[start + whole + lane]
-            store(standardised, whole, load_standardised(rest, 0, centre, inverse))
-        magnitude = splat(0.0)
-        for at in range(0, size, LANES):
-            z = load(standardised, at)
-            store(found, at, find_group(table, z))
-            clipped = if_greater(z, low, z, low)
-            store(coordinates, start + at, if_greater(high, clipped, clipped, high))
-            magnitude = magnitude + absolute(z)
-        for at in range(0, size, LANES):
-            prefetch(values, start + _PIECE + at)
-            prefetch(coordinates, start + _PIECE + at)
-            store(found, at, count_below(table, load(standardised, at), load(found, at)))
-        if not lane_sum(magnitude) < _LARGEST:
-            invalid, missing = to_integers(splat(float(INVALID))), to_integers(splat(float(MISSING)))
-            for at in range(0, size, LANES):
-                z = load(standardised, at)
-                store(found, at, if_nan(z, missing, if_greater(absolute(z), splat(_LARGEST), invalid, load(found, at))))
-                store(coordinates, start + at, if_nan(z, splat(missing_at), load(coordinates, start + at)))
-        for at in range(0, size, LANES):
-            store_bytes(bins, start + at, load(found, at))
+    with np.errstate(over="ignore", invalid="ignore"):
+        z = ((values.astype(np.float64) - centre) * (1 / scale)).astype(np.float32)
+    missing, below = np.isnan(z), np.searchsorted(table.T.ravel(), z)
+    bins[: len(z)] = np.where(missing, MISSING, np.where(np.abs(z) > LARGEST, INVALID, below))
+    coordinates[: len(z)] = np.where(missing, missing_at, np.clip(z, -CLIP, CLIP))
 
 
-@compiled((reads(u1, 2), i8, writes(i8, 2)))
+@compiled_once_hot
 def count_bins(bins: Codes, rows: int, counts: Ints) -> None:
     """Add the first `rows` of bins[column, row] to counts[column, bin]."""
-    # For many rows, counting pairs of rows in a two-way table halves the number of increments.
-    half = rows // 2 if rows > 2 * BINS**2 else 0
-    pairs, tally = np.empty(half, np.uint16), np.empty(BINS * BINS if half else 0, np.uint32)
-    for column in range(len(bins)):
-        line, total = bins[column], counts[column]
-        for bin_index in line[2 * half : rows]:
-            total[bin_index] += 1
-        if not half:
-            continue
-        tally[:], later = 0, line[half:]
-        for row in range(half):
-            pairs[row] = line[row] * BINS + later[row]
-        for row in range(half):
-            tally[pairs[row]] += 1
-        for first in range(BINS):
-            seconds, with_first = tally[first * BINS :], 0
-            for second in range(BINS):
-                total[second] += seconds[second]
-                with_first += seconds[second]
-            total[first] += with_first
+    for line, total in zip(bins, counts, strict=True):
+        total += np.bincount(line[:rows], minlength=BINS)
 
 
-@compiled((reads(u1, 2), i8, reads(u1, 2), reads(i8, 2), writes(i4, 3)))
+@compiled_once_hot
 def count_pairs(bins: Codes, rows: int, groups: Codes, pairs: Ints, tables: Array) -> None:
     """For each pair of columns, add the rows to tables[pair, the first's bin, groups[second, the second's bin]]."""
-    for pair in range(len(pairs)):
-        first, second = bins[pairs[pair, 0]], bins[pairs[pair, 1]]
-        table, group_of = tables[pair], groups[pairs[pair, 1]]
-        for row in range(rows):
-            table[first[row], group_of[second[row]]] += 1
+    for (first, second), table in zip(pairs, tables, strict=True):
+        cells = bins[first, :rows].astype(np.int64) * table.shape[1] + groups[second, bins[second, :rows]]
+        table += np.bincount(cells, minlength=table.size).reshape(table.shape)
 
 
-@compiled((reads(u1), reads(f4, 2), writes(f4, 2)))
+@compiled_once_hot
 def place_bins(bins: Codes, places: Singles, coordinates: Singles) -> None:
     """Write coordinates[axis, row] = places[axis, bins[row]]."""
-    for axis in range(len(places)):
-        place, line = places[axis], coordinates[axis]
-        for row in range(len(bins)):
-            line[row] = place[bins[row]]
+    coordinates[:, : len(bins)] = places[:, bins]

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Ints
@@ -79,10 +80,22 @@ class Chunk:
     positions: Ints | None = None
     """Each row's position in its file, where a filter has left gaps."""
     rejected: tuple[Rejection, ...] = ()
+    members: Ints | None = None
+    """Where several splits are read as one: each row's split, counted from the first."""
+
+    def positions_of(self, indices: Ints) -> Ints:
+        return self.start + indices if self.positions is None else self.positions[indices]
+
+    def splits_of(self, first: int) -> Ints:
+        """The number of each row's split, given that of the `first`."""
+        return np.broadcast_to(first, self.batch.num_rows) if self.members is None else first + self.members
 
 
 class Split(Protocol):
-    """A unit of work: a file or some of its row groups, a slice of a table, a Dask partition. It can be pickled."""
+    """A unit of work: a file or some of its row groups, a slice of a table, a Dask partition. It can be pickled.
+
+    One that is slow to read for its size has that size as ``slow_bytes``, and is then decoded once for all passes.
+    """
 
     @property
     def path(self) -> str:

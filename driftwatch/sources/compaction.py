@@ -12,6 +12,7 @@ import pyarrow as pa
 from driftwatch.arrays import Hashes
 from driftwatch.arrow.buffers import not_null, raw_values, string_buffers
 from driftwatch.arrow.casts import as_numbers, is_list
+from driftwatch.native.hashing import hash_strings
 from driftwatch.sources.base import name_key
 
 _MOST_COLUMNS = 16
@@ -55,7 +56,6 @@ def row_hashes(batch: pa.RecordBatch) -> Hashes:
 
 
 def _bits(array: pa.Array) -> Hashes:
-    from driftwatch.native.hashing import hash_strings  # Numba is slow to import, and only feeds need it here.
 
     if pa.types.is_dictionary(array.type):
         return _bits(array.dictionary).take(raw_values(array.indices, np.int32), mode="clip")

@@ -1,16 +1,13 @@
 """Telling a file's format, and cutting a list of files into splits."""
 
 import pkgutil
-import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection, Split
-from driftwatch.sources.caching import CachedSplit
 from driftwatch.sources.filters import Filter
 from driftwatch.sources.formats import BY_SUFFIX, FORMATS, by_magic
 from driftwatch.sources.names import stated_format, suffix_of
@@ -49,6 +46,7 @@ class FileSplit:
     reading: ReadOptions
     filter: Filter | None = None
     """Only spares the reading of row groups."""
+    slow_bytes: int = 0
     rows = None
 
     @property
@@ -65,22 +63,16 @@ class FileSplit:
             yield from reader(self.file, self.reading, selection)
 
 
-def split_files(
-    files: Sequence[File], reading: ReadOptions, filter: Filter | None, scratch: Callable[[], Path] | None = None
-) -> list[Split]:
-    """The splits of all `files` that `filter` may match. Of many files, the small ones are not opened yet.
-
-    `scratch` gives a temporary folder, for copies of files that are slow to decode.
-    """
+def split_files(files: Sequence[File], reading: ReadOptions, filter: Filter | None) -> list[Split]:
+    """The splits of all `files` that `filter` may match. Of many files, the small ones are not opened yet."""
 
     def split(file: File) -> Sequence[Split]:
         whole = isinstance(file, PrivateFile) or (len(files) > _FEW_FILES and 0 < file.size <= SMALL_FILE)
         format = BY_SUFFIX.get(suffix_of(file.name)) if whole else format_of(file, reading)
-        parts: Sequence[Split] = [FileSplit(file, reading, filter)]
+        is_slow = not isinstance(file, PrivateFile) and (whole or FORMATS[str(format)].slow)
+        parts: Sequence[Split] = [FileSplit(file, reading, filter, file.size * is_slow)]
         if format == "parquet" and not whole:
             parts = split_parquet(file, reading, filter)
-        elif scratch and format and FORMATS[format].slow:
-            parts = [CachedSplit(parts[0], scratch() / uuid.uuid4().hex, reading)]
         return [viewed(part, reading, filter, file.keys) for part in parts]
 
     wanted = [file for file in files if filter is None or filter.may_match({}, file.keys)]

@@ -54,8 +54,7 @@ class Files(Source):
         return not any(map(is_pipe, self._paths))
 
     def snapshot(self) -> Sequence[Split]:
-        scratch = functools.cache(lambda: scratch_folder(self.resources))
-        return split_files(self._list(), self.reading, self.filter, scratch)
+        return split_files(self._list(), self.reading, self.filter)
 
     def follow(self, selection: Selection, offsets: Mapping[str, Any], wait: bool) -> Iterable[Delivery]:
         if len(self._paths) == 1 and _is_tailed(self._paths[0], self.reading, offsets, wait):

@@ -88,13 +88,17 @@ class ViewedSplit:
     def rows(self) -> int | None:
         return None if self.filter else self.inner.rows
 
+    @property
+    def slow_bytes(self) -> int:
+        return getattr(self.inner, "slow_bytes", 0)
+
     def read(self, selection: Selection) -> Iterator[Chunk]:
         view = View(selection, self.reading, self.filter, self.keys)
         for chunk in self.inner.read(view.wanted):
             batch, kept = view.apply(chunk.batch)
             if batch.num_rows or chunk.rejected:
                 if kept is not None:
-                    positions = kept + chunk.start if chunk.positions is None else chunk.positions[kept]
+                    positions = chunk.positions_of(kept)
                     chunk = replace(chunk, positions=positions, start=int(positions[0]) if len(kept) else chunk.start)
                 yield replace(chunk, batch=batch)
 

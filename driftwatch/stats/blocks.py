@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwatch.arrays import Array, Floats
-from driftwatch.native.mmd import block_statistics, linear_statistics
-from driftwatch.native.tile import coordinate_scale
-from driftwatch.stats.kernels import KERNELS, Kernel
+from driftwatch.stats.kernels import KERNELS, Kernel, distances
 from driftwatch.stats.moments import NullConstants
 
 
 def tile_arguments(kernel: Kernel) -> tuple[int, float]:
     """A kernel as the compiled loops know it: its code, and the factor for coordinates."""
+    from driftwatch.native.jit.tile import coordinate_scale
+
     code = KERNELS.index(kernel.name)
     return code, coordinate_scale(code, kernel.bandwidth)
 
@@ -24,10 +24,19 @@ class Blocks:
 
     size: int
     linear: bool = False
+    dense: bool = False
+    """Whether to use NumPy's Gram matrices, which for a few rows is quicker than waiting for Numba."""
 
     def statistics(self, x: Array, y: Array, kernel: Kernel, levels: int = 1) -> Floats:
         """An unbiased MMD² for each whole block (rows) and each halving of the bandwidth (columns)."""
         out = np.empty((min(len(x), len(y)) // self.size, levels))
+        if self.dense:
+            for block, line in enumerate(out):
+                rows = slice(block * self.size, (block + 1) * self.size)
+                line[:] = _dense_statistics(x[rows], y[rows], kernel, levels)
+            return out
+        from driftwatch.native.jit.mmd import block_statistics, linear_statistics
+
         if self.linear:
             linear_statistics(x, y, *tile_arguments(kernel), out)
         else:
@@ -39,6 +48,14 @@ class Blocks:
         if self.linear:
             return 4 * constants.c2, 0.0
         return constants.variance(self.size, self.size), constants.third_moment(self.size, self.size)
+
+
+def _dense_statistics(x: Array, y: Array, kernel: Kernel, levels: int) -> list[float]:
+    rows, size = np.concatenate([x, y]), len(x)
+    weights = np.kron([[1 / (size - 1), -1 / size], [-1 / size, 1 / (size - 1)]], np.full((size, size), 1 / size))
+    np.fill_diagonal(weights, 0)
+    apart = distances(kernel.name, rows, rows)
+    return [float(np.vdot(weights, kernel.of_distances(apart * 2**level))) for level in range(levels)]
 
 
 @dataclass(frozen=True)

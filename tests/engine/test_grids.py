@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import driftwatch as dw
-from driftwatch.native import witness
+from driftwatch.native.jit import witness
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import driftwatch
-from driftwatch.native.cache import Cache
-from driftwatch.native.compiler import compiled, i8
+from driftwatch.native.jit.cache import Cache
+from driftwatch.native.jit.compiler import compiled, i8
 
 
 def double(number):
@@ -42,7 +42,7 @@ def test_no_folder_need_be_writable(tmp_path, monkeypatch):
 def test_copies_share_machine_code_until_a_helper_in_another_file_changes(tmp_path):
     def answer(copy, value):
         package = shutil.copytree(Path(driftwatch.__file__).parent, tmp_path / copy / "driftwatch", ignore=no_caches)
-        head = "from driftwatch.native.compiler import compiled, helper, i8\n"
+        head = "from driftwatch.native.jit.compiler import compiled, helper, i8\n"
         (package / "native/inner.py").write_text(f"{head}@helper\ndef inner():\n    return {value}\n")
         (package / "native/outer.py").write_text(
             f"{head}from driftwatch.native.inner import inner\n@compiled((i8,))\ndef outer(x):\n    return inner()\n"

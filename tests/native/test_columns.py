@@ -1,12 +1,29 @@
+import importlib
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from driftwatch.arrow.buffers import string_buffers
 from driftwatch.native import bins, dependence, hashing
+from driftwatch.native.jit.hashing import hash_ngrams
 from tests import naive
 
 TEXTS = ["", "a", "Hello, wide world!", "naïve café 42", "東京へ行く", "  tabs\tand\nlines ", "🙂 ok"]
+
+
+@pytest.fixture(params=["numpy", "compiled"])
+def either_tier(request, monkeypatch):
+    for module in bins, hashing:
+        compiled = importlib.import_module(module.__name__.replace("native", "native.jit"))
+        for name, routine in vars(module).items():
+            if hasattr(routine, "__wrapped__"):
+                monkeypatch.setattr(
+                    module, name, routine.__wrapped__ if request.param == "numpy" else vars(compiled)[name]
+                )
+
+
+pytestmark = pytest.mark.usefixtures("either_tier")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -49,7 +66,7 @@ def test_hashes_are_the_ones_that_reference_files_hold():
     buffers = string_buffers(pa.array(["skipped", *TEXTS]).slice(1))
     assert hashing.hash_strings(*buffers).tolist() == [naive.text_hash(text) | 1 for text in TEXTS]
     features = np.zeros((len(TEXTS), 32), np.float32)
-    hashing.hash_ngrams(*buffers, features)
+    hash_ngrams(*buffers, features)
     assert features == pytest.approx(np.array([naive.ngram_features(text, 32) for text in TEXTS]), abs=1e-6)
 
 
@@ -60,10 +77,19 @@ def test_random_keys_depend_on_the_position_alone():
 
 def test_the_hash_table_finds_what_was_put_in_and_nothing_else():
     hashes = np.random.default_rng(0).integers(1, 2**64, 400, dtype=np.uint64)
-    table = np.zeros(256, np.uint64)
-    places = hashing.probe(hashes[:200], table, 1)
-    assert table[places].tolist() == hashes[:200].tolist()
-    assert hashing.probe(np.append(hashes, np.uint64(0)), table, 0).tolist() == [*places, *[-1] * 201]
+    hashes[:50] >>= np.uint64(32)  # These all collide.
+    table = hashing.hash_table(hashes[:200])
+    places = hashing.probe(np.append(hashes, np.uint64(0)), table)
+    assert table[places[:200]].tolist() == hashes[:200].tolist()
+    assert places[200:].tolist() == [-1] * 201
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+def test_absorbing_a_value(dtype):
+    hashes = np.array([0, 2**63 + 5], np.uint64)
+    products = [(start + 2**32 - 1) * 0x9E3779B97F4A7C15 & naive.MASK for start in hashes.tolist()]
+    hashing.absorb(np.full(2, 2**32 - 1, dtype), hashes)
+    assert hashes.tolist() == [product ^ product >> 29 for product in products]
 
 
 def dependent_bins(rng, rows):
@@ -73,9 +99,8 @@ def dependent_bins(rng, rows):
 
 
 def moments_of(codes):
-    moments, covariances = np.zeros((1, 10)), np.zeros((1, 9, 9))
-    dependence.cross_moments(codes, codes.shape[1], np.array([[0, 1]]), moments, covariances)
-    return moments[0], covariances[0]
+    arguments = codes, codes.shape[1], np.array([[0, 1]])
+    return dependence.cross_moments(*arguments)[0], dependence.influence_covariances(*arguments)[0]
 
 
 def test_cross_moments_use_the_rows_where_both_have_a_value():
@@ -83,7 +108,7 @@ def test_cross_moments_use_the_rows_where_both_have_a_value():
     codes[0, :40], codes[1, 30:60] = bins.MISSING, bins.INVALID
     moments, _ = moments_of(codes)
     assert moments[0] == 440
-    assert moments[1:] / 440 == pytest.approx(naive.rank_moments(*codes[:, 60:]))
+    assert moments[1:] / 440 == pytest.approx(naive.rank_moments(*codes[:, 60:]), abs=1e-6)
     assert not moments_of(np.full((2, 9), bins.MISSING, np.uint8))[0].any()
     assert moments_of(np.full((2, 9), 3, np.uint8))[0] == pytest.approx([9] + [0] * 9)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from driftwatch.native.witness import BYTES, RUN, SHORTS, Anchors, witness_sums
+from driftwatch.native.jit.witness import BYTES, RUN, SHORTS, Anchors, witness_sums
 from driftwatch.stats.blocks import tile_arguments
 from driftwatch.stats.kernels import KERNELS, Kernel
 from tests import naive

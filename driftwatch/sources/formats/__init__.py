@@ -12,7 +12,7 @@ class Format:
     magic: bytes | None = None
     """A pattern for the first bytes of a file. Text formats have none."""
     slow: bool = False
-    """Whether a copy in Arrow's format is worth making, for data that is read more than once."""
+    """Whether a decoded copy is worth making, for data that is read more than once."""
 
 
 FORMATS = {
@@ -20,10 +20,11 @@ FORMATS = {
     "arrow": Format((".arrow", ".arrows", ".feather", ".ipc"), "ipc:read_arrow", rb"ARROW1\0\0|\xff{4}|FEA1\0"),
     "orc": Format((".orc",), "formats.orc:read_orc", rb"(?s)ORC.{0,4}[\0-\x08]"),
     "avro": Format((".avro",), "formats.avro:read_avro", rb"Obj\x01", slow=True),
-    "zip": Format((".zip",), "formats.zip:read_zip", rb"PK\x03\x04"),
-    "excel": Format((".xlsx", ".xlsm"), "formats.excel:read_excel", rb"\xd0\xcf\x11\xe0"),  # Most start as a zip does.
-    "csv": Format((".csv", ".tsv", ".tab", ".psv"), "formats.text:read_csv"),
-    "jsonl": Format((".jsonl", ".ndjson"), "formats.text:read_jsonl"),
+    "zip": Format((".zip",), "formats.zip:read_zip", rb"PK\x03\x04", slow=True),
+    # Most workbooks start as a zip does.
+    "excel": Format((".xlsx", ".xlsm"), "formats.excel:read_excel", rb"\xd0\xcf\x11\xe0", slow=True),
+    "csv": Format((".csv", ".tsv", ".tab", ".psv"), "formats.text:read_csv", slow=True),
+    "jsonl": Format((".jsonl", ".ndjson"), "formats.text:read_jsonl", slow=True),
 }
 BY_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
 

@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from driftwatch.arrow.buffers import raw_values
 from driftwatch.arrow.casts import CODED
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection
@@ -131,6 +133,9 @@ def _decode(
 def _checked(batch: pa.RecordBatch, texts: Sequence[int]) -> pa.RecordBatch:
     """Arrow takes a file's word that its text is UTF-8 and that its codes are in its dictionaries."""
     for index in texts:
-        if (column := batch.column(index)).type in (pa.string(), CODED):
+        if (column := batch.column(index)).type == CODED and not column.null_count:
+            codes = raw_values(column.indices, np.uint32)  # Arrow's own check takes as long as decoding them did.
+            column = column.dictionary if codes.max(initial=0) < len(column.dictionary) else column
+        if column.type in (pa.string(), CODED):
             column.validate(full=True)
     return batch

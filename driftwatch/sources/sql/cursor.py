@@ -18,6 +18,7 @@ from driftwatch.arrow.buffers import matches, not_null, raw_values, string_buffe
 from driftwatch.arrow.casts import as_text, is_number, plain_array, without_nan
 from driftwatch.arrow.times import as_times
 from driftwatch.errors import DataError, OptionError
+from driftwatch.native.hashing import hash_strings
 from driftwatch.options import ReadOptions
 from driftwatch.options.values import parse_duration
 from driftwatch.sources.polling import latest_time
@@ -134,7 +135,6 @@ class Cursor:
 
 def _hashes(batch: pa.RecordBatch, key: Sequence[str]) -> Hashes:
     """By way of text, since the type of a column may differ from batch to batch."""
-    from driftwatch.native.hashing import hash_strings
 
     texts = [as_text(plain_array(batch.column(name))) for name in key if name in batch.schema.names]
     joined = pc.binary_join_element_wise(*texts, "\x1f", null_handling="replace", null_replacement="\x1e")

@@ -10,8 +10,8 @@ import numpy as np
 
 from driftwatch.arrays import Singles
 from driftwatch.native.bins import CLIP
-from driftwatch.native.compiler import helper
-from driftwatch.native.integers import (
+from driftwatch.native.jit.compiler import helper
+from driftwatch.native.jit.integers import (
     add_integers,
     add_pair_products,
     add_pairs,
@@ -19,9 +19,9 @@ from driftwatch.native.integers import (
     pack_pairs,
     to_integers,
 )
-from driftwatch.native.simd import LANES, Vector
-from driftwatch.native.tile import PANEL, STEP, product_tile
-from driftwatch.native.vectors import fma, load, load_one, rounded, splat, store
+from driftwatch.native.jit.simd import LANES, Vector
+from driftwatch.native.jit.tile import PANEL, STEP, product_tile
+from driftwatch.native.jit.vectors import fma, load, load_one, rounded, splat, store
 
 _QUADS_AT_ONCE = 8
 """The products of so many times four coordinates are added up as pairs of int16, before they are widened."""

@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from driftwatch.native.simd import FLOATS, I32, INTS, LANES, address, broadcast, primitive
+from driftwatch.native.jit.simd import FLOATS, I32, INTS, LANES, address, broadcast, primitive
 
 _BYTE = ir.IntType(8)
 _PAIRS, _WIDE_PAIRS = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(I32, 2 * LANES)

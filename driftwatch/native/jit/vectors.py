@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import overload
 
-from driftwatch.native.simd import FLOATS, I32, INTS, LANES, VECTOR, address, broadcast, call_llvm, primitive
+from driftwatch.native.jit.simd import FLOATS, I32, INTS, LANES, VECTOR, address, broadcast, call_llvm, primitive
 
 
 @primitive()

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwatch.arrays import Codes, Floats, Ints, Singles
-from driftwatch.native import grids
-from driftwatch.native.compiler import compiled, f4, f8, helper, i8, reads, u1, writes
-from driftwatch.native.grids import by_bytes, by_shorts, panel_of_bytes, panel_of_shorts
-from driftwatch.native.integers import load_bytes, to_floats
-from driftwatch.native.simd import LANES, Vector
-from driftwatch.native.tile import (
+from driftwatch.native.bins import RUN
+from driftwatch.native.jit import grids
+from driftwatch.native.jit.compiler import compiled, f4, f8, helper, i8, reads, u1, writes
+from driftwatch.native.jit.grids import by_bytes, by_shorts, panel_of_bytes, panel_of_shorts
+from driftwatch.native.jit.integers import load_bytes, to_floats
+from driftwatch.native.jit.simd import LANES, Vector
+from driftwatch.native.jit.tile import (
     GAUSSIAN,
     LAPLACIAN,
     PANEL,
@@ -25,10 +26,8 @@ from driftwatch.native.tile import (
     exponential_sums,
     gaussian_sums_by,
 )
-from driftwatch.native.vectors import fma, if_greater, lane_sum, load, prefetch, splat, store
+from driftwatch.native.jit.vectors import fma, if_greater, lane_sum, load, prefetch, splat, store
 
-RUN = 32
-"""Rows that go to one block together: whole panels at any vector width."""
 FLOATS, SHORTS, BYTES = range(3)
 _FEWEST_STEPS = 24
 """How many steps a byte grid must have within the finest distance that matters."""

@@ -7,11 +7,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import types
 
-from driftwatch.native.cache import Cache
+from driftwatch.native.jit.cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-f4, f8, i4, i8, u1, u8 = types.float32, types.float64, types.int32, types.int64, types.uint8, types.uint64
+f4, f8, i4, i8 = types.float32, types.float64, types.int32, types.int64
+u1, u4, u8 = types.uint8, types.uint32, types.uint64
 
 
 def reads(dtype: Any, dimensions: int = 1) -> Any:

@@ -14,9 +14,9 @@ from collections.abc import Callable
 import numpy as np
 
 from driftwatch.arrays import Singles
-from driftwatch.native.compiler import helper
-from driftwatch.native.simd import LANES, Vector
-from driftwatch.native.vectors import absolute, exp2, fma, if_greater, load, load_one, splat, sqrt, store
+from driftwatch.native.jit.compiler import helper
+from driftwatch.native.jit.simd import LANES, Vector
+from driftwatch.native.jit.vectors import absolute, exp2, fma, if_greater, load, load_one, splat, sqrt, store
 
 GAUSSIAN, LAPLACIAN, MATERN32, MATERN52 = range(4)
 PANEL = 2 * LANES

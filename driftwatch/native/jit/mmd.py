@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from driftwatch.arrays import Array, Floats
-from driftwatch.native.compiler import compiled, f4, f8, helper, i8, reads, writes
-from driftwatch.native.simd import LANES
-from driftwatch.native.tile import (
+from driftwatch.native.jit.compiler import compiled, f4, f8, helper, i8, reads, writes
+from driftwatch.native.jit.simd import LANES
+from driftwatch.native.jit.tile import (
     GAUSSIAN,
     LAPLACIAN,
     MATERN32,
@@ -19,7 +19,7 @@ from driftwatch.native.tile import (
     kernel_sums,
     panel_norms,
 )
-from driftwatch.native.vectors import transpose
+from driftwatch.native.jit.vectors import transpose
 
 _SAFE_NORM = 64.0
 """Beyond this |x|²/2, the product form would be off by more than 1e-5 in the exponent."""

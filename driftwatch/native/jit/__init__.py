@@ -1,0 +1,1 @@
+"""The routines that Numba compiles. Importing any of them imports Numba."""
