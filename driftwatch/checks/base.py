@@ -202,6 +202,6 @@ def root(squared: Floats) -> Floats:
 
 
 def spectrum(covariances: Floats) -> tuple[Floats, Floats, Floats]:
-    """The sums of λ, λ² and λ⁴ over the eigenvalues of each symmetric matrix."""
+    """The sums of λ, λ² and λ⁴ over the eigenvalues of each matrix, which must be real."""
     squares = covariances @ covariances
-    return np.einsum("tii->t", covariances), np.einsum("tii->t", squares), np.einsum("tij,tij->t", squares, squares)
+    return np.einsum("tii->t", covariances), np.einsum("tii->t", squares), np.einsum("tij,tji->t", squares, squares)

@@ -11,6 +11,8 @@ from driftwatch.encode.keys import ROWS, TIMED_ROWS, sketch_name
 from driftwatch.phrases import Phrase, harmless, listed
 
 _SURE_CHANGE = 0.04
+_RECURRING = 0.1
+"""But for their times, so many rows can equal yesterday's by nature, as cancelled flights on a timetable do."""
 
 
 class Duplicates(Shares):
@@ -33,6 +35,7 @@ class Duplicates(Shares):
             self._watched += [(aspect, sketch_name(key), f"keys ({listed(key)})") for aspect in ("repeated", "again")]
         self.tests = [Test(f"{aspect} {sketch}", ()) for aspect, sketch, _ in self._watched]
         self._aspects = np.array([aspect for aspect, _, _ in self._watched])
+        self._least_rise = _RECURRING * np.array([watched[:2] == ("again", ROWS) for watched in self._watched])
         self._clumps = float(np.median(basis.clumps[basis.layout.tested]))
         self.baseline = self.measure(basis.whole)
 
@@ -56,6 +59,7 @@ class Duplicates(Shares):
         now, before = share_of(stats), share_of(allowed)
         news = odds_rose(now, before, 3) & (before < 0.6) & ((self._aspects != "doubled") | (now > 0.8))
         news &= beyond_a_clump(stats, allowed, self._clumps, _SURE_CHANGE)
+        news &= now - before >= self._least_rise
         return replace(super().test(stats, allowed), effect=now - before).only(news)
 
     def describe(self, change: Change) -> Phrase:

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftwatch.arrays import Array, Floats
 from driftwatch.checks.base import Basis, Change, Judgement, Observation, Test, sizes
-from driftwatch.checks.shares import Shares, beyond_a_clump, in_words, odds_rose, share_of
+from driftwatch.checks.shares import Shares, in_words, odds_rose, share_of
 from driftwatch.encode.buffers import Rows, numbers
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.phrases import Phrase, harmless, number
@@ -42,7 +42,6 @@ class Extremes(Shares):
                     self._bounds[encoder.name] = _bounds(float(low), encoder.centre, float(high))
         self.tests = [Test(aspect, (name,)) for name in self._bounds for aspect in _ASPECTS]
         self._impossible = np.array([test.aspect == "impossible" for test in self.tests])
-        self._clumps = basis.clumps[[basis.layout.names.index(test.columns[0]) for test in self.tests]]
         self.baseline = self.measure(basis.whole)
 
     def measure(self, observation: Observation) -> Floats:
@@ -56,8 +55,7 @@ class Extremes(Shares):
         now = share_of(stats)
         news = odds_rose(now, share_of(baseline), 4) & (self._impossible | (now >= _LEAST_PLACEHOLDERS))
         # What no window has ever had has no variation to allow for, and an exact chance of falling in this one.
-        never = (baseline[:, 1] == 0) & (self._impossible | beyond_a_clump(stats, baseline, self._clumps, 0.05))
-        shares = super().test(stats, baseline)
+        never, shares = self._impossible & (baseline[:, 1] == 0), super().test(stats, baseline)
         neg_log_p = np.where(never, stats[:, 1] * np.log1p(baseline[:, 0] / sizes(stats)), shares.neg_log_p)
         return Judgement(neg_log_p, now, exempt=True, calibrated=never).only(news)
 

@@ -15,7 +15,8 @@ from driftwatch.encode.encoder import Encoder
 from driftwatch.phrases import Phrase, harmless, listed
 
 _ROWS = 2048
-_LEAST_RISE = 0.05
+_LEAST_RISE = {"categorical": 0.05, "numeric": 0.3}
+"""A new tariff brings some new prices, and only a change of unit or scale brings mostly new ones."""
 
 
 class _Seen:
@@ -64,6 +65,7 @@ class Novelty(Shares):
                 windows = {j: self._values(encoder, basis.windows[j].sample) for j in usable}
                 self._seen[encoder] = _Seen(windows)
         self.tests = [Test("rare", (encoder.name,)) for encoder in self._seen]
+        self._least_rise = np.array([_LEAST_RISE[str(encoder.kind)] for encoder in self._seen])
         self.baseline = np.zeros((len(self.tests), 2))
 
     def measure(self, observation: Observation) -> Floats:
@@ -75,7 +77,7 @@ class Novelty(Shares):
 
     def test(self, stats: Floats, baseline: Floats) -> Judgement:
         now, before = share_of(stats), share_of(baseline)
-        return super().test(stats, baseline).only(odds_rose(now, before, 2) & (now > before + _LEAST_RISE))
+        return super().test(stats, baseline).only(odds_rose(now, before, 2) & (now > before + self._least_rise))
 
     def describe(self, change: Change) -> Phrase:
         encoder, seen = list(self._seen.items())[change.index]

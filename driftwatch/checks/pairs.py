@@ -3,6 +3,8 @@
 The squared norm of the cross-covariance of two columns' rank features is an HSIC. The test is on its change.
 """
 
+import math
+
 import numpy as np
 
 from driftwatch.arrays import Codes, Floats, Ints
@@ -65,8 +67,9 @@ class Pairs(Check):
 
 def _strength(stats: Floats) -> float:
     """A pair's dependence, from 0 for none to 1 for two continuous columns in lockstep."""
-    rows = max(stats[0], 1)
-    return float(min(max(stats[1:] @ stats[1:] / rows**2 * 4 / WAVES - WAVES / rows, 0) ** 0.5, 1))
+    rows, *moments = stats.tolist()
+    rows = max(rows, 1)
+    return min(math.sqrt(max((math.hypot(*moments) / rows) ** 2 * 4 / WAVES - WAVES / rows, 0)), 1)
 
 
 def _most_dependent(bins: Codes) -> Ints:

@@ -21,6 +21,8 @@ from driftwatch.phrases import Phrase, harmless
 
 _ROWS = 1024
 _FEW_LABELS = 20
+_SLACK = 0.002
+"""Of a step: a value this close to one is the same value, with an error of arithmetic."""
 _YEAR = 365 * 86_400 * 10**6
 _TIME_UNITS = {"day": 86_400 * 10**6, "hour": 3600 * 10**6, "minute": 60 * 10**6, "second": 10**6}
 _CHARACTERS = ("lower-case letters", "capitals", "digits", "spaces", "signs", "non-ASCII characters")
@@ -134,11 +136,11 @@ def _numbers(reference: pa.Array) -> _Form | None:
     coarsest = math.floor(math.log10(spread))
     steps = 10.0 ** np.arange(max(coarsest, 0), max(math.log10(np.abs(values).max()) - 5, -12), -1)
     step = next((step for step in steps if _multiples(values, step).mean() > 0.9), None)
-    coarser = 10 * step if step else 10.0 ** (coarsest - 1)
+    coarser = 10 * step if step else max(min(10.0 ** (coarsest - 1), 1), *steps[-1:], 0)
 
     def count(array: pa.Array) -> list[tuple[int, int]]:
         values = numbers(array).astype(np.float64)
-        finer = np.count_nonzero(np.isfinite(values) & ~_multiples(values, step)) if step else 0
+        finer = np.count_nonzero(np.isfinite(values) & ~_multiples(values, step, _SLACK)) if step else 0
         rounder = np.count_nonzero(_multiples(values, coarser) & (values != 0))
         return [(len(values), int(hits)) for hits in (finer, rounder, _commonest(values))]
 
@@ -146,10 +148,10 @@ def _numbers(reference: pa.Array) -> _Form | None:
     return _Form("number", [*traits, _Trait("all one value", least_change=0.2)], count)
 
 
-def _multiples(values: Floats, step: float) -> Array:
+def _multiples(values: Floats, step: float, slack: float = 1e-9) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
         steps = values / step
-        return np.asarray(np.abs(steps - np.round(steps)) <= np.minimum(2e-7 * np.abs(steps), 0.02) + 1e-9)
+        return np.asarray(np.abs(steps - np.round(steps)) <= np.minimum(2e-7 * np.abs(steps), 0.02) + slack)
 
 
 def _times(reference: pa.Array, varied: bool) -> _Form:

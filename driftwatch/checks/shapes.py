@@ -35,14 +35,11 @@ class Shapes(Check):
         smoothed = shares @ self._kernels
         within_now, within_before, distance, within_pooled = np.einsum("tks,tks->kt", shares, smoothed)
 
-        # The null's spectrum is that of the kernel centred on, and weighted by, the pooled shares.
-        shift, weights = smoothed[:, 3] - within_pooled[:, None] / 2, np.sqrt(pooled)
-        centred = self._kernels - shift[:, :, None]
-        centred -= shift[:, None, :]
-        centred *= weights[:, :, None]
-        centred *= weights[:, None, :]
+        # The null's spectrum is that of the kernel times the covariance of one row's bin, diag(p) - pp'.
+        product = self._kernels - smoothed[:, 3, :, None]
+        product *= pooled[:, None, :]
         statistic = distance / (1 / n + 1 / m) * (1 - 1 / (n + m)) * _sparsity_discount(now, before, pooled, n, m)
-        neg_log_p = -spectrum_log_tail(statistic, *spectrum(centred))
+        neg_log_p = -spectrum_log_tail(statistic, *spectrum(product))
 
         bias = (1 - within_now) / np.maximum(n - 1, 1) + (1 - within_before) / np.maximum(m - 1, 1)
         usable = (n > 1) & (m > 1) & (within_pooled < 1 - 1e-12)

@@ -10,7 +10,7 @@ from driftwatch.checks.base import Basis, Change, Check, Judgement, Observation,
 from driftwatch.checks.collapse import fall_neg_log_p, level, level_stats
 from driftwatch.phrases import Phrase, counted, harmless
 
-_NOISE = 0.06
+_NOISE = 0.075
 """Even the steadiest traffic is allowed to vary by this share."""
 _FEW_ROWS = 10
 """Added before the logarithm is taken, since thin hours vary most."""

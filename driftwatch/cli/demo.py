@@ -67,7 +67,7 @@ def run_demo(serve: bool, pace: float, loop: bool, as_json: bool, listen: Listen
 
     def replay(stop: threading.Event) -> Iterator[WindowResult]:
         if listen.listen:
-            click.echo(f"Status page and /metrics: http://{listen.listen}/ (Ctrl-C ends it)\n", err=as_json)
+            click.echo(f"Console and /metrics: http://{listen.listen}/ (Ctrl-C ends it)\n", err=as_json)
         for lap in itertools.count() if loop else [0]:
             for day in replayed:
                 yield from monitor.update(_later(day, lap * _REPLAYED_DAYS))

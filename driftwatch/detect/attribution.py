@@ -12,7 +12,8 @@ _SUSPECTS = 2
 
 def attribute(detector: Detector, fired: Flags, strength: Floats, effect: Floats) -> list[str]:
     """The cause, the likeliest column first: by the tests on all rows, and then by those on segments."""
-    segments = dict.fromkeys([None, *(detector.tests[i].segment for i in np.argsort(-strength) if fired[i])])
+    strongest_first = sorted(np.flatnonzero(fired), key=lambda i: -strength[i])
+    segments = dict.fromkeys([None, *(detector.tests[i].segment for i in strongest_first)])
     cause = [name for segment in segments for name in attribute_within(detector, segment, fired, strength, effect)]
     if not cause and fired[detector.span_of("joint")].any():
         return _suspects(detector, strength, effect)

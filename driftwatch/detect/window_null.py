@@ -17,8 +17,8 @@ FEWEST_WINDOWS = 6
 _LEAST_START, _LEAST_EXCESS = 1.0, 0.25
 """A tail is never lighter than that of sampling noise, even if every reference window looks the same."""
 _LONGEST_TAIL = 14
-_OUTLIER_NEG_LOG_P, _OUTLIER_GAP = 8.0, 2.0
-"""An outlier is this unlikely beside the other windows, and this many times as far from the middle as any of them."""
+_OUTLYING = (8.0, 2.0), (5.5, 3.0)
+"""An outlier meets either pair: its -log p beside the other windows, and how many times as far out it lies as any."""
 _ODD_NEG_LOG_P = 5.0
 """A window that was vouched for is a precedent if it is this unlikely, and otherwise one of the rest."""
 _PRIOR_WINDOWS = 3
@@ -239,8 +239,9 @@ def _outliers(scores: Floats, usable: Flags, most: Ints) -> Flags:
     mean = (np.take_along_axis(sums, np.minimum(count + top - 1, last), axis=1) - sums[:, count - 1]) / top
     nearest, middle = ordered[:, count - 1], median(scores, usable)
     unlikely = _pareto(nearest, others, top, np.maximum(start, _LEAST_START), np.maximum(mean - start, _LEAST_EXCESS))
-    apart = nearest - middle > _OUTLIER_GAP * (ordered[:, np.minimum(count, last)] - middle)
-    found = (count * ((unlikely > _OUTLIER_NEG_LOG_P) & apart & (count <= most[:, None]))).max(axis=1, keepdims=True)
+    gap = (nearest - middle) / np.maximum(ordered[:, np.minimum(count, last)] - middle, 1e-9)
+    outlying = np.any([(unlikely > bar) & (gap > times) for bar, times in _OUTLYING], axis=0)
+    found = (count * (outlying & (count <= most[:, None]))).max(axis=1, keepdims=True)
     return np.asarray(_ranks(np.where(usable, scores, -1)) < found)
 
 

@@ -132,8 +132,7 @@ class Incidents:
             summed = self._cusums.observe(scores, overwhelming)
             alarming, cause = alarming + summed[:1], cause + [name for name in summed if name not in cause]
             if self._cusums.active.any():
-                troubled = self.open.windows - self.open.calm if self.open else 0
-                opens, calm = True, calm and bool(self.open) and self._cusums.is_calm(scores, troubled)
+                opens, calm = True, calm and self._sums_are_calm(self._cusums, verdict)
 
         if self.open is None and opens:
             self.open, self.count = OpenIncident(start, spanned=1), self.count + 1
@@ -182,17 +181,29 @@ class Incidents:
         if self._cusums and state["cusums"]:
             self._cusums.restore(state["cusums"])
 
+    def _sums_are_calm(self, cusums: Cusums, verdict: Verdict) -> bool:
+        """A gross change is over once it no longer shows. Waiting for its sums to drain could take weeks."""
+        if not (incident := self.open):
+            return False
+        if not (cusums.active & ~self._detector.about(incident.gross)).any():
+            return not (cusums.active & verdict.fired).any()
+        return cusums.is_calm(verdict.scores, incident.windows - incident.calm)
+
     def _beyond(self, verdict: Verdict, level: float) -> Flags:
         return np.asarray(verdict.scores.neg_log_p > -np.log(level * self._detector.shares))
 
     def _lingers(self, verdict: Verdict) -> bool:
         """Whether a gross change still seems to be there, in a window too thin to prove it, such as a night's."""
+        if not (incident := self.open):
+            return False
         scores, detector = verdict.scores, self._detector
-        odd = (
-            (scores.neg_log_p > math.log(2)) & scores.large_enough & ~detector.by_sampling & (detector.names != "joint")
-        )
-        gross = self.open.gross.items() if self.open else ()
-        return any((odd & detector.about([name]) & (scores.effect > effect / 2)).any() for name, effect in gross)
+        is_thin = verdict.summary.rows < detector.window_rows / 2
+        odd = (scores.neg_log_p > -math.log(0.5 if is_thin else 0.05)) & scores.large_enough
+        for subject, effect in incident.gross.items():
+            check = json.loads(incident.findings.get(subject, "{}")).get("check")
+            if (odd & (detector.names == check) & detector.about([subject]) & (scores.effect > effect / 2)).any():
+                return True
+        return False
 
     def _can_tell_without_rows(self, result: Result) -> bool:
         """A few rows show that a feed is back only if none at all would have been too few, and no column is broken."""

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftwatch.arrays import Codes, Floats, Ints
+from driftwatch.arrays import Codes, Floats, Ints, Singles
 from driftwatch.native.bins import BINS, VALUE_BINS, count_pairs
 
 WAVES = 3
 """A column's features are cos(kπu) for k up to this, with u the mid-rank of its bin."""
 MOMENTS = WAVES * WAVES
 
-_FREQUENCIES = np.pi * np.arange(1, WAVES + 1)
+_FREQUENCIES = np.pi * np.arange(1, WAVES + 1, dtype=np.float32)[:, None]
 _PAIRS_AT_ONCE = 32
 
 
@@ -23,7 +23,7 @@ def cross_moments(bins: Codes, rows: int, pairs: Ints) -> Floats:
     found = [np.zeros((0, 1 + MOMENTS))]
     for tables in _tables(bins, rows, pairs):
         counts = tables.sum(axis=2), np.ones(VALUE_BINS) @ tables
-        (first, _), (second, _) = map(_features, counts)
+        first, second = map(_features, counts)
         found.append(np.column_stack([counts[0].sum(axis=1), (first.mT @ tables @ second).reshape(-1, MOMENTS)]))
     return np.concatenate(found)
 
@@ -37,7 +37,7 @@ def influence_covariances(bins: Codes, rows: int, pairs: Ints) -> Floats:
     for tables in _tables(bins, rows, pairs):
         shares = tables / np.maximum(tables.sum(axis=(1, 2), keepdims=True), 1)
         margins = shares.sum(axis=2), shares.sum(axis=1)
-        (f, f_slopes), (g, g_slopes) = map(_features, margins)
+        (f, g), (f_slopes, g_slopes) = map(_features, margins), map(_slopes, margins)
         g_by_first, f_by_second = shares @ g, shares.mT @ f
         by_first, by_second = _above(_outer(f_slopes, g_by_first)), _above(_outer(f_by_second, g_slopes))
 
@@ -62,12 +62,20 @@ def _tables(bins: Codes, rows: int, pairs: Ints) -> Iterator[Floats]:
         yield tables[:, :VALUE_BINS, :VALUE_BINS].astype(np.float64)
 
 
-def _features(counts: Floats) -> tuple[Floats, Floats]:
-    """From counts[pair, bin]: the centred features[pair, bin, wave], and their derivatives by the rank."""
+def _features(counts: Floats) -> Floats:
+    """From counts[pair, bin], the centred features[pair, bin, wave]."""
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
-    angles = ((shares.cumsum(axis=1) - shares / 2)[:, :, None] * _FREQUENCIES).astype(np.float32)
-    waves = np.cos(angles)
-    return waves - shares[:, None] @ waves, -_FREQUENCIES * np.sin(angles)
+    waves = np.cos(_angles(shares)).astype(np.float64)
+    return (waves - waves @ shares[:, :, None]).mT
+
+
+def _slopes(shares: Floats) -> Floats:
+    """The features' derivatives by the rank."""
+    return np.asarray(-_FREQUENCIES * np.sin(_angles(shares))).mT
+
+
+def _angles(shares: Floats) -> Singles:
+    return (shares.cumsum(axis=1) - shares / 2).astype(np.float32)[:, None] * _FREQUENCIES
 
 
 def _outer(first: Floats, second: Floats) -> Floats:

@@ -120,7 +120,7 @@ class StateOptions(OptionGroup):
 class ListenOptions(OptionGroup):
     """Serving"""
 
-    listen: AddressOption | None = option(None, "Serve /metrics, /healthz and a status page here.", "HOST:PORT")
+    listen: AddressOption | None = option(None, "Serve /metrics, /healthz and the console here.", "HOST:PORT")
     public_url: PublicUrl | None = option(None, "Where people open that page, if it is behind a proxy.", "URL")
 
 
@@ -128,7 +128,7 @@ class ReportOptions(OptionGroup):
     """Reports"""
 
     report: Path | None = option(None, "Write a report, as one file that needs no network.", "FILE.html")
-    hide_values: bool = option(False, "Keep the data's values out of reports and status pages.")
+    hide_values: bool = option(False, "Keep the data's values out of reports, the console and notifications.")
 
 
 class PipelineOptions(ReportOptions):

@@ -67,8 +67,7 @@ def _probes(monitors: Sequence[Served], public_url: str | None) -> list[Route]:
     registry = CollectorRegistry()
     registry.register(MetricsCollector(*monitors))
     ProcessCollector(registry=registry)
-    if public_url:
-        console_links({monitor.status.name: monitor.link(public_url) for monitor in monitors}, registry)
+    console_links({monitor.status.name: monitor.link(public_url) for monitor in monitors if public_url}, registry)
 
     async def metrics(_: Request) -> Response:
         return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")

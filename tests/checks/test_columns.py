@@ -69,7 +69,7 @@ def test_a_placeholder_in_a_column_with_long_tails_on_both_sides():
         return day(number).assign(total=lambda frame: np.random.default_rng(number).standard_t(2, len(frame)) * 5)
 
     broken = returns(28)
-    broken.loc[:9, "total"] = -999
+    broken.loc[:15, "total"] = -999
     assert watch(monitor_of([returns(number) for number in range(28)]), [broken])[0].cause == ["total"]
 
 

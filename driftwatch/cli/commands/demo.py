@@ -10,7 +10,7 @@ from driftwatch.options import ListenOptions, ReportOptions
 
 
 @command
-@click.option("--serve", is_flag=True, help="Serve the metrics and the status page, and keep them up afterwards.")
+@click.option("--serve", is_flag=True, help="Serve the metrics and the console, and keep them up afterwards.")
 @click.option(
     "--pace", type=click.FloatRange(0, 86_400), default=0, metavar="SECONDS", help="Wait this long after each day."
 )
