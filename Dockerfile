@@ -2,7 +2,7 @@ FROM python:3.11-slim AS build
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
 COPY driftwatch driftwatch
-RUN python -m venv /opt/driftwatch && /opt/driftwatch/bin/pip install --no-cache-dir ".[kafka]"
+RUN python -m venv /opt/driftwatch && /opt/driftwatch/bin/pip install --no-cache-dir ".[kafka,notify]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/driftwatch /opt/driftwatch

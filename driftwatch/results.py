@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -35,16 +35,14 @@ Sentence = Annotated[
 """Text that may be a `Phrase`, of which the stored form keeps both wordings."""
 
 
-@functools.cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def plain(value: Any) -> Any:
     """`value` as strict JSON values: a number without a value is None, and a date or the like is text."""
 
     def convert(other: Any) -> Any:
-        return _adapter(other.__class__).dump_python(other) if is_dataclass(other) else str(other)
+        return _adapter(type(other)).dump_python(other) if is_dataclass(other) else str(other)
 
     return json.loads(json.dumps(value, default=convert), parse_constant=lambda _: None)
 

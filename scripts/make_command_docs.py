@@ -1,6 +1,7 @@
 """Write docs/reference/commands.md from the commands themselves: ``python scripts/make_command_docs.py``."""
 
 import inspect
+import re
 from pathlib import Path
 
 import click
@@ -15,6 +16,10 @@ INTRODUCTION = """<!-- Written by scripts/make_command_docs.py. -->
 
 An error is one message on standard error and exit status 2. `DRIFTWATCH_DEBUG=1` shows a bug's traceback.
 """
+
+
+def anchor(heading: str) -> str:
+    return re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
 
 
 def page() -> str:
@@ -32,7 +37,7 @@ def page() -> str:
                 )
         usage = " ".join(["driftwatch", name, *command.collect_usage_pieces(context)])
         sections += [f"## {name}\n\n    {usage}\n\n{inspect.cleandoc(command.help or '')}\n", tables.pop("", "")]
-        links = ", ".join(f"[{heading}](#{heading.lower().replace(' ', '-')})" for heading in tables)
+        links = ", ".join(f"[{heading}](#{anchor(heading)})" for heading in tables)
         sections.append(links and f"Shared options: {links}.\n")
         groups |= tables
     sections += ["## Shared options\n", *(f"### {heading}\n\n{table}" for heading, table in groups.items())]

@@ -23,7 +23,8 @@ def wall_clock(times: Ints, zone: str) -> Ints:
     if zone == UTC:
         return times
     near = np.clip(times, -_RANGE, _RANGE)
-    return times + (raw_values(pc.local_timestamp(from_numpy(near).view(time_type(zone))), np.int64) - near)
+    shown = pc.local_timestamp(from_numpy(near).view(time_type(zone)))
+    return np.asarray(times + (raw_values(shown, np.int64) - near))
 
 
 def instants(shown: Ints, zone: str) -> Ints:
@@ -32,7 +33,7 @@ def instants(shown: Ints, zone: str) -> Ints:
         return shown
     near = np.clip(shown, -_RANGE, _RANGE)
     zoned = pc.assume_timezone(from_numpy(near).view(TIME), zone, ambiguous="earliest", nonexistent="latest")
-    return shown + (raw_values(zoned, np.int64) - near)
+    return np.asarray(shown + (raw_values(zoned, np.int64) - near))
 
 
 def in_zone(times: pa.Array, zone: str, stored_as: pa.DataType) -> pa.Array:

@@ -46,7 +46,7 @@ class _Form(NamedTuple):
 
     storage: str | None
     traits: list[_Trait]
-    count: Callable[[pa.Array], list[tuple[int, int]]]
+    counter: Callable[[pa.Array], list[tuple[int, int]]]
     """For each trait, how many values could have it, and how many do."""
 
 
@@ -72,7 +72,7 @@ class Profile(Shares):
         for name, form in self._forms.items():
             values = self._values(sample, name)
             comparable = len(values) >= MIN_ROWS and storage(values.type) == form.storage
-            stats += form.count(values) if comparable else [(0, 0)] * len(form.traits)
+            stats += form.counter(values) if comparable else [(0, 0)] * len(form.traits)
         return np.array(stats, np.float64).reshape(-1, 2)
 
     def test(self, stats: Floats, baseline: Floats) -> Judgement:

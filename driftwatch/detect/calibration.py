@@ -99,6 +99,17 @@ class WindowNull:
         self._windows = np.count_nonzero(weights, axis=1)
         self._predictions: dict[Context | None, _Prediction] = {}
 
+    def has_gross_outlier(self, place: int, context: Context | None) -> bool:
+        """Whether one of the reference's windows was set aside for a gross change, or one that is never too small."""
+        found = self.check.test(self._stats[place], self.expect(context).baseline)
+        gross = (found.effect >= self.check.gross_effect) | (found.exempt & (found.effect > 0))
+        return bool((gross & self.variation.outliers[:, place]).any())
+
+    def take_as_precedent(self, place: int) -> None:
+        outliers = self.variation.outliers.copy()
+        outliers[:, place] = False
+        self.variation = replace(self.variation, outliers=outliers)
+
     def expect(self, context: Context | None) -> _Prediction:
         if context not in self._predictions:
             if len(self._predictions) >= _CACHED_CONTEXTS:

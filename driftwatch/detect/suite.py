@@ -9,13 +9,15 @@ from scipy import special
 from driftwatch.arrays import Flags, Floats
 from driftwatch.checks.base import ENOUGH_WINDOWS, MIN_ROWS, Basis, Observation, subjects
 from driftwatch.checks.registry import CHECKS
-from driftwatch.detect.calibration import CALIBRATIONS, Calibration, History
+from driftwatch.detect.calibration import CALIBRATIONS, Calibration, History, WindowNull
 from driftwatch.detect.contexts import Calendar
 
 _FAILURE_LEVEL = 0.002
 """The chance that each test of the sampling null refutes it although rows are independent."""
 _ALWAYS_MEASURED = ("distribution", "rates", "joint")
 """A result shows their figures even if they are skipped."""
+_ECHOES = {"slice"}
+"""A fault in one column shows in these tests of all the others."""
 
 
 class Suite:
@@ -42,6 +44,22 @@ class Suite:
             history = History(functools.partial(self.history, name), self._calendar, vouched, bool(excluded.any()))
             lent = self._lender.calibrations.get(name) if self._lender else None
             self.calibrations[name] = CALIBRATIONS["windows" if prefers_windows else null](check, history, lent)
+        self._keep_unusual_windows()
+
+    def _keep_unusual_windows(self) -> None:
+        """A fault breaks one column, or breaks grossly. An outlier in which several move a little is only unusual."""
+        nulls = {name: null for name, null in self.calibrations.items() if isinstance(null, WindowNull)}
+        moved: dict[int, list[set[str]]] = {}
+        for name in nulls.keys() - _ECHOES:
+            for test, place in np.argwhere(nulls[name].variation.outliers).tolist():
+                if columns := self.checks[name].tests[test].columns:
+                    moved.setdefault(place, []).append(set(columns))
+        for place, columns in moved.items():
+            odd = [null for null in nulls.values() if null.variation.outliers[:, place].any()]
+            context = self.basis.windows[place].span.context
+            if not set.intersection(*columns) and not any(null.has_gross_outlier(place, context) for null in odd):
+                for null in odd:
+                    null.take_as_precedent(place)
 
     def _has_windows(self, fewest_rows: int) -> bool:
         return sum(window.counts.rows >= fewest_rows for window in self.basis.windows) >= ENOUGH_WINDOWS

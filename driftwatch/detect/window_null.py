@@ -3,6 +3,7 @@
 Arrays are indexed [test, window, coordinate]. Coordinates are in units of a typical window's sampling noise.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,8 +79,8 @@ class Variation:
     trust: Floats
     """How much each window counts for each test: by its size, and not at all if it is an outlier."""
     outliers: Flags
-    precedents: list[tuple[int, Floats]]
-    """The outliers that were vouched for, each as its test and its residual. Their like is ordinary too."""
+    odd: dict[tuple[int, int], Floats]
+    """The residuals, by test and window, of the outliers and of the precedents, whose like is ordinary too."""
     precision: Floats
     """The inverse covariance of each test's residuals."""
     spreads: Floats
@@ -103,7 +104,7 @@ class Variation:
         learned = [_learn(points[chunk], weights[chunk], calendar, vouched[chunk]) for chunk in chunks]
         models, outliers, precision, scores, spreads, gaps, plain = map(np.concatenate, zip(*learned, strict=True))
         trust, signs = np.where(outliers, 0, weights), gaps[:, :, 0]
-        precedents = [(test, gaps[test, window]) for test, window in np.argwhere(outliers & vouched).tolist()]
+        odd = {(test, window): gaps[test, window].copy() for test, window in np.argwhere(outliers).tolist()}
         kept, few = trust > 0, np.count_nonzero(weights, axis=1) < ENOUGH_WINDOWS
         plain = np.where(kept, plain, -1)
         if borrowed is not None and few.any():
@@ -123,13 +124,17 @@ class Variation:
             models,
             trust,
             outliers & ~vouched,
-            precedents,
+            odd,
             precision,
             spreads,
             tail,
             sides if one_number else None,
             plain,
         )
+
+    @functools.cached_property
+    def precedents(self) -> list[tuple[int, Floats]]:
+        return [(test, residual) for (test, window), residual in self.odd.items() if not self.outliers[test, window]]
 
     def like(self, context: Calendar) -> Floats:
         """How much each window counts in each test's prediction for one `context`, the likest counting 1."""

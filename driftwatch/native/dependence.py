@@ -66,7 +66,7 @@ def _features(counts: Floats) -> Floats:
     """From counts[pair, bin], the centred features[pair, bin, wave]."""
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     waves = np.cos(_angles(shares)).astype(np.float64)
-    return (waves - waves @ shares[:, :, None]).mT
+    return np.asarray(waves - waves @ shares[:, :, None]).mT
 
 
 def _slopes(shares: Floats) -> Floats:
@@ -75,7 +75,7 @@ def _slopes(shares: Floats) -> Floats:
 
 
 def _angles(shares: Floats) -> Singles:
-    return (shares.cumsum(axis=1) - shares / 2).astype(np.float32)[:, None] * _FREQUENCIES
+    return np.asarray((shares.cumsum(axis=1) - shares / 2).astype(np.float32)[:, None] * _FREQUENCIES)
 
 
 def _outer(first: Floats, second: Floats) -> Floats:

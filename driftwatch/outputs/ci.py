@@ -71,7 +71,7 @@ def _cases(result: Result) -> Iterator[tuple[str, str | None, str]]:
     failures |= {name: [] for name in (*(c.name for c in result.columns), *(c.name for c in result.skipped))}
     for finding in result.findings:
         place = finding.segment or finding.partition
-        for name in finding.columns or [None]:
+        for name in list[str | None](finding.columns) or [None]:
             failures.setdefault(name, []).append(
                 f"{finding.check}: {finding.summary}" + (f" (in {place})" if place else "")
             )

@@ -68,7 +68,7 @@ class _Variation:
         longer = f"A window has about {self._window_rows:,} rows, so a longer --window would see smaller changes."
         if encoder.kind not in ("numeric", "categorical") or len(np.unique(self._window)) < 3:
             return longer
-        values = present(column(self._rows, name)) * 1.0 if missed == {"nulls"} else self._scores(name)
+        values = present(column(self._rows, name)).astype(float) if missed == {"nulls"} else self._scores(name)
         between = self._between(values)
         if between < (_MOSTLY_NOISE - 1) * values.var() / self._window_rows:
             return f"It is steady, and chance sets the limit. {longer}"

@@ -60,6 +60,18 @@ def test_broken_windows_of_the_reference_are_named_and_excuse_nothing(broken):
     assert any(starts[0] in note for note in first.notes)
 
 
+@pytest.mark.parametrize(("columns", "is_broken"), [(["total"], True), (["total", "weight"], False)])
+def test_a_mild_outlier_is_a_fault_in_one_column_and_an_unusual_day_in_several(columns, is_broken):
+    def odd(number):
+        frame = day(number, rows=4000)
+        return frame.assign(**{name: frame[name].mask(frame.index % 9 == 0, 12.0) for name in columns})
+
+    history = pd.concat(odd(number) if number in (8, 22) else day(number, rows=4000) for number in range(35))
+    assert len(dw.inspect(history, **DAILY).suspect_windows) == 2 * is_broken
+    again, gross = watch(dw.Monitor(history, **DAILY), [odd(35), scaled(day(36, rows=4000), 2)])
+    assert (again.cause, gross.cause) == (["total"] * is_broken, ["total"])
+
+
 @pytest.mark.slow
 def test_a_gross_fault_keeps_its_alarm_while_everything_else_rolls_on():
     """The catalogue turns over all the while, so a reference that stood still would soon flag every product."""

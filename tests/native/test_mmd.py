@@ -12,8 +12,8 @@ from tests import naive
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize(("width", "size"), [(1, 2), (3, 7), (8, 64), (17, 33), (130, 16)])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_block_statistics_at_each_bandwidth(kernel, width, size, dtype):
+@pytest.mark.parametrize(("dtype", "dense"), [(np.float32, False), (np.float64, False), (np.float32, True)])
+def test_block_statistics_at_each_bandwidth(kernel, width, size, dtype, dense):
     x, y = np.random.default_rng(width).normal(size=(2, 3 * size + 1, width)).astype(dtype)
     y *= 1.3
     bandwidth = 2.0 * width if kernel == "laplacian" else 2 * width**0.5
@@ -21,7 +21,8 @@ def test_block_statistics_at_each_bandwidth(kernel, width, size, dtype):
         [naive.unbiased_mmd2(kernel, bandwidth / 2**level, x[i : i + size], y[i : i + size]) for level in range(3)]
         for i in range(0, 3 * size, size)
     ]
-    assert Blocks(size).statistics(x, y, Kernel(kernel, bandwidth), 3) == pytest.approx(np.array(expected), abs=2e-5)
+    found = Blocks(size, dense=dense).statistics(x, y, Kernel(kernel, bandwidth), 3)
+    assert found == pytest.approx(np.array(expected), abs=2e-5)
 
 
 @pytest.mark.parametrize("spoil", [lambda rows: rows + 1e12, lambda rows: rows * np.resize([1, 1, 1e4], (32, 1))])
