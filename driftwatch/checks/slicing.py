@@ -47,8 +47,11 @@ class Slicing:
             return observation.encoded.bins, observation.encoded.counts.rows
         sample, encoders = observation.summary.sample, self._layout.encoders
         bins = np.zeros((len(encoders) + len(self._frequent), sample.num_rows), np.uint8)
-        plain = replace(self._layout, encoders=tuple(encoders[i] for i in self.tested))
-        bins[self.tested] = plain.encode(sample).bins[:, : sample.num_rows]
+        if observation.place is None:  # What is encoded may be all the rows, of which the sample has only some.
+            plain = replace(self._layout, encoders=tuple(encoders[i] for i in self.tested))
+            bins[self.tested] = plain.encode(sample).bins[:, : sample.num_rows]
+        else:
+            bins[self.tested] = observation.encoded.bins[self.tested, : sample.num_rows]
         for line, (column, values) in zip(bins[len(encoders) :], self._frequent, strict=True):
             keys = self._keys(sample, column)
             places = np.minimum(np.searchsorted(values, keys), len(values) - 1)

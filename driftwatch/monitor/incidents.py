@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from driftwatch.arrays import Flags
-from driftwatch.checks.base import MIN_ROWS, table_subject
+from driftwatch.checks.base import MIN_ROWS, Check, table_subject
 from driftwatch.detect.detector import Detector
 from driftwatch.detect.verdict import Verdict
 from driftwatch.monitor.cusums import Cusums
-from driftwatch.results import Finding, Incident, Result
+from driftwatch.results import Finding, Incident, Result, Slice
 
 _CALM_WINDOWS = 3
 _MOST_FINDINGS = 16
@@ -141,17 +141,24 @@ class Incidents:
             if gained := [subject for subject in dict.fromkeys(alarming) if subject not in incident.paged]:
                 incident.paged, self.count = [*incident.paged, *gained], self.count + 1
             incident.take(cause, result.findings)
-            incident.gross |= self.gross_effects(verdict)
+            incident.gross |= self.gross_effects(verdict, result.where)
             incident.beyond_sums |= bool(verdict.lost or (counted & ~detector.by_sampling).any())
             incident.windows, incident.calm = incident.windows + 1, incident.calm + 1 if calm else 0
             if incident.calm >= _CALM_WINDOWS or (self._cusums and not opens and not incident.beyond_sums):
                 self.close()
 
-    def gross_effects(self, verdict: Verdict) -> dict[str, float]:
-        """The subjects whose change in this window is gross, muted or not, each with its largest effect."""
+    def gross_effects(self, verdict: Verdict, where: Slice | None) -> dict[str, float]:
+        """The subjects whose change in this window is gross, muted or not, each with its largest effect.
+
+        The other rows dilute a change that is confined to a slice, so it counts by its effect within the slice.
+        """
         scores, found = verdict.scores, dict.fromkeys(verdict.absent, 1.0)
+        gross = scores.gross
+        if where:
+            diluted = self._detector.about([where.changed]) & (self._detector.names == "distribution")
+            gross = gross | (diluted & (scores.effect / where.share >= Check.gross_effect))
         blamed = {*verdict.subjects(verdict.fired), *self._detector.muted}
-        for test in np.flatnonzero(scores.gross & (scores.unmuted > _CLEAR_SCORE)).tolist():
+        for test in np.flatnonzero(gross & (scores.unmuted > _CLEAR_SCORE)).tolist():
             for subject in blamed.intersection(self._detector.subjects[test]):
                 found[subject] = max(found.get(subject, 0), float(scores.effect[test]))
         return found

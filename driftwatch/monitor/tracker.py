@@ -168,7 +168,7 @@ class Tracker:
         self._running = widest if self._running is None else self._running + widest
         held = set(incidents.open.gross if incidents.open else ())
         incidents.observe(verdict, result, window.start, excused)
-        gross = held | set(incidents.gross_effects(verdict))
+        gross = held | set(incidents.gross_effects(verdict, result.where))
         drifted = {*verdict.cause, *verdict.subjects(verdict.fired)}
         if table_subject("duplicates") in drifted:  # Their number says nothing of the traffic.
             gross.add(_VOLUME)

@@ -206,9 +206,9 @@ print(sorted({"numba", "dask", "numpy", "pyarrow", "scipy", "rich", "pandas"} & 
 @pytest.mark.slow
 def test_the_demo_names_its_planted_fault(monkeypatch, tmp_path):
     monkeypatch.setattr(demo, "_REPLAYED_DAYS", 12)
-    monkeypatch.setattr(demo, "_FAULT", range(3, 7))
+    monkeypatch.setattr(demo, "_FAULT", range(3, 10))
     done = driftwatch(f"demo --json --report {tmp_path}/demo.html")
-    assert "Planted fault: from 2013-03-01 11:20 to 2013-03-04" in done.stderr
-    assert [(record["alarm"], record["cause"][0]) for record in records(done)[4:7]] == [(True, "distance")] * 3
+    assert "Planted fault: from 2013-03-01 11:20 to 2013-03-07" in done.stderr
+    assert [(record["alarm"], record["cause"][0]) for record in records(done)[5:10]] == [(True, "distance")] * 5
     assert {record["where"]["value"] for record in records(done)[4:7]} == {"LGA"}
     assert (tmp_path / "demo.html").is_file()

@@ -88,6 +88,17 @@ def test_a_gross_fault_keeps_its_alarm_while_everything_else_rolls_on():
     assert [(result.status, result.alarm) for result in repaired] == [("ok", True)] * 2 + [("ok", False)] * 4
 
 
+@pytest.mark.slow
+def test_a_gross_fault_in_one_slice_does_not_settle_for_being_diluted():
+    def shop(number, factor=1):
+        frame = day(number, rows=1500)[["at", "depot", "weight"]]
+        return frame.assign(weight=frame.weight.mask(frame.depot == "east", (frame.weight * factor).round(1)))
+
+    results = watch(monitor_of(map(shop, range(56)), rolling=56), [shop(number, 2) for number in range(56, 66)])
+    assert max(column.effect for result in results for column in result.columns if column.name == "weight") < 0.15
+    assert [(result.alarm, result.cause) for result in results[1:]] == [(True, ["weight"])] * 9
+
+
 def test_a_small_change_that_lasts_settles_and_blinds_nothing():
     def opened(number):
         frame = day(number)

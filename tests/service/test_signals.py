@@ -10,6 +10,7 @@ SCRIPT = """
 import signal, sys
 from driftwatch.service.signals import stop_on_signals
 
+signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A library in the test's own process may have left it ignored.
 with stop_on_signals() as stop:
     signal.raise_signal({first})
     assert stop.wait(60)

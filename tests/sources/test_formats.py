@@ -12,10 +12,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import orc
 
+import driftwatch as dw
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
-from driftwatch.sources.base import Selection
-from driftwatch.sources.datasets import open_dataset
 from tests.sources.consumers import chunks_of, parquet_bytes, read, save
 
 
@@ -134,11 +133,9 @@ def test_a_file_that_is_cut_short_is_named(tmp_path, suffix):
         read(path)
 
 
-def test_an_avro_file_is_decoded_once_for_all_passes(tmp_path):
-    path = avro(tmp_path / "a.avro", {"x": "long", "y": "long"}, [{"x": x, "y": -x} for x in range(70_000)])
-    with open_dataset(path, ReadOptions()) as dataset:
-        (split,) = dataset.splits
-        next(split.read(Selection()))  # A pass that stops early must not leave a short copy.
-        assert sum(chunk.batch.num_rows for chunk in split.read(Selection(("x",)))) == 70_000
-        path.unlink()
-        assert [chunk.batch["y"][0].as_py() for chunk in split.read(Selection())] == [0, -65_536]
+def test_an_avro_file_is_decoded_once_for_all_passes(tmp_path, monkeypatch):
+    records, opened, reader = [{"x": x % 97, "y": x % 89} for x in range(70_000)], [], fastavro.reader
+    path = avro(tmp_path / "a.avro", {"x": "long", "y": "long"}, records)
+    monkeypatch.setattr(fastavro, "reader", lambda stream: opened.append(stream) or reader(stream))
+    assert dw.fit(path).rows == 70_000
+    assert len(opened) == 1

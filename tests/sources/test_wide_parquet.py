@@ -60,7 +60,7 @@ def test_a_group_is_decoded_whole_only_where_that_saves_memory(tmp_path, table, 
 
 def test_footers_are_freed_without_the_garbage_collector(tmp_path, table):
     def footers():
-        return sum(isinstance(thing, pq.FileMetaData) for thing in gc.get_objects())
+        return sum(type(thing) is pq.FileMetaData for thing in gc.get_objects())
 
     pq.write_table(table, tmp_path / "t.parquet")
     read_footer.cache_clear()
