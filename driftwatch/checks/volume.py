@@ -19,9 +19,9 @@ _FEWEST_TO_COUNT = 60
 
 
 class Volume(Check):
-    """Two tests: whether the count is unusual, and whether next to nothing came. Each window is one observation."""
+    """Two tests: whether the count is unusual, and whether it has collapsed. Each window is one observation."""
 
-    weight = 0.2
+    weight = 0.5
     windows = "required"
     fewest_rows = 0
     gross_effect = 0.4
@@ -29,7 +29,7 @@ class Volume(Check):
 
     def __init__(self, basis: Basis) -> None:
         timed = any(window.span.context for window in basis.windows)
-        self.tests = [Test("count", ()), Test("empty", ())] * timed
+        self.tests = [Test("count", ()), Test("collapse", ())] * timed
         self.baseline = np.zeros((2, 4))
 
     def measure(self, observation: Observation) -> Floats:
@@ -41,7 +41,8 @@ class Volume(Check):
         now, before = level(stats), level(baseline)
         deviance = 2 * special.kl_div(now, before + 0.5 / sizes(baseline))  # Of a Poisson count
         neg_log_p = -np.log(2) - special.log_ndtr(-root(deviance))
-        neg_log_p[1] = min(neg_log_p[1], fall_neg_log_p(stats, baseline, np.ones(2))[1]) * (now[1] < before[1] / 10)
+        collapsed = now[1] < before[1] * (1 - self.gross_effect if before[1] >= _FEWEST_TO_COUNT else 0.1)
+        neg_log_p[1] = min(neg_log_p[1], fall_neg_log_p(stats, baseline, np.ones(2))[1]) * collapsed
         neg_log_p[0] *= max(now[0], before[0]) >= _FEWEST_TO_COUNT
         effect = 1 - np.minimum(now, before) / np.maximum(np.maximum(now, before), 1)
         judgement = Judgement(neg_log_p, effect).only((stats[:, 0] > 0) & (baseline[:, 0] > 0))
