@@ -54,10 +54,10 @@ class Suite:
             for test, place in np.argwhere(nulls[name].variation.outliers).tolist():
                 if columns := self.checks[name].tests[test].columns:
                     moved.setdefault(place, []).append(set(columns))
-        for place, columns in moved.items():
+        for place, tests in moved.items():
             odd = [null for null in nulls.values() if null.variation.outliers[:, place].any()]
             context = self.basis.windows[place].span.context
-            if not set.intersection(*columns) and not any(null.has_gross_outlier(place, context) for null in odd):
+            if not set.intersection(*tests) and not any(null.has_gross_outlier(place, context) for null in odd):
                 for null in odd:
                     null.take_as_precedent(place)
 

@@ -15,7 +15,7 @@ from driftwatch.arrays import Floats
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import MOST_ROWS, Drawn, Sample, capacity_for, key_ceiling
 from driftwatch.encode.summary import Summary
-from driftwatch.engine.backends import Backend
+from driftwatch.engine.backends import Backend, ThreadBackend
 from driftwatch.engine.bundles import bundled, length_of
 from driftwatch.engine.named_columns import check_ignored, require_named_columns
 from driftwatch.engine.progress import reporter
@@ -31,6 +31,7 @@ REFERENCE, CURRENT = "reference", "current"
 _HEAD_ROWS, _HEAD_SPLITS = 65_536, 4
 _FEWEST_ROWS_FOR_HEADS = 500_000
 _FEW_HITS, _KEYS_AT_ONCE = 32, 65_536
+_MOST_THREADS_A_SPLIT = 8
 
 
 def select(options: FitOptions, layout: Layout | None = None) -> Selection:
@@ -232,6 +233,8 @@ def open_side(
     keys, selection = Keys(options.seed, side), select(options, layout)
     with open_dataset(data, options, filter) as dataset, contextlib.ExitStack() as stack:
         units = bundled(dataset.splits, options, None if options.sample else lambda: scratch_folder(stack))
+        if isinstance(backend, ThreadBackend):  # Workers without a split of their own help with the others.
+            selection = replace(selection, threads=min(max(backend.workers // len(units), 1), _MOST_THREADS_A_SPLIT))
         first = Side.draw(dataset, backend, keys, selection, options.sample, allow_heads and not options.sample, units)
         if layout is None and side == REFERENCE and first.rows:
             notes = check_ignored(options, dataset.name, first.sample.column_names, first.headings)

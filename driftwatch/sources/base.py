@@ -50,6 +50,8 @@ class Selection:
     """Columns that a filter compares, so that an ambiguous date in them must not be guessed."""
     time: str | None = None
     """The column of event time. It comes out as timestamps whatever it held; a value that is no time is null."""
+    threads: int = 1
+    """How many may work on one split. It changes no result."""
 
     @property
     def time_only(self) -> "Selection":

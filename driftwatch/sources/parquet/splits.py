@@ -125,7 +125,8 @@ def _decode(
     # The fields of one struct stay together.
     for _, together in itertools.groupby(needed, lambda leaf: leaf.route[0] // _COLUMNS_AT_ONCE):
         table = reader.read_row_group(group, _paths(list(together)), use_threads=False)
-        columns += table.columns
+        # Arrow's buffers have room to spare, which copies do not.
+        columns += [pa.concat_arrays(c.chunks) if pa.types.is_primitive(c.type) else c for c in table.columns]
         fields += table.schema
     yield from pa.Table.from_arrays(columns, schema=pa.schema(fields)).to_batches(decoding.chunk_rows)
 

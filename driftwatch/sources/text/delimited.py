@@ -39,8 +39,12 @@ class CsvParser:
         keys = Counter(map(name_key, dialect.headings))
         self._name_keys = [key if keys[key] == 1 else None for key in map(name_key, dialect.headings)]
         self._floats_are_clean = True
-        self._empty_fields: set[str] = set()
+        self._empty_fields: frozenset[str] = frozenset()
         self._drops_empty_ends = False
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the two have learned the same about their file."""
+        return isinstance(other, CsvParser) and vars(self) == vars(other)
 
     def parse(self, text: bytes, fractions: Mapping[str, str], *, final: bool, following: bool = False) -> RawRows:
         """Parse whole lines. While `following`, an open quote is malformed as soon as whole records come after it.

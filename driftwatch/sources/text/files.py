@@ -1,7 +1,9 @@
 """Whole text files: telling their format, and reading them in bounded chunks."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
 from driftwatch.errors import DataError
@@ -9,10 +11,11 @@ from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection
 from driftwatch.sources.formats import FORMATS
 from driftwatch.sources.names import stated_format
+from driftwatch.sources.text.ahead import Lookahead
 from driftwatch.sources.text.decoding import decode_lines, detect_encoding, whole_lines
 from driftwatch.sources.text.dialect import is_table
 from driftwatch.sources.text.documents import ObjectLines, is_document
-from driftwatch.sources.text.reader import BLOCK_BYTES, TextFormat, TextReader
+from driftwatch.sources.text.reader import BLOCK_BYTES, Block, TextFormat, TextReader
 from driftwatch.sources.text.unpack import Readable, Rewound, Unpacked, compression, unpacked_start
 
 HEAD_BYTES = 4096
@@ -66,20 +69,40 @@ def read_text(
         source = ObjectLines(source, name, detect_encoding(head, reading.encoding))
         reading = reading.model_copy(update={"encoding": "utf-8"})
 
-    reader = TextReader(name, format, reading, selection)
-    pending, position, final = b"", 0, False
-    while pending or not final:
-        wanted = max(BLOCK_BYTES - len(pending), BLOCK_BYTES // 2)
-        more = b"" if final else source.read(wanted)
-        pending, final = pending + more, len(more) < wanted
-        block = reader.take(pending, final=final)
-        pending = pending[block.size :]
-        reader.check(ended=final)
-        if block.batch is not None:
-            if final and position + block.batch.num_rows == 1 and format == "jsonl" and _WRAPPED.match(start):
-                _refuse_wrapped_table(name)
-            yield Chunk(block.batch, position, rejected=block.rejected)
-            position += block.batch.num_rows
+    depth, position = 2 * selection.threads * (selection.threads > 1 and format == "csv"), 0
+    with ThreadPoolExecutor(selection.threads) as pool:
+        reader = TextReader(name, format, reading, selection, ahead=Lookahead(pool, depth) if depth else None)
+        for block, final in _blocks(reader, _pieces(source, reader, depth)):
+            reader.check(ended=final)
+            if block.batch is not None:
+                if final and position + block.batch.num_rows == 1 and format == "jsonl" and _WRAPPED.match(start):
+                    _refuse_wrapped_table(name)
+                yield Chunk(block.batch, position, rejected=block.rejected)
+                position += block.batch.num_rows
+
+
+def _pieces(source: Readable, reader: TextReader, depth: int) -> Iterator[bytes]:
+    """The bytes, of which `reader` hears `depth` pieces early. Only the last piece is short."""
+    waiting, rest = deque[bytes](), b""
+    while len(piece := source.read(BLOCK_BYTES)) == BLOCK_BYTES:
+        waiting.append(piece)
+        rest = reader.anticipate(rest + piece)
+        if len(waiting) > depth:
+            yield waiting.popleft()
+    yield from (*waiting, piece)
+
+
+def _blocks(reader: TextReader, pieces: Iterator[bytes]) -> Iterator[tuple[Block, bool]]:
+    """Each with whether the file has ended."""
+    pending = b""
+    for piece in pieces:
+        pending, final = pending + piece, len(piece) < BLOCK_BYTES
+        while True:
+            block = reader.take(pending, final=final)
+            pending = pending[block.size :]
+            yield block, final
+            if not (final and pending):
+                break
 
 
 def _refuse_wrapped_table(name: str) -> None:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Rejection, Selection, name_key
+from driftwatch.sources.text.ahead import Job, Lookahead
 from driftwatch.sources.text.columns import InferredFormat, Typer
 from driftwatch.sources.text.decoding import decode_lines, detect_encoding, line_ends, whole_lines
 from driftwatch.sources.text.delimited import CsvParser
@@ -69,6 +70,7 @@ class TextReader:
         *,
         following: bool = False,
         state: Mapping[str, Any] | None = None,
+        ahead: Lookahead | None = None,
     ) -> None:
         state = state or {}
         self._name, self._reading, self._following = name, reading, following
@@ -78,6 +80,7 @@ class TextReader:
         self._json = JsonParser(name, selection, reading.timezone) if format == "jsonl" else None
         self._csv = CsvParser(Dialect(**state["dialect"]), reading) if state.get("dialect") else None
         self._names: set[str] = set()
+        self._ahead = ahead
 
     def state(self) -> dict[str, Any]:
         """JSON values from which another reader can go on."""
@@ -91,6 +94,14 @@ class TextReader:
     def start_next_file(self) -> None:
         """Go on with the file that succeeds this one. It keeps the inferred formats, unless it has another header."""
         self._progress = _Progress(earlier_rows=bool(self._progress.rows or self._progress.earlier_rows))
+
+    def anticipate(self, raw: bytes) -> bytes:
+        """Start on what `take` is likely to be offered later. Returns what that would leave."""
+        if not (self._ahead and self._csv):
+            return b""
+        if (size := whole_lines(raw, self._progress.encoding)) and len(raw) <= MAX_LINE_BYTES:
+            self._ahead.start(Job(self._csv, self._fractions(), self._progress.encoding, raw, size))
+        return raw[size:]
 
     def take(self, raw: bytes, *, final: bool) -> Block:
         """Read the whole records at the start of `raw`, or all of it if it is `final`.
@@ -111,6 +122,10 @@ class TextReader:
         if not size:
             return Block(0)
 
+        job = self._csv and not final and Job(self._csv, self._fractions(), progress.encoding, raw, size)
+        if self._ahead and job and (parsed := self._ahead.claim(job)):
+            self._csv, rows = parsed
+            return self._finish(raw, size, rows)
         text = decode_lines(raw[:size], progress.encoding)
         if self._json:
             return self._take_json(self._json, raw, size, text)
@@ -162,8 +177,10 @@ class TextReader:
         return self._finish(raw, size, rows, skipped)
 
     def _parse_csv(self, parser: CsvParser, text: bytes, final: bool) -> RawRows:
-        fractions = {name_key(name): inferred.decimal for name, inferred in self._formats.items() if inferred.decimal}
-        return parser.parse(text, fractions, final=final, following=self._following)
+        return parser.parse(text, self._fractions(), final=final, following=self._following)
+
+    def _fractions(self) -> dict[str, str]:
+        return {name_key(name): inferred.decimal for name, inferred in self._formats.items() if inferred.decimal}
 
     def _take_json(self, parser: JsonParser, raw: bytes, size: int, text: bytes) -> Block:
         first = self._progress.line

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from driftwatch.errors import DriftwatchError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Selection
+from driftwatch.sources.text.ahead import Lookahead
 from driftwatch.sources.text.jsonl import parse_records
 from tests.sources.text.reading import chunks, table
 
@@ -147,3 +148,18 @@ print(read(io.BytesIO({CSV[: len(CSV) // 2].encode()!r}), "csv", time="at"))
 print(read(io.BytesIO({lines.encode()!r}), "jsonl", time="at"), "pandas" in sys.modules)
 """
     assert run(script) == ["2", "2 False"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_threads_change_nothing_that_is_read(small_blocks, monkeypatch, encoding):
+    """The parser keeps learning, and some blocks end within a quote, so that guesses go both right and wrong."""
+    rows = [f'{n},{n / 7:.3f},"note {n}"' for n in range(600)]
+    rows[100:140] = [f'{n},1.5,"two\nlines, é"' for n in range(40)]
+    rows[200], rows[300], rows[400], rows[450] = "1,2", "7,n/a,x", '8,,""', '9,1.0,"open'
+    content, claimed, claim = "\r\n".join(["id,price,note", *rows]).encode(encoding), [], Lookahead.claim
+    monkeypatch.setattr(Lookahead, "claim", lambda *arguments: claimed.append(claim(*arguments)) or claimed[-1])
+    one, three = (chunks(content, selection=Selection(threads=threads)) for threads in (1, 3))
+    assert [(c.batch.to_pydict(), c.start, c.rejected) for c in three] == [
+        (c.batch.to_pydict(), c.start, c.rejected) for c in one
+    ]
+    assert 0.1 < sum(outcome is not None for outcome in claimed) / len(claimed) < 1
