@@ -1,4 +1,4 @@
-"""The synthetic Parquet data that the speed benchmarks read, and the Markdown tables that they print."""
+"""The synthetic data that the speed benchmarks read, and the Markdown tables that they print."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv
 
 Draw = Callable[[np.random.Generator], pa.Table]
 Pair = tuple[Path, Path]
@@ -27,7 +28,9 @@ def categories(rng: np.random.Generator, rows: int, columns: int = 32) -> pa.Tab
     return pa.table({f"c{index}": names.take(column) for index, column in enumerate(codes)})
 
 
-def write_pair(folder: Path, files: int, reference: Draw, current: Draw | None = None, **parquet: Any) -> Pair:
+def write_pair(
+    folder: Path, files: int, reference: Draw, current: Draw | None = None, suffix: str = "parquet", **how: Any
+) -> Pair:
     """Write two data sets of so many files each. Every file has a seed of its own, so no row repeats."""
     pair = folder / "reference", folder / "current"
     draws = reference, current or reference
@@ -35,7 +38,8 @@ def write_pair(folder: Path, files: int, reference: Draw, current: Draw | None =
     def write(number: int) -> None:
         side, index = divmod(number, files)
         pair[side].mkdir(parents=True, exist_ok=True)
-        pq.write_table(draws[side](np.random.default_rng([side, index])), pair[side] / f"{index}.parquet", **parquet)
+        writer = csv.write_csv if suffix == "csv" else pq.write_table
+        writer(draws[side](np.random.default_rng([side, index])), pair[side] / f"{index}.{suffix}", **how)
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(write, range(2 * files)))

@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import operator
 import os
 import shutil
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -14,12 +16,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
+from pyarrow import csv
 from threadpoolctl import threadpool_limits
 
 import driftwatch as dw
 from benchmarks import meter
 from benchmarks.harness import Pair, categories, floats, print_table, write_pair
 from driftwatch.arrays import Singles
+from driftwatch.engine.dask_backend import on_cluster
 
 REPEATS, MILLION, BLOCK = 3, 1_000_000, 64
 HUGE_FILES, HUGE_SHIFT = 100, 0.1
@@ -64,8 +68,10 @@ def compare_uncached(pair: Pair, *options: object) -> meter.Usage:
 def decode(pair: Pair) -> None:
     for side in pair:
         for path in side.iterdir():
-            for _ in pq.ParquetFile(path, pre_buffer=False).iter_batches(use_threads=False):
-                pass
+            if path.suffix == ".csv":
+                deque(csv.open_csv(path, csv.ReadOptions(use_threads=False)), 0)
+            else:
+                deque(pq.ParquetFile(path, pre_buffer=False).iter_batches(use_threads=False), 0)
 
 
 def blocks_by_driftwatch(x: Singles, y: Singles, bandwidth: float) -> float:
@@ -107,7 +113,7 @@ def kernel(_: Path) -> None:
 
 
 def scan(scratch: Path) -> None:
-    """The cost of a further row under each option, peak memory, and a second worker: 32 float32 columns."""
+    """The cost of a further row under each option, and peak memory: 32 float32 columns."""
     small, large = (write_pair(scratch / str(files), files, partial(floats, rows=MILLION)) for files in (1, 10))
     decoding = cpu_seconds(partial(decode, large)) / (20 * MILLION)
     print(f"\nPyArrow decodes a row in {decoding * 1e9:.0f} ns.")
@@ -119,17 +125,57 @@ def scan(scratch: Path) -> None:
         costs = f"{few.cpu:.2f}", f"{many.cpu:.2f}", f"{further * 1e9:.0f}", f"{further / decoding:.1f}"
         return name, *costs, f"{few.mib:.0f}", f"{many.mib:.0f}"
 
-    choices = "", "--block-size 64", "--block-size 64 --bandwidth median", "--columns x0,x1,x2,x3", "--sample 100000"
+    choices = "", "--block-size 64", "--columns x0,x1,x2,x3", "--sample 100000"
     print_table(
         ["Options", "CPU s, 1 M", "CPU s, 10 M", "A further row, ns", "Times decoding", "MiB, 1 M", "MiB, 10 M"],
-        [*map(row, choices), row("--block-size 64", cached=False)],
+        [*map(row, choices), row("", cached=False)],
     )
-    runs = [[compare(large, workers=workers, repeats=1) for workers in (1, 2)] for _ in range(REPEATS)]
-    one, two = (min(column, key=lambda usage: usage.wall) for column in zip(*runs, strict=True))
-    print_table(
-        ["Workers", "Wall s", "Speed-up", "MiB"],
-        [(n, f"{use.wall:.1f}", f"{one.wall / use.wall:.2f}", f"{use.mib:.0f}") for n, use in ((1, one), (2, two))],
-    )
+
+
+def workers(scratch: Path) -> None:
+    """The wall time of one worker and of two: as threads, and as the processes of a running Dask cluster."""
+    parquet = write_pair(scratch / "parquet", 12, partial(floats, rows=MILLION))
+    text = write_pair(scratch / "csv", 1, partial(floats, rows=2 * MILLION), suffix="csv")
+
+    def on_dask(workers: int) -> float:
+        with cluster(workers) as client:
+            scheduler = "--scheduler", client.scheduler.address
+            return min(compare(parquet, *scheduler, repeats=1).wall for _ in range(REPEATS))
+
+    def on_threads(pair: Pair, workers: int) -> float:
+        return min(compare(pair, workers=workers, repeats=1).wall for _ in range(REPEATS))
+
+    def row(name: str, wall: Callable[[int], float]) -> Row:
+        one, two = wall(1), wall(2)
+        return name, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}"
+
+    cases = {
+        "12 M rows in Parquet, threads": partial(on_threads, parquet),
+        "the same, Dask worker processes": on_dask,
+        "2 M rows in one CSV file, threads": partial(on_threads, text),
+    }
+    print_table(["Each side", "One worker, s", "Two, s", "Speed-up"], map(row, cases, cases.values()))
+
+
+def cluster(workers: int) -> Any:
+    from distributed import Client
+
+    quiet = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": "error"}
+    return Client(n_workers=workers, threads_per_worker=1, set_as_default=False, **quiet)
+
+
+def scheduler(_: Path) -> None:
+    """What a Dask cluster takes for a pass of tasks that do nothing. The scheduler shares this process."""
+
+    def row(tasks: int) -> Row:
+        with cluster(2) as client:
+            cpu, wall = time.process_time(), time.monotonic()
+            total = on_cluster(client).fold([None] * tasks, lambda index, split: 1, operator.add, lambda done: None)
+            cpu, wall = time.process_time() - cpu, time.monotonic() - wall
+        assert total == tasks
+        return f"{tasks:,}", f"{wall:.0f}", f"{cpu / tasks * 1000:.1f}"
+
+    print_table(["Tasks", "Wall s", "Scheduler and client, CPU ms a task"], map(row, (10_000, 100_000)))
 
 
 def startup(scratch: Path) -> None:
@@ -149,20 +195,22 @@ def startup(scratch: Path) -> None:
 
 
 def shapes(scratch: Path) -> None:
-    """Whole runs of `compare` on data of awkward shapes."""
+    """Whole runs of `compare` on data of awkward shapes. The ratio leaves out a run on a tiny table."""
     cases = {
-        "1 M rows, 32 string columns of 20 values, 5% nulls": (1, partial(categories, rows=MILLION)),
-        "100,000 rows, 1,000 float32 columns": (1, partial(floats, rows=100_000, columns=1000)),
-        "1 M rows, 32 float32 columns, in 5,000 files": (5000, partial(floats, rows=200)),
+        "2 M rows, 32 string columns of 20 values": (2, partial(categories, rows=MILLION), "parquet"),
+        "100,000 rows, 1,000 columns": (1, partial(floats, rows=100_000, columns=1000), "parquet"),
+        "400,000 rows in 2,000 files": (2000, partial(floats, rows=200), "parquet"),
+        "1 M rows in CSV": (1, partial(floats, rows=MILLION), "csv"),
     }
+    start = compare(write_pair(scratch / "tiny", 1, partial(floats, rows=1000, columns=8))).cpu
 
     def rows() -> Iterator[Row]:
-        for index, (name, (files, draw)) in enumerate(cases.items()):
-            pair = write_pair(scratch / str(index), files, draw)
-            usage = compare(pair, repeats=1)
-            yield name, f"{usage.cpu:.1f}", f"{cpu_seconds(partial(decode, pair)):.1f}", f"{usage.mib:.0f}"
+        for index, (name, (files, draw, suffix)) in enumerate(cases.items()):
+            pair = write_pair(scratch / str(index), files, draw, suffix=suffix)
+            usage, decoding = compare(pair), cpu_seconds(partial(decode, pair))
+            yield name, f"{usage.cpu:.1f}", f"{(usage.cpu - start) / decoding:.1f}", f"{usage.mib:.0f}"
 
-    print_table(["Each side", "CPU s", "PyArrow's decoding, CPU s", "MiB"], rows())
+    print_table(["Each side", "CPU s", "Times decoding", "MiB"], rows())
 
 
 def monitor(scratch: Path) -> None:
@@ -204,7 +252,7 @@ def huge(scratch: Path) -> None:
     assert result["cause"] == ["x0"], "the planted shift is found, and nothing else"
 
 
-USUAL = {section.__name__: section for section in (kernel, scan, startup, shapes, monitor)}
+USUAL = {section.__name__: section for section in (kernel, scan, startup, shapes, workers, scheduler, monitor)}
 SECTIONS = {**USUAL, "huge": huge}
 
 

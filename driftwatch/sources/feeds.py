@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
-from driftwatch.sources.base import Delivery, Rejection, Selection
+from driftwatch.sources.base import Delivery, Selection
 from driftwatch.sources.registry import open_source
 from driftwatch.sources.source import Source
 from driftwatch.sources.views import filtered
@@ -64,20 +64,3 @@ def open_feed(
 
     feed = open_columns(selection)
     return Feed(feed.source, previewed()) if selection.time and feed.source.repeatable and not follow else feed
-
-
-def plain_batches(
-    data: Any,
-    selection: Selection,
-    reading: ReadOptions,
-    filter: str | None = None,
-    reject: Callable[[Rejection], None] = lambda rejection: None,
-) -> Iterator[pa.RecordBatch]:
-    """Read `data` once, from its start to its present end."""
-    feed = open_feed(data, reading, selection, filter=filter, offsets={}, follow=False, name="")
-    with feed.source.resources:
-        for delivery in feed.stream:
-            for rejection in delivery.rejected:
-                reject(rejection)
-            if delivery.batch is not None:
-                yield delivery.batch

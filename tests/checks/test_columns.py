@@ -27,6 +27,7 @@ def members(rows, seed):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "damage", "words"),
     [
@@ -55,6 +56,7 @@ def test_counters_that_gain_a_digit_and_another_precision_keep_their_form():
     assert dw.compare(before, now.astype({"load": "float32"})).findings == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("value", "rows"), [(4e7, 4), (-30, 5), (-999, 8)])
 def test_a_few_values_that_cannot_be(value, rows):
     broken = day(28)

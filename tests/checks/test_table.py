@@ -51,12 +51,14 @@ def test_a_shop_that_is_shut_on_sundays_is_not_flagged_for_it():
     assert (results[6].rows.current, results[6].rows.expected[0]) == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_segment_has_a_volume_of_its_own():
     wednesday = day(30)
     result = third_day(wednesday[wednesday.depot != "east"], reference(by="depot"))
     assert ("volume", "east") in [(finding.check, finding.segment) for finding in result.findings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "first_status"), [(4, "ok"), (0.25, "drift")])
 def test_a_stream_that_starts_at_another_level_teaches_that_level(factor, first_status):
     stream = days(28, 40, rows=400 * factor)

@@ -59,6 +59,7 @@ def test_compare_tells_its_verdict_by_exit_status(name, code, status, headline):
     assert [record["status"] for record in records(as_json)] == [status]
 
 
+@pytest.mark.slow
 def test_fit_monitor_accept_and_history_work_together(tmp_path):
     fitted = driftwatch(f"fit before.parquet -o {tmp_path}/ref --window 500 --ignore schema")
     assert "6,000 rows, 6 columns tested and 0 skipped" in fitted.stdout

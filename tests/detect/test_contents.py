@@ -56,6 +56,7 @@ def test_the_level_holds(name, null):
     assert sum(result.status == "drift" for result in results) <= 6  # Of 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("null", ["sampling", "windows"])
 @pytest.mark.parametrize("length", [32, 1536])
 def test_a_change_of_topic_mix_is_found(length, null):
@@ -71,6 +72,7 @@ def test_a_change_that_leaves_the_mean_and_the_norms_is_found():
     assert dw.compare({"x": lists(before * [1, 2])}, {"x": lists(now * [2, 1])}).cause == ["x"]
 
 
+@pytest.mark.slow
 def test_784_columns():
     before, same, now = np.random.default_rng(0).standard_normal((3, 400, 784), np.float32)
     now[:, 500] += 1

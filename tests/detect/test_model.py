@@ -25,6 +25,7 @@ def auc(rows):
     return stats.mannwhitneyu(positives, negatives).statistic / len(positives) / len(negatives)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base", [0, -6])
 def test_the_realised_auc_is_of_all_labelled_rows_and_not_of_a_sample(base, tmp_path):
     now = loans(80_000, 1, base=base)
@@ -92,6 +93,7 @@ def test_a_large_shift_in_a_column_that_the_model_ignores_leaves_the_estimate():
     )
 
 
+@pytest.mark.slow
 def test_a_rolling_reference_keeps_its_calibration_while_labels_are_late():
     monitor = dw.Monitor(loans(8000, 0), window=1000, rolling=4, **MODEL)
     results = monitor.update(loans(12_000, 1).assign(late=np.nan))

@@ -38,6 +38,7 @@ def test_the_extrapolated_tail_keeps_its_level(dimensions, freedom):
     assert np.mean(p < 0.0005) < 0.002
 
 
+@pytest.mark.slow
 def test_shuffled_real_days_are_quiet_and_planted_faults_are_named(flights):
     flagged, named = [], []
     for seed in range(4):
@@ -50,6 +51,7 @@ def test_shuffled_real_days_are_quiet_and_planted_faults_are_named(flights):
     assert all(named)
 
 
+@pytest.mark.slow
 def test_real_days_in_their_order_seldom_page_where_the_sampling_null_cries_wolf(flights):
     rolling = monitor_on(flights.windows[:56], rolling=56)
     results = [judge(rolling, day) for day in flights.windows[56:]]
@@ -60,12 +62,14 @@ def test_real_days_in_their_order_seldom_page_where_the_sampling_null_cries_wolf
     assert np.mean([judge(textbook, day).status == "drift" for day in flights.windows[56:90]]) > 0.7
 
 
+@pytest.mark.slow
 def test_nulls_in_one_column_stand_out_although_storms_empty_several(flights):
     monitor, rng = monitor_on(flights.windows[:56]), np.random.default_rng(0)
     day = flights.windows[60]
     assert judge(monitor, day.assign(air_time=FAULTS["nulls"](day.air_time, rng))).cause == ["air_time"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["unit", "nulls", "join"])
 def test_broken_days_inside_the_reference_do_not_blind_it(flights, fault):
     rng, name = np.random.default_rng(1), flights.target(fault)
@@ -78,6 +82,7 @@ def test_broken_days_inside_the_reference_do_not_blind_it(flights, fault):
     assert {"2020-01-11", "2020-01-12", "2020-01-31"} <= {w.start[:10] for w in suspects if name in w.columns}
 
 
+@pytest.mark.slow
 def test_auto_takes_the_window_null_only_where_it_must():
     independent = gaussian(20_000, 0)
     correlated = independent.apply(lambda noise: lfilter([1], [1, -0.9], noise))
@@ -106,6 +111,7 @@ def test_a_weekly_cycle_with_windows_of_uneven_size():
     assert [judge(monitor, day(index, shift=8)).cause for index in range(242, 247)] == [["age"]] * 5
 
 
+@pytest.mark.slow
 def test_compare_with_a_window_allows_for_ordinary_variation(flights):
     def days(first, last):
         start = pd.Timestamp(2013, 1, 1)
@@ -122,6 +128,7 @@ def test_compare_with_a_window_allows_for_ordinary_variation(flights):
     assert dw.compare(dw.fit(days(49, 105), **options), broken).cause == ["distance"]
 
 
+@pytest.mark.slow
 def test_the_stated_sensitivity_is_where_detection_sets_in():
     reference = dw.fit(sales(30_000, 0), window=1000)
     [rating] = [column for column in dw.inspect(reference).columns if column.name == "rating"]

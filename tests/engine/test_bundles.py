@@ -31,6 +31,7 @@ def texts(tmp_path):
     return tmp_path / "before.csv", tmp_path / "now.csv"
 
 
+@pytest.mark.slow
 def test_each_of_many_small_files_is_a_partition_and_gives_its_own_examples(tmp_path):
     parts = [sales(300, seed) for seed in range(1, 71)]
     parts[40]["weight"] *= 100

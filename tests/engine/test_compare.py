@@ -48,6 +48,7 @@ def test_clean_data_scores_under_one(reference):
     assert result.joint.interval[0] <= result.joint.effect <= result.joint.interval[1] < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", [6, 300])
 def test_a_broken_join_is_traced_to_its_column(columns):
     def table(seed):
@@ -64,6 +65,7 @@ def test_a_broken_join_is_traced_to_its_column(columns):
         assert len(result.pairs) <= 3 * columns
 
 
+@pytest.mark.slow
 def test_order_storage_and_batches_change_no_verdict():
     before, now = sales(50_000, 0), sales(40_000, 1).assign(rating=lambda f: f.rating + 0.2)
     plain = dw.compare(before, now)
@@ -135,6 +137,7 @@ def test_a_sample_is_declared():
     assert "2,000 of 50,000 rows" in result.notes[1]
 
 
+@pytest.mark.slow
 def test_a_fault_in_one_segment_is_located():
     now = sales(20_000, 1)
     now.loc[now.shop == "大阪", "rating"] += 0.5
@@ -179,6 +182,7 @@ def test_example_rows_point_into_their_file(tmp_path):
         assert example.values["x1"] == now.x1[example.position]
 
 
+@pytest.mark.slow
 def test_explain_finds_single_columns_and_interactions():
     before, now = gaussian(5000, 0, 8), gaussian(5000, 1, 8)
     assert dw.explain(before, now).to_dict()["sets"] == []

@@ -24,6 +24,7 @@ def table(columns):
     return {f"x{index}": column for index, column in enumerate(columns)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0.005, -0.005, 0.01])
 def test_a_negligible_shift_of_tied_numbers_is_not_magnified(shift):
     before, now = np.random.default_rng(0).integers(0, 3, (2, 16, 300_000)).astype(np.float32)
@@ -31,6 +32,7 @@ def test_a_negligible_shift_of_tied_numbers_is_not_magnified(shift):
     assert result.joint.effect < 0.02  # The default of --min-effect.
 
 
+@pytest.mark.slow
 def test_bytes_and_shorts_agree_on_continuous_numbers_and_categories(packings, monkeypatch):
     rng = np.random.default_rng(0)
     sides = [table(rng.normal(shift, 1, (16, 60_000))) | {"kind": rng.choice(["a", "b"], 60_000)} for shift in (0, 0.1)]

@@ -46,6 +46,7 @@ def test_sorted_rows_get_a_whole_sampling_pass_before_anything_is_counted(refere
     assert sum(rows_read) < 3.3 * ROWS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [lambda f: f.x1 + 1, lambda f: f.x0, lambda f: f.x1.mask(f.index % 300 == 0)],

@@ -84,6 +84,7 @@ def full(*numbers):
     return [(hour, 300) for hour in numbers]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_neither_batches_nor_restarts_change_windows_or_rejections(seed, monkeypatch):
     monkeypatch.setattr(timing, "MOST_OPEN_WINDOWS", 12)

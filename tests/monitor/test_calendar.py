@@ -16,8 +16,8 @@ from driftwatch.encode.windows import Windowing, event_times
 from driftwatch.errors import OptionError
 from driftwatch.options import FitOptions, ReadOptions
 from driftwatch.sources.base import Selection
-from driftwatch.sources.feeds import plain_batches
 from tests.monitor.streams import replay, run
+from tests.sources.consumers import fed_batches
 
 SYDNEY = "Australia/Sydney"
 
@@ -122,7 +122,7 @@ STORED = [
 
 
 def times_in(data, filter=None):
-    batches = plain_batches(data, Selection(time="at"), ReadOptions(timezone=SYDNEY), filter)
+    batches = fed_batches(data, Selection(time="at"), ReadOptions(timezone=SYDNEY), filter)
     return [time for batch in batches for time in event_times(batch, "at").tolist()]
 
 

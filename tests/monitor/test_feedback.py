@@ -63,6 +63,7 @@ def test_a_duration_counts_from_event_time(daily):
     assert "2024-02-04" < monitor.status.muted["x0"] < "2024-02-05T01"
 
 
+@pytest.mark.slow
 def test_a_mute_of_windows_of_rows_ends_by_the_clock(reference):
     monitor = dw.Monitor(reference)
     monitor.mute("x0", "2s")
@@ -95,6 +96,7 @@ def test_feedback_that_is_refused_leaves_no_trace(reference, action, message):
     assert (monitor.status, monitor.store.actions()) == (before, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["accept", "dismiss"])
 def test_an_undo_at_once_is_as_if_nothing_had_been_done(reference, tmp_path, kind):
     rows, untouched = windows(6, 23, x0=3), dw.Monitor(reference)
@@ -122,6 +124,7 @@ def test_a_later_undo_brings_back_the_reference_but_not_the_old_incident(referen
     assert (kinds(monitor.store.events()), monitor.status.alarms) == (["opened", "closed"] * 2, 2)
 
 
+@pytest.mark.slow
 def test_the_commands_reach_an_idle_monitor_and_show_in_history(reference, tmp_path, monkeypatch):
     monkeypatch.setenv("USER", "ops")
     with dw.Monitor(reference, state=tmp_path) as monitor:
@@ -197,6 +200,7 @@ def test_a_watch_takes_feedback_while_it_runs_and_afterwards(reference, tmp_path
     assert [(action.kind, action.by) for action in monitor.store.actions()] == [("mute", "ops"), ("accept", None)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rolling", [None, 14])
 def test_a_state_survives_fewer_columns_and_more_again(tmp_path, rolling):
     def monitor(**options):

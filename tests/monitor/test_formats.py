@@ -116,6 +116,7 @@ def test_a_migration_that_fails_changes_nothing(states):
         assert (list(database.iterdump()), database.execute("PRAGMA user_version").fetchone()) == (before, (1,))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", ["reference-v1.driftwatch", "state-v1/hours/reference-copy.driftwatch"])
 def test_a_version_1_state_resumes_its_window_and_its_incident(states, reference):
     assert [result.window.index for result in stored(states / "hours")] == [0, 1, 2, 3, 4]
@@ -139,6 +140,7 @@ def test_a_version_1_state_knows_its_place_in_a_growing_file(states):
     assert (result.window.start, result.window.end, result.status) == (2 * ROWS, 3 * ROWS, "ok")
 
 
+@pytest.mark.slow
 def test_what_is_written_today_has_the_keys_of_its_version(tmp_path):
     """If this fails, raise the version, migrate the old one, and add fixtures. Results may gain fields freely."""
 

@@ -12,6 +12,7 @@ def scaled(frame, factor, name="total"):
     return frame.assign(**{name: (frame[name] * factor).round(2 if name == "total" else 1)})
 
 
+@pytest.mark.slow
 def test_a_sunday_is_judged_against_sundays_and_the_summary_says_so():
     def shop(number, sunday=None):
         return scaled(day(number), 2 if (number % 7 == 6 if sunday is None else sunday) else 1)
@@ -47,6 +48,7 @@ def test_a_special_day_is_neither_paged_for_nor_learned_but_a_gross_fault_on_it_
     assert results[4].cause == results[6].cause == ["total"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "broken", [(7,), (3, 12, 20, 26), tuple(range(32, 40))], ids=["one", "spread", "a fifth at the end"]
 )
@@ -60,6 +62,7 @@ def test_broken_windows_of_the_reference_are_named_and_excuse_nothing(broken):
     assert any(starts[0] in note for note in first.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "is_broken"), [(["total"], True), (["total", "weight"], False)])
 def test_a_mild_outlier_is_a_fault_in_one_column_and_an_unusual_day_in_several(columns, is_broken):
     def odd(number):
@@ -99,6 +102,7 @@ def test_a_gross_fault_in_one_slice_does_not_settle_for_being_diluted():
     assert [(result.alarm, result.cause) for result in results[1:]] == [(True, ["weight"])] * 9
 
 
+@pytest.mark.slow
 def test_a_small_change_that_lasts_settles_and_blinds_nothing():
     def opened(number):
         frame = day(number)
@@ -111,6 +115,7 @@ def test_a_small_change_that_lasts_settles_and_blinds_nothing():
     assert not results[8].alarm
 
 
+@pytest.mark.slow
 def test_one_flagged_day_does_not_excuse_the_same_fault_later():
     def with_placeholder(number):
         return day(number).assign(weight=lambda frame: frame.weight.mask(np.arange(len(frame)) % 40 == 0, -1))
@@ -120,6 +125,7 @@ def test_one_flagged_day_does_not_excuse_the_same_fault_later():
     assert [found(result)[:1] != [] for result in results] == [True] + [False] * 8 + [True]
 
 
+@pytest.mark.slow
 def test_a_restart_changes_no_verdict(tmp_path):
     reference = dw.fit(pd.concat(days(0, 21)), **DAILY)
     stream = [day(21), day(22)[::3], *(scaled(frame, 3) for frame in days(23, 27)), day(27), day(29), day(30)]

@@ -17,6 +17,7 @@ def shop():
     return dw.fit(sales(12_000, 40), window=600)
 
 
+@pytest.mark.slow
 def test_batches_change_no_result(shop):
     stream = sales(5020, 41)
     stream.loc[2400:, "weight"] *= 2
@@ -27,6 +28,7 @@ def test_batches_change_no_result(shop):
         assert dicts(replay(dw.Monitor(shop), batches)) == dicts(whole)
 
 
+@pytest.mark.slow
 def test_batches_change_no_result_of_time_windows():
     reference = dw.fit(stamped(sales(6000, 42), "2023-03-01", 9), time_column="at", window="1h")
     stream = stamped(sales(2400, 43), "2023-04-01", 9)
@@ -76,6 +78,7 @@ def test_each_update_is_a_window_of_a_file(shop):
     assert results[1].running == results[0].running
 
 
+@pytest.mark.slow
 def test_a_fault_in_one_segment_opens_an_incident_that_names_it():
     monitor = dw.Monitor(sales(60_000, 48), window=4000, by="shop")
     stream = sales(16_000, 49)

@@ -113,6 +113,7 @@ def test_cross_moments_use_the_rows_where_both_have_a_value():
     assert moments_of(np.full((2, 9), 3, np.uint8))[0] == pytest.approx([9] + [0] * 9)
 
 
+@pytest.mark.slow
 def test_the_influence_covariance_is_the_sampling_covariance():
     rng = np.random.default_rng(1)
     simulated = 1000 * np.cov([naive.rank_moments(*dependent_bins(rng, 1000)) for _ in range(1500)], rowvar=False)

@@ -165,6 +165,7 @@ def test_an_incident_can_be_followed_and_accepted(shop):
     assert shop.call("/incidents?before=1").content == []
 
 
+@pytest.mark.slow
 def test_hidden_values_stay_out_of_every_answer(tmp_path):
     with Shop(tmp_path, hide_values=True).running() as shop:
         shop.push(lines(sales(1500, 2).assign(shop="moon")))

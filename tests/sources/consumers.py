@@ -90,3 +90,10 @@ class Consumer:
     def idle(self, deliveries=4):
         for _ in range(deliveries):
             assert self.step()
+
+
+def fed_batches(data, selection, reading, filter=None):
+    """What a monitor is fed of `data`, up to its present end."""
+    feed = open_feed(data, reading, selection, filter=filter, offsets={}, follow=False, name="")
+    with feed.source.resources:
+        return [delivery.batch for delivery in feed.stream if delivery.batch is not None]

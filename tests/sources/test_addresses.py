@@ -38,6 +38,7 @@ def test_an_address_is_shown_without_its_secrets(address, shown):
     assert redact(address) == shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "address",
     [

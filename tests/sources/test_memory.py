@@ -14,8 +14,7 @@ import pytest
 from driftwatch.errors import DataError, OptionError
 from driftwatch.sources.base import Selection
 from driftwatch.sources.datasets import open_dataset
-from driftwatch.sources.feeds import plain_batches
-from tests.sources.consumers import READING, chunks_of, read, save
+from tests.sources.consumers import READING, chunks_of, fed_batches, read, save
 
 COLUMNS = {"n": [1.5, None, 3.0], "s": ["a", "b", None]}
 
@@ -47,7 +46,7 @@ KINDS = {
 def test_every_kind_of_table(kind):
     assert read(KINDS[kind]()) == COLUMNS
     assert read(KINDS[kind](), "n > 2", include=("n",), known=("n",)) == {"n": [3]}
-    assert sum(batch.num_rows for batch in plain_batches(KINDS[kind](), Selection(), READING, "n < 2")) == 1
+    assert sum(batch.num_rows for batch in fed_batches(KINDS[kind](), Selection(), READING, "n < 2")) == 1
     with pytest.raises(OptionError, match="'nn'"):
         read(KINDS[kind](), "nn > 2")
 

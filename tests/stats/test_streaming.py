@@ -14,6 +14,7 @@ def result_of(estimator, x, y):
     return estimator.result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [lambda: dw.BlockMMD(1.5, 10), lambda: dw.LinearMMD(1.5, kernel="matern52")])
 def test_chunks_and_merges_change_nothing(make):
     x, y = np.random.default_rng(0).normal(size=(2, 1003, 3))
