@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from driftwatch.cli.main import commands
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "benchmarks" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "benchmarks" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run -->\n+)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
