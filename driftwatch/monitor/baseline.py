@@ -100,7 +100,8 @@ class Baseline:
             names = frozenset(name for name in names if any(k.is_filled and name not in k.excluded for k in chosen))
         count = sum(kept.is_filled and (windows is not None or names.isdisjoint(kept.excluded)) for kept in chosen)
         if not count and not (windows and names.isdisjoint(self._columns)):
-            raise OptionError("there is nothing to accept yet: no window has been judged outside a past incident")
+            why = "the last windows lack rows" if windows else "no window has been judged outside a past incident"
+            raise OptionError(f"there is nothing to accept yet: {why}")
         numbers = {kept.sample.number for kept in self._join(chosen)}
 
         def accepted(kept: Kept) -> Kept:

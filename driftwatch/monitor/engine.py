@@ -1,5 +1,6 @@
 """The intake of a monitor: it counts rows, assigns them to windows, and hands each closed one to the tracker."""
 
+import contextlib
 import logging
 import math
 import time
@@ -131,7 +132,8 @@ class Engine:
         self._feedback.count(window.rows)
         self._end_mutes(window.span.end)
         if self.tracker.has_lasted:
-            log.warning("%s", self.act(Action("accept", by="--accept-after")).summary)
+            with contextlib.suppress(OptionError):  # In an outage there is nothing to accept until rows come again.
+                log.warning("%s", self.act(Action("accept", by="--accept-after")).summary)
         return result
 
     def act(self, action: Action) -> Action:

@@ -123,9 +123,9 @@ class Tracker:
             windows = incident.calm or (incident.spanned - 1 if incident.spanned > 2 else incident.spanned)
         elif columns and (muted := self._muted & subjects):
             windows = self._baseline.windows_since_change(muted)
+        count = self._baseline.accept(subjects - {_VOLUME}, windows)  # First, since it may refuse.
         if _VOLUME in subjects and windows:
             self._accept_volume(windows)
-        count = self._baseline.accept(subjects - {_VOLUME}, windows)
         self._incidents.drop(subjects)
         self._start_afresh()
         return count

@@ -16,7 +16,7 @@ from driftwatch.errors import OptionError, StorageError
 from driftwatch.monitor import requests
 from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
-from tests.monitor.streams import send, stamped, stored, watch
+from tests.monitor.streams import replay, send, stamped, stored, watch
 from tests.monitor.test_store import ROWS, reference, windows  # noqa: F401
 from tests.support import eventually
 
@@ -221,3 +221,22 @@ def test_a_state_survives_fewer_columns_and_more_again(tmp_path, rolling):
     fewer, more = third.store.actions()
     assert fewer.summary == "No longer watching 'x0'. Incident 1 is closed."
     assert more.summary.startswith("Now watching 'x0'. Changed --alpha to 0.005. Past windows were read without")
+
+
+def test_accept_after_waits_for_rows_if_an_outage_follows_the_change(daily):
+    monitor = dw.Monitor(daily, accept_after=3)
+    results = monitor.update(days(1, 20, "2024-02-01", x0=3))
+    results += monitor.update(days(4, 21, "2024-02-05", x0=3)) + monitor.flush()
+    assert [result.rows.current for result in results] == [ROWS, 0, 0, 0, *[ROWS] * 4]
+    assert all(result.status == "drift" for result in results[:5])
+    assert (monitor.store.actions()[0].kind, monitor.store.actions()[0].window) == ("accept", 4)
+
+
+def test_a_refused_accept_does_not_make_an_outage_ordinary(daily):
+    monitor = dw.Monitor(daily)
+    results = replay(monitor, [days(1, 20, "2024-02-01", x0=3), days(1, 21, "2024-02-03")[:5]])
+    assert [result.rows.current for result in results] == [ROWS, 0, 5]
+    before = monitor._core.engine.state()
+    with pytest.raises(OptionError, match="nothing to accept yet"):
+        monitor.accept()
+    assert monitor._core.engine.state() == before
