@@ -64,7 +64,8 @@ def _last_seen(store: Store, options: CheckOptions) -> int | None:
     if not store.fact(_MADE_BY_CHECK):
         raise StorageError(f"the state in {store.folder} is a monitor's. Give 'check' a --state folder of its own")
     require_options(store.folder, store.fact("fixed_options"), options)
-    last = next(store.windows(last=1))
+    if not (last := next(store.windows(last=1), None)):  # Feedback can come before the first whole window.
+        return None
     return Windowing(options).key_at(_instant(str(last.window.start), ZoneInfo(options.timezone)))
 
 

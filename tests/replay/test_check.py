@@ -123,3 +123,11 @@ def test_mistakes_are_named_and_leave_no_earlier_verdict(tmp_path, options, mess
     assert done.exit_code == 2
     assert message in done.stderr
     assert not note.read_text()
+
+
+def test_a_state_that_holds_feedback_but_no_window_yet_can_be_used(tmp_path):
+    today = pd.Timestamp.now("UTC").date()
+    data = joined(days(8, str(today - pd.Timedelta(days=7))))
+    check(data, at=today, state=tmp_path)
+    assert run("mute", tmp_path, "price").exit_code == 0
+    assert [column.name for column in check(data, at=today, state=tmp_path).columns if column.muted] == ["price"]
