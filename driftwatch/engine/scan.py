@@ -148,8 +148,8 @@ def scan(
     partitions: bool = False,
 ) -> Scan:
     paths = [split.path for split in side.dataset.splits]
-    timed = options.window.unit == "seconds"
-    only_tested = replace(select(options, layout), include=(), time=options.time_column if timed else None)
+    time = options.time_column if options.window.unit == "seconds" else None
+    only_tested = replace(select(options, layout), include=(), time=time, threads=side.selection.threads)
     selection = replace(side.selection, known=layout.names) if side.heads_only else only_tested
     capacity = capacity_for(side.sample)
     task = _ScanTask(

@@ -7,6 +7,7 @@ import pytest
 
 import driftwatch as dw
 from driftwatch.engine import bundles
+from driftwatch.sources.files import FileSplit
 from driftwatch.sources.text.reader import TextReader
 from tests.support import sales, write
 
@@ -67,3 +68,11 @@ def test_a_column_that_is_text_in_a_later_file_keeps_its_spelling_in_the_earlier
     for name, own in {"parts/a": codes[:2], "parts/b": codes[2:], "whole": codes}.items():
         pd.DataFrame({"code": own * 500}).to_csv(tmp_path / f"{name}.csv", index=False)
     assert dw.compare(tmp_path / "parts", tmp_path / "whole.csv").status == "ok"
+
+
+def test_a_file_that_is_parsed_again_keeps_its_threads(texts, monkeypatch):
+    threads, read = [], FileSplit.read
+    monkeypatch.setattr(FileSplit, "read", lambda split, wanted: threads.append(wanted.threads) or read(split, wanted))
+    monkeypatch.setattr(bundles, "_MOST_COPIED_BYTES", 100)
+    dw.compare(*texts, workers=2)
+    assert threads == [2] * 4
