@@ -81,9 +81,8 @@ def interpretations(text: pa.Array, zone: str) -> dict[str, Interpretation]:
         mdy = ~ymd & ((first_month > 0) | ((order == "mdy") & (second_month == 0)))
         year = np.where(ymd, first, third)
         year = np.where(short_year, year + np.where(year < 69, 2000, 1900), year)
-        micros, exists = calendar_micros(
-            year, np.where(mdy, first, second), np.select([ymd, mdy], [third, second], first)
-        )
+        month, day = np.where(mdy, first, second), np.select([ymd, mdy], [third, second], first)
+        micros, exists = calendar_micros(year, month, day)
         if order == "ymd":
             exists &= ymd | (first_month > 0) | (second_month > 0)
         result[order] = Interpretation(np.where(local, instants(micros + clock, zone), micros + clock), exists & sound)
@@ -123,9 +122,8 @@ def _clock(fields: _Fields) -> tuple[Ints, Flags]:
     hour, minute, seconds = (fields.number(name) for name in ("hour", "minute", "seconds"))
     half = fields.lookup("half", {"am": 0, "pm": 12}, -1)
     zone = fields.lookup("zone", _ZONE_HOURS, 99)
-    offset = fields.lookup("sign", {"+": 1, "-": -1}) * (
-        fields.number("zone_hours") * 60 + fields.number("zone_minutes")
-    )
+    sign = fields.lookup("sign", {"+": 1, "-": -1})
+    offset = sign * (fields.number("zone_hours") * 60 + fields.number("zone_minutes"))
     sound = fields.matched & (zone != 99) & (np.abs(offset) <= 18 * 60) & ((half < 0) | (hour <= 12))
     sound &= (minute < 60) & (seconds <= 60) & (hour * 3600 + minute * 60 + seconds <= 86_400)
     minutes = np.where(half < 0, hour, hour % 12 + half) * 60 + minute - np.where(offset, offset, zone * 60)

@@ -155,10 +155,9 @@ def _undecorated(text: pa.Array, rare_units: bool) -> tuple[pa.Array, str]:
         # Amounts in another currency, or a lone 5% among fractions, are not on the column's scale.
         counts = raw_values(units.field("counts"), np.int64)
         unit = units.field("values")[int(counts.argmax())].as_py()
-        if (unit == "%" or not rare_units) and 2 * counts.max() < len(text) - text.null_count - matches(
-            text, "^0$"
-        ).sum():
-            unit = ""
+        if unit == "%" or not rare_units:
+            nonzero = len(text) - text.null_count - matches(text, "^0$").sum()
+            unit = unit if 2 * counts.max() >= nonzero else ""
     if unit:
         text = pc.replace_substring_regex(text, f"{_GAP}?{re.escape(unit)}{_GAP}?", "")
     return pc.replace_substring_regex(text, r"^(?:\((.+)\)|(.+)-|[−–](.+))$", r"-\1\2\3"), unit

@@ -16,6 +16,8 @@ from driftwatch.arrow.zones import UTC, in_zone, instants, time_type
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 
+SPREADSHEET_DAYS = 32_874, 54_789
+"""The years 1990 to 2050, as a spreadsheet counts days."""
 _MICROS = {"s": 10**6, "ms": 10**3, "us": 1, "excel": 86_400 * 10**6}
 _EXCEL_1970 = 25_569
 _YEAR_1, _YEAR_10000 = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6
@@ -90,7 +92,8 @@ def parse_times(text: pa.Array, reading: ReadOptions, earlier: str | None = None
     if not reading.date_order:
         # Only with hyphens is 24-01-31 at all likely to start with its year.
         hyphens = matches(encoded.dictionary, r"^\d\d-\d\d-")[codes]
-        options["ymd"] = Interpretation(options["ymd"].micros, options["ymd"].valid & (hyphens | _alike(options)))
+        ymd = options["ymd"]
+        options["ymd"] = Interpretation(ymd.micros, ymd.valid & (hyphens | (ymd.micros == options["dmy"].micros)))
         order, doubtful = _judge_order(options, earlier)
     chosen = options[order or max(options, key=lambda key: int(options[key].valid.sum()))]
     values = from_numpy(chosen.micros, chosen.valid).view(time_type(zone))
@@ -101,11 +104,6 @@ def parse_times(text: pa.Array, reading: ReadOptions, earlier: str | None = None
         numbers = try_cast(digits, pa.int64()) or digits.cast(pa.float64())
         values = pc.coalesce(values, _from_numbers(numbers, reading.time_unit, zone))
     return Times(values, order, doubtful)
-
-
-def _alike(options: dict[str, Interpretation]) -> Flags:
-    alike: Flags = options["ymd"].micros == options["dmy"].micros
-    return alike
 
 
 def _judge_order(options: dict[str, Interpretation], earlier: str | None) -> tuple[str | None, Flags | None]:
@@ -141,11 +139,12 @@ def _from_numbers(array: pa.Array, unit: str | None, zone: str = UTC) -> pa.Arra
     if unit == "excel":
         whole = whole - _EXCEL_1970
 
-    # Each unit takes over in 1973, where the one before it would reach the year 5138.
     size = np.abs(whole.astype(np.float64))
-    scale = (
-        np.select([size < 1e11, size < 1e14, size < 1e17], [10**6, 10**3, 1]) if unit is None else _MICROS.get(unit, 0)
-    )
+    scale: Array | int  # In microseconds, and 0 for nanoseconds
+    if unit is None:  # Each unit takes over in 1973, where the one before it would reach the year 5138.
+        scale = np.select([size < 1e11, size < 1e14, size < 1e17], [10**6, 10**3, 1])
+    else:
+        scale = _MICROS.get(unit, 0)
     valid = valid & (size * scale < 9e18)
     parts = np.round(fraction * scale, -3 if unit == "excel" else 0).astype(np.int64)
     micros = np.where(scale, whole * scale + parts, whole // 1000)

@@ -51,7 +51,7 @@ class Selection:
     time: str | None = None
     """The column of event time. It comes out as timestamps whatever it held; a value that is no time is null."""
     threads: int = 1
-    """How many may work on one split. It changes no result."""
+    """How many threads may parse one CSV file. It changes no result."""
 
     @property
     def time_only(self) -> "Selection":
@@ -84,6 +84,9 @@ class Chunk:
     rejected: tuple[Rejection, ...] = ()
     members: Ints | None = None
     """Where several splits are read as one: each row's split, counted from the first."""
+
+    def all_positions(self) -> Ints:
+        return self.positions_of(np.arange(self.batch.num_rows))
 
     def positions_of(self, indices: Ints) -> Ints:
         return self.start + indices if self.positions is None else self.positions[indices]

@@ -25,9 +25,8 @@ def open_dataset(address: Any, reading: ReadOptions, filter: str | None = None) 
     [{'x': [2, 3]}]
     """
     if isinstance(address, Dataset):  # Part of one that is open already.
-        yield replace(
-            address, splits=[viewed(split, reading, parse_filter(filter, reading)) for split in address.splits]
-        )
+        parsed = parse_filter(filter, reading)
+        yield replace(address, splits=[viewed(split, reading, parsed) for split in address.splits])
         return
     source = open_source(address, reading, filter)
     with source.resources:

@@ -11,5 +11,5 @@ def require(module: str, extra: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        package = module.partition(".")[0]
+        package = module.partition(".")[0].replace("_", "-")
         raise OptionError(f"{purpose} needs {package}: pip install 'driftwatch-mmd[{extra}]'") from None

@@ -25,8 +25,10 @@ def format_of(file: File, reading: ReadOptions) -> str:
         raise DataError(file.fault or f"{file.name} is empty")
     with file.blamed():
         named = BY_SUFFIX.get(suffix_of(file.name))
-        if binary := by_magic(file.head(8)) or (named and FORMATS[named].magic and named):
+        if binary := by_magic(file.head(8)):
             return binary
+        if named and FORMATS[named].magic:
+            return named
         if stated := stated_format(file.name, reading.format):
             return stated
         from driftwatch.sources.text.files import text_format  # Parquet needs none of the text readers.
@@ -70,7 +72,7 @@ def split_files(files: Sequence[File], reading: ReadOptions, filter: Filter | No
         whole = isinstance(file, PrivateFile) or (len(files) > _FEW_FILES and 0 < file.size <= SMALL_FILE)
         format = BY_SUFFIX.get(suffix_of(file.name)) if whole else format_of(file, reading)
         is_slow = not isinstance(file, PrivateFile) and (whole or FORMATS[str(format)].slow)
-        parts: Sequence[Split] = [FileSplit(file, reading, filter, file.size * is_slow)]
+        parts: Sequence[Split] = [FileSplit(file, reading, filter, file.size if is_slow else 0)]
         if format == "parquet" and not whole:
             parts = split_parquet(file, reading, filter)
         return [viewed(part, reading, filter, file.keys) for part in parts]

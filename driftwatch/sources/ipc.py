@@ -1,6 +1,6 @@
-"""Reading Arrow's own formats: files (Feather) and streams."""
+"""Arrow's own formats: files (Feather) and streams."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
@@ -47,3 +47,16 @@ def read_streams(source: pa.NativeFile) -> Iterator[pa.RecordBatch]:
     """The batches of streams that follow one another, each with a schema of its own."""
     while source.tell() < source.size():
         yield from pa.ipc.open_stream(source)
+
+
+def write_stream(batch: pa.RecordBatch, sink: pa.NativeFile) -> None:
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+
+
+def as_streams(batches: Iterable[pa.RecordBatch]) -> pa.Buffer:
+    """A stream for each batch, since their schemas may differ."""
+    sink = pa.BufferOutputStream()
+    for batch in batches:
+        write_stream(batch, sink)
+    return sink.getvalue()

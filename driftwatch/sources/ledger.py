@@ -117,10 +117,13 @@ def _key(file: File) -> str:
 
 def _is_gone(key: str) -> bool:
     """A local file may only be outside today's source, or in a folder that cannot be listed just now."""
+    if key.startswith(_S3):
+        return True
     try:
-        return key.startswith(_S3) or not os.lstat(key.removeprefix(_LOCAL))
+        os.lstat(key.removeprefix(_LOCAL))
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
 
 
 def _has_digests(file: File, entry: Progress) -> bool:

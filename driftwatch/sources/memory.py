@@ -3,7 +3,7 @@
 import contextlib
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ from driftwatch.sources.chunks import (
 )
 from driftwatch.sources.frames import is_instance, tables, to_table
 from driftwatch.sources.headings import leaves, projection
-from driftwatch.sources.ipc import read_streams
+from driftwatch.sources.ipc import as_streams, read_streams, write_stream
 from driftwatch.sources.plain import concat_batch, make_plain
 from driftwatch.sources.source import Source, require_columns
 from driftwatch.sources.views import View, ViewedSplit, viewed
@@ -124,7 +124,7 @@ class TableSplit:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickling a slice would copy the whole of the buffers that it is cut from.
-        packed = _pack(_slices(self.table, self.chunk_rows, self.reading))
+        packed = as_streams(_slices(self.table, self.chunk_rows, self.reading))
         return SpooledSplit, (packed, self.start, self.rows, self.reading)
 
 
@@ -283,15 +283,3 @@ def _joined(batches: list[pa.RecordBatch], reading: ReadOptions) -> pa.RecordBat
         return pa.concat_batches(batches)
     except pa.ArrowException:  # Dictionaries that hold a null, or that together outgrow their index type.
         return concat_batch([make_plain(batch, Selection(), reading) for batch in batches])
-
-
-def _pack(batches: Iterable[pa.RecordBatch]) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    for batch in batches:
-        write_stream(batch, sink)
-    return sink.getvalue()
-
-
-def write_stream(batch: pa.RecordBatch, sink: pa.NativeFile) -> None:
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)

@@ -34,9 +34,7 @@ class FileReader:
     def unfinished(self, files: Sequence[File]) -> list[File]:
         """The files that may have more to give. One that was interrupted comes first, as it would have."""
         entries = [(file, self.ledger.get(file)) for file in files]
-        left = [
-            (file, entry) for file, entry in entries if not (entry and entry.describes(file) and entry.state == "done")
-        ]
+        left = [(file, at) for file, at in entries if not (at and at.describes(file) and at.state == "done")]
         return [file for file, entry in sorted(left, key=lambda pair: not (pair[1] and pair[1].state == "reading"))]
 
     def preview(self, files: Sequence[File]) -> Iterator[pa.RecordBatch]:
@@ -60,9 +58,8 @@ class FileReader:
         changes = self.ledger.forget(copies.found)
         for file, ranges in zip(suspects, copies.ranges, strict=True):
             if rows := sum(stop - start for start, stop in ranges):
-                log.warning(
-                    "Passing over %s rows of %s, which were read from files that are gone.", f"{rows:,}", file.name
-                )
+                warning = "Passing over %s rows of %s, which were read from files that are gone."
+                log.warning(warning, f"{rows:,}", file.name)
                 with file.blamed():
                     changes |= self.ledger.record(file, replace(self.ledger.resume(file), copies=ranges))
         if changes:
@@ -106,9 +103,8 @@ class FileReader:
         else:
             known = self.ledger.get(file)
             ends = progress.state == "reading" and not (known and known.state == "done" and progress.rows)
-            yield Delivery(
-                offsets=self.ledger.record(file, replace(progress, state="done")), ends_file=ends, backlog=behind
-            )
+            offsets = self.ledger.record(file, replace(progress, state="done"))
+            yield Delivery(offsets=offsets, ends_file=ends, backlog=behind)
 
     def _delivery(self, file: File, progress: Progress, chunk: Chunk, backlog: int) -> Delivery:
         batch = _without_copies(chunk.batch, progress.rows - chunk.batch.num_rows, progress)

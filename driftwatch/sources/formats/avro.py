@@ -29,8 +29,8 @@ _LOGICAL |= {"timestamp-nanos": pa.timestamp("ns", "UTC"), "local-timestamp-nano
 
 def read_avro(file: File, reading: ReadOptions, selection: Selection) -> Iterator[Chunk]:
     with file.blamed("Avro"), file.open() as source:
-        tables = _tables(pa.BufferedInputStream(source.get_stream(0, file.size), 2**20))
-        yield from numbered(rebatch(read_memory(tables, selection, reading)))
+        decoded = _tables(pa.BufferedInputStream(source.get_stream(0, file.size), 2**20))
+        yield from numbered(rebatch(read_memory(decoded, selection, reading)))
 
 
 def _tables(stream: pa.NativeFile) -> Iterator[pa.Table]:
@@ -56,11 +56,8 @@ def column_types(schema: Any) -> dict[str, pa.DataType | None]:
 
 def to_table(records: Sequence[dict[str, Any]], types: dict[str, pa.DataType | None]) -> pa.Table:
     columns = {name: [record[name] for record in records] for name in types}
-    return next(
-        tables(
-            {name: cells if types[name] is None else pa.array(cells, types[name]) for name, cells in columns.items()}
-        )
-    )
+    typed = {name: cells if types[name] is None else pa.array(cells, types[name]) for name, cells in columns.items()}
+    return next(tables(typed))
 
 
 def _arrow_type(schema: Any, named: dict[str, pa.DataType | None]) -> pa.DataType | None:

@@ -64,9 +64,7 @@ def _choose(book: Any, calamine: Any, name: str | None) -> Any:
         raise DataError(f"it has no sheet {name!r}, only {', '.join(map(repr, book.sheet_names))}")
     ordinary = calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet
     names = [sheet.name for sheet in book.sheets_metadata if (sheet.visible, sheet.typ) == ordinary]
-    heights = (
-        {name: book.get_sheet_by_name(name).height for name in names} if len(names) > 1 else dict.fromkeys(names, 1)
-    )
+    heights = {name: book.get_sheet_by_name(name).height if len(names) > 1 else 1 for name in names}
     tables = [name for name, height in heights.items() if 10 * height > max(heights.values())]
     if len(tables) > 1:
         raise DataError(f"it has the sheets {', '.join(map(repr, tables))}: say which with --sheet")

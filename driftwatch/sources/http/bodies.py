@@ -52,9 +52,8 @@ def unpacked(body: bytes) -> bytes:
 def read_body(content: bytes, format: str, reading: ReadOptions, selection: Selection) -> list[pa.RecordBatch]:
     """All the rows, or a `DataError`: unlike the writer of a file, the sender is there to be told."""
     batches, size = [], 0
-    for batch in (
-        _arrow(content, reading, selection) if format == "arrow" else _text(content, format, reading, selection)
-    ):
+    parsed = _arrow(content, reading, selection) if format == "arrow" else _text(content, format, reading, selection)
+    for batch in parsed:
         if (size := size + batch.nbytes) > MAX_PARSED_BYTES:
             raise TooLarge(MAX_PARSED_BYTES)
         if batch.num_rows:

@@ -12,7 +12,7 @@ from driftwatch.errors import DataError, DriftwatchError, StorageError
 from driftwatch.phrases import listed
 from driftwatch.sources.base import Delivery, Selection
 from driftwatch.sources.http.bodies import read_body, unpacked
-from driftwatch.sources.ipc import read_streams
+from driftwatch.sources.ipc import as_streams, read_streams
 from driftwatch.sources.plain import concat_batch
 from driftwatch.sources.source import Source
 
@@ -103,7 +103,7 @@ class Pushed(Source):
         batches = read_body(content, format, self.reading, self._selection)
         if batches and (column := self._selection.time) and column not in batches[0].schema.names:
             raise DataError(f"the body has no time column {column!r}. It has {listed(batches[0].schema.names, 20)}")
-        rows, packed = sum(batch.num_rows for batch in batches), _packed(batches)
+        rows, packed = sum(batch.num_rows for batch in batches), as_streams(batches)
         store.require_in_place()
         with store.transaction():
             if (earlier := self._admit(key, digest)) is not None:  # A retry can overtake the first try.
@@ -153,12 +153,3 @@ class Pushed(Source):
     def _close(self) -> None:
         self.address.is_open.clear()
         self.address.reader = None
-
-
-def _packed(batches: list[pa.RecordBatch]) -> pa.Buffer:
-    """A stream for each batch, since their schemas may differ."""
-    sink = pa.BufferOutputStream()
-    for batch in batches:
-        with pa.ipc.new_stream(sink, batch.schema) as writer:
-            writer.write_batch(batch)
-    return sink.getvalue()

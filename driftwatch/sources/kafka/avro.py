@@ -16,7 +16,9 @@ from driftwatch.sources.formats.avro import column_types, to_table
 from driftwatch.sources.kafka.settings import REGISTRY
 from driftwatch.sources.storage import UnreachableError
 
-_FRAME_BYTES, _TIMEOUT_SECONDS = 5, 10
+MAGIC, FRAME_BYTES = b"\0", 5
+"""A Schema Registry's serializers put this byte and the id of a schema before each message."""
+_TIMEOUT_SECONDS = 10
 
 
 class SchemaRegistry:
@@ -28,16 +30,15 @@ class SchemaRegistry:
             raise OptionError(f"the Kafka setting {REGISTRY}url must start with http:// or https://")
         self._fastavro = require("fastavro", "avro", "a Schema Registry")
         self._url = url.shown.rstrip("/")
-        self._login = settings.get(f"{REGISTRY}basic.auth.user.info") or (
-            url.user and f"{url.user}:{url.password or ''}"
-        )
+        login_in_url = url.user and f"{url.user}:{url.password or ''}"
+        self._login = settings.get(f"{REGISTRY}basic.auth.user.info") or login_in_url
         self._schemas: dict[int, Any] = {}
 
     def avro_id(self, message: bytes) -> int | None:
         """The id of the message's schema, if the registry has that as Avro. It may raise an `UnreachableError`."""
-        if len(message) < _FRAME_BYTES or message[0]:
+        if len(message) < FRAME_BYTES or not message.startswith(MAGIC):
             return None
-        if (number := int.from_bytes(message[1:_FRAME_BYTES])) not in self._schemas:
+        if (number := int.from_bytes(message[1:FRAME_BYTES])) not in self._schemas:
             self._schemas[number] = self._fetch(number)
         return None if self._schemas[number] is None else number
 
@@ -46,7 +47,7 @@ class SchemaRegistry:
         (schema, types), records, faults = self._schemas[number], [], {}
         for index, message in enumerate(messages):
             try:
-                records.append(self._fastavro.schemaless_reader(stream := io.BytesIO(message[_FRAME_BYTES:]), schema))
+                records.append(self._fastavro.schemaless_reader(stream := io.BytesIO(message[FRAME_BYTES:]), schema))
             except Exception as error:  # Damage shows as whatever the decoder trips over.
                 faults[index] = str(error) or "it is cut short"
             else:
@@ -70,9 +71,8 @@ class SchemaRegistry:
     def _parse(self, described: Mapping[str, Any], named: dict[str, Any]) -> Any:
         for other in described.get("references", ()):
             if other["name"] not in named:
-                self._parse(
-                    self._get(f"subjects/{quote(other['subject'], safe='')}/versions/{other['version']}"), named
-                )
+                subject = quote(other["subject"], safe="")
+                self._parse(self._get(f"subjects/{subject}/versions/{other['version']}"), named)
         return self._fastavro.parse_schema(json.loads(described["schema"]), named)
 
     def _get(self, path: str) -> Any:

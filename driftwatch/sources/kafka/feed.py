@@ -11,7 +11,7 @@ import pyarrow as pa
 from driftwatch.errors import DataError
 from driftwatch.sources.base import Delivery, Rejection, Selection
 from driftwatch.sources.ipc import is_arrow, read_ipc
-from driftwatch.sources.kafka.avro import SchemaRegistry
+from driftwatch.sources.kafka.avro import FRAME_BYTES, MAGIC, SchemaRegistry
 from driftwatch.sources.kafka.partitions import Message, take_earliest
 from driftwatch.sources.kafka.settings import REGISTRY, Settings
 from driftwatch.sources.kafka.topic import Topic
@@ -26,8 +26,6 @@ REFRESH_SECONDS = 10.0
 """How often to look for new partitions."""
 STALL_SECONDS = 60.0
 """How long messages that are known to exist may fail to come before that is an outage."""
-_MAGIC, _FRAME_BYTES = b"\0", 5
-"""A Schema Registry's serializers put this byte and the id of a schema before each message."""
 _WAIT_SECONDS = 0.1
 _DELIVERY_BYTES = 8 * 2**20
 
@@ -96,9 +94,8 @@ class Kafka(Source):
             if arrived or buffered:
                 heard = time.monotonic()
             elif time.monotonic() - heard > STALL_SECONDS:
-                raise UnreachableError(
-                    f"{self._settings.url} has stopped answering: {topic.trouble or 'no reason given'}"
-                )
+                reason = topic.trouble or "no reason given"
+                raise UnreachableError(f"{self._settings.url} has stopped answering: {reason}")
 
     def _backlog(self) -> int:
         return sum(partition.backlog for partition in self._topic.partitions.values())
@@ -136,16 +133,16 @@ class Kafka(Source):
 
     def _encoding(self, value: bytes) -> str | int:
         """The name of a message's encoding, or the id of its Avro schema."""
-        if not value.startswith(_MAGIC):
+        if not value.startswith(MAGIC):
             return "arrow" if is_arrow(value) else "json"
         if self._registry and (schema := self._registry.avro_id(value)) is not None:
             return schema
-        return "unknown" if _unframed(value).startswith(_MAGIC) else "json"
+        return "unknown" if _unframed(value).startswith(MAGIC) else "json"
 
     def _where(self, message: Message) -> str:
         return f"{self._settings.url} partition {message.partition} offset {message.offset}"
 
 
 def _unframed(value: bytes) -> bytes:
-    is_framed_json = value.startswith(_MAGIC) and value[_FRAME_BYTES:].lstrip().startswith(b"{")
-    return value[_FRAME_BYTES:] if is_framed_json else value
+    is_framed_json = value.startswith(MAGIC) and value[FRAME_BYTES:].lstrip().startswith(b"{")
+    return value[FRAME_BYTES:] if is_framed_json else value

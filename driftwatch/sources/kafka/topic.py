@@ -8,6 +8,7 @@ from typing import Any
 
 from driftwatch.errors import DataError, OptionError
 from driftwatch.sources.base import Rejection
+from driftwatch.sources.extras import require
 from driftwatch.sources.kafka.group import Group
 from driftwatch.sources.kafka.partitions import Message, Partition
 from driftwatch.sources.kafka.settings import Settings
@@ -23,11 +24,7 @@ class Topic:
     """A consumer that assigns itself every partition, so that it never waits for a group or a rebalance."""
 
     def __init__(self, settings: Settings, offsets: Mapping[int, int], follow: bool) -> None:
-        try:
-            import confluent_kafka
-        except ImportError:
-            raise OptionError("a Kafka source needs confluent-kafka: pip install 'driftwatch-mmd[kafka]'") from None
-        self._kafka = confluent_kafka
+        self._kafka = kafka = require("confluent_kafka", "kafka", "a Kafka source")
         self._settings, self._offsets, self._follow = settings, offsets, follow
         self.partitions: dict[int, Partition] = {}
         self.trouble: str | None = None
@@ -37,9 +34,9 @@ class Topic:
         """Why the last fetch of a partition failed."""
         self._busy = threading.Lock()
         try:
-            self._consumer = confluent_kafka.Consumer({**settings.consumer_config(), "error_cb": self._note})
-            self.group = Group(confluent_kafka, settings)
-        except (confluent_kafka.KafkaException, TypeError, ValueError) as error:
+            self._consumer = kafka.Consumer({**settings.consumer_config(), "error_cb": self._note})
+            self.group = Group(kafka, settings)
+        except (kafka.KafkaException, TypeError, ValueError) as error:
             raise OptionError(f"the Kafka settings cannot be used: {self._reason(error)}") from None
 
     def refresh(self) -> dict[int, int]:
@@ -54,9 +51,8 @@ class Topic:
                 self._watermarks(number)
             self._retry_refused()
             resumed = bool(self.partitions or self._offsets)
-            found = [
-                self._locate(number, resumed) for number in sorted(topic.partitions.keys() - self.partitions.keys())
-            ]
+            new = sorted(topic.partitions.keys() - self.partitions.keys())
+            found = [self._locate(number, resumed) for number in new]
         self.partitions.update((partition.number, partition) for partition, _ in found)
         self.trouble = None
         return {partition.number: start for partition, start in found}

@@ -39,9 +39,8 @@ class Cursor:
     ) -> None:
         self._prefix, self._lag, self._is_time = prefix, lag, is_time
         self._reading = ReadOptions(time_unit=reading.time_unit)
-        self._head = {"start": None, "floor": _LOWEST, "high": _LOWEST, "pages": 0, "key": None} | offsets.get(
-            prefix, {}
-        )
+        unread = {"start": None, "floor": _LOWEST, "high": _LOWEST, "pages": 0, "key": None}
+        self._head = unread | offsets.get(prefix, {})
         self._pages = {key: page for key, page in offsets.items() if key.startswith(prefix) and key != prefix and page}
 
     @property
@@ -117,9 +116,10 @@ class Cursor:
                 "add &cursor=COLUMN to the address, for a column of timestamps, ISO 8601 text or rising numbers"
             )
         self._is_time = self._is_time or not is_number(cursor.type)
-        numbers = (
-            as_times(cursor, self._column, self._reading) if self._is_time else cursor.cast(pa.int64(), safe=False)
-        )
+        if self._is_time:
+            numbers = as_times(cursor, self._column, self._reading)
+        else:
+            numbers = cursor.cast(pa.int64(), safe=False)
         known = not_null(numbers)
         ranks = np.maximum.accumulate(np.where(known, raw_values(numbers, np.int64), _LOWEST).clip(self._rank))
         self._rank = int(ranks[-1])
@@ -127,9 +127,8 @@ class Cursor:
             lag = parse_duration(self._lag or TIME_LAG) * 10**6 if self._is_time else abs(int(self._lag or NUMBER_LAG))
         except ValueError:
             expected = "a duration such as 15m" if self._is_time else "a whole number"
-            raise OptionError(
-                f"lag={self._lag} does not suit the cursor {self._column!r}: expected {expected}"
-            ) from None
+            message = f"lag={self._lag} does not suit the cursor {self._column!r}: expected {expected}"
+            raise OptionError(message) from None
         return np.where(known, ranks, _UNKNOWN), int(lag)
 
 

@@ -95,7 +95,10 @@ class Database(Source, ABC):
             if not wait:
                 yield Delivery(ends_file=True)
 
-        return filtered(lambda wanted: poll(lambda: sweep(wanted), wait), selection, self.reading, self.filter, True)
+        def read(wanted: Selection) -> Iterator[Delivery]:
+            return poll(lambda: sweep(wanted), wait)
+
+        return filtered(read, selection, self.reading, self.filter, checked=True)
 
     def _new_rows(self, relation: Relation, column: str, cursor: Cursor, wanted: Selection) -> Iterator[Delivery]:
         column, key = self._column(relation, column), self._url.parameters.get("key")

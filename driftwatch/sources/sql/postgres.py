@@ -96,10 +96,9 @@ class _Relation(Relation):
 
     def _comparison(self, number: int, column: str, operator: str, value: Any) -> str:
         """The value is bound by way of a setting: with a parameter of its own, the driver would not stream a query."""
-        self._ask("select set_config($1, $2, true)", f"driftwatch.value{number}", str(value))
-        return (
-            f"q.{quoted(column)} {operator} (select current_setting('driftwatch.value{number}')::{self.types[column]})"
-        )
+        setting = f"driftwatch.value{number}"
+        self._ask("select set_config($1, $2, true)", setting, str(value))
+        return f"q.{quoted(column)} {operator} (select current_setting('{setting}')::{self.types[column]})"
 
     def _find(self, table: str) -> str:
         """A name as it is, as SCHEMA.TABLE, or as SQL would fold it."""

@@ -42,9 +42,8 @@ class _Relation(Relation):
     def __init__(self, connection: sqlite3.Connection, table: str | None, query: str) -> None:
         self._connection = connection
         # Only a view tells the declared types of a query's columns. It also admits nothing but a SELECT.
-        connection.execute(
-            f"create temp view driftwatch as select * from {quoted(table) if table else f'({query}{chr(10)})'}"
-        )
+        rows = quoted(table) if table else f"({query}\n)"  # The query may end in a comment.
+        connection.execute(f"create temp view driftwatch as select * from {rows}")
         described = connection.execute("select name, upper(type) from pragma_table_info('driftwatch')")
         self.types = dict(described.fetchall())
         keys = connection.execute("select name from pragma_table_info(?) where pk", [table])

@@ -37,11 +37,9 @@ class Delta(Table):
         if unknown := set(self._table.protocol().reader_features or ()) - _READER_FEATURES:
             raise DataError(f"{self.name} uses the Delta feature {min(unknown)}, which cannot be read here")
         metadata = self._table.metadata()
-        by_id = metadata.configuration.get("delta.columnMapping.mode") == "id"
+        id_key = b"delta.columnMapping.id" if metadata.configuration.get("delta.columnMapping.mode") == "id" else None
         self.identity, self.version = metadata.id, self._table.version()
-        self.schema = TableSchema(
-            pa.schema(self._table.schema().to_arrow()), b"delta.columnMapping.id" if by_id else None
-        )
+        self.schema = TableSchema(pa.schema(self._table.schema().to_arrow()), id_key)
 
     def files(self, version: int) -> Sequence[DataFile]:
         try:
@@ -58,9 +56,8 @@ class Delta(Table):
                 file = self._folder.file(path := unquote(add["path"]), add["size_bytes"], add["modification_time"])
                 constants = self._constants(add.get("partition") or {}, physical=False)
                 extremes = self._bounds(add.get("min") or {}, add.get("max") or {})
-                files.append(
-                    DataFile(file, add["num_records"], file.modified, constants, extremes, deleted.pop(path, None))
-                )
+                gone = deleted.pop(path, None)
+                files.append(DataFile(file, add["num_records"], file.modified, constants, extremes, gone))
         if deleted:
             raise DataError(f"{self.name} has a deletion vector for {min(deleted)}, which is not among its files")
         return files
@@ -73,9 +70,8 @@ class Delta(Table):
             entry = self._folder.file(f"_delta_log/{version:020}.json")
             with entry.blamed("a Delta log"), entry.open() as source:
                 actions = [json.loads(line) for line in source.read().splitlines() if line.strip()]
-            adds, removes, infos = (
-                [a[kind] for a in actions if a.get(kind)] for kind in ("add", "remove", "commitInfo")
-            )
+            kinds = "add", "remove", "commitInfo"
+            adds, removes, infos = ([action[kind] for action in actions if action.get(kind)] for kind in kinds)
             rewrites = any(remove["dataChange"] for remove in removes)
             rewrites |= any(info.get("operation") == "RESTORE" for info in infos)
             # A file with a deletion vector is an old one, added again.
@@ -86,12 +82,11 @@ class Delta(Table):
         deltalake = require("deltalake", "delta", "a Delta table")
         uri, options = _storage(folder)
         try:
-            table = deltalake.DeltaTable(uri, version, options)
+            return deltalake.DeltaTable(uri, version, options)
         except deltalake.exceptions.DeltaError as error:
             if version is None:
                 raise
             raise DataError(f"{folder.name} has no version {version} that can be read: {error}") from None
-        return table
 
     def _added(self, add: Mapping[str, Any]) -> DataFile:
         file = self._folder.file(unquote(add["path"]), add["size"], add["modificationTime"])
@@ -100,10 +95,10 @@ class Delta(Table):
         return DataFile(file, None, file.modified, self._constants(add["partitionValues"], physical=True), extremes)
 
     def _constants(self, values: Mapping[str, Any], physical: bool) -> dict[str, pa.Scalar]:
+        if not values:
+            return {}
         keyed = ((physical_name(column) if physical else column.name, column) for column in self.schema.arrow)
-        return (
-            {column.name: _typed(values[key], column.type) for key, column in keyed if key in values} if values else {}
-        )
+        return {column.name: _typed(values[key], column.type) for key, column in keyed if key in values}
 
     def _bounds(self, lows: Mapping[str, Any], highs: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
         bounds = {}
@@ -118,9 +113,9 @@ def _typed(value: Any, kind: pa.DataType) -> pa.Scalar:
     """A value that the log may spell as text. There, an empty one is null."""
     if not isinstance(value, str) or not value:
         return pa.scalar(None if value == "" else value, kind)
-    return (
-        pa.scalar(datetime.fromisoformat(value), kind) if pa.types.is_timestamp(kind) else pa.scalar(value).cast(kind)
-    )
+    if pa.types.is_timestamp(kind):
+        return pa.scalar(datetime.fromisoformat(value), kind)
+    return pa.scalar(value).cast(kind)
 
 
 def _deleted_rows(table: Any) -> dict[str, Ints]:
@@ -160,15 +155,14 @@ def _storage(folder: Folder) -> tuple[str, dict[str, str]]:
     else:
         account, host, key = store.azure_account()
         scheme = "http" if given.get("enable_tls") == "false" else "https"
+        endpoint = f"{account}.blob{host}" if host.startswith(".") else f"{host}/{account}"
         options |= {
             "azure_storage_account_name": account,
             "azure_storage_account_key": "sig" not in given and key,
             "azure_storage_sas_key": "sig" in given and store.url.query,
-            "azure_storage_endpoint": f"{scheme}://"
-            + (f"{account}.blob{host}" if host[0] == "." else f"{host}/{account}"),
+            "azure_storage_endpoint": f"{scheme}://{endpoint}",
             "allow_http": scheme == "http",
         }
     scheme = "az" if store.cloud == "abfs" else store.cloud
-    return f"{scheme}://{folder.location}", {
-        key: "true" if on is True else str(on) for key, on in options.items() if on
-    }
+    spelled = {key: "true" if value is True else str(value) for key, value in options.items() if value}
+    return f"{scheme}://{folder.location}", spelled

@@ -80,13 +80,9 @@ def _remaining(chunk: Chunk, deleted: Ints) -> Flags:
     return flags
 
 
-def positions_of(chunk: Chunk) -> Ints:
-    return chunk.start + np.arange(chunk.batch.num_rows) if chunk.positions is None else chunk.positions
-
-
 def keep(chunk: Chunk, flags: Flags) -> Chunk:
     if flags.all():
         return chunk
-    batch, positions = chunk.batch, positions_of(chunk)[flags]
+    batch, positions = chunk.batch, chunk.all_positions()[flags]
     batch = batch.filter(from_numpy(flags)) if batch.num_columns else batch_of([], [], len(positions))
     return Chunk(batch, int(positions[0]) if len(positions) else chunk.start, positions)

@@ -16,7 +16,8 @@ from driftwatch.sources.stores import Store
 
 
 def split_version(path: str) -> tuple[str, int | None]:
-    """
+    """A table's path, and the version that follows it, if any.
+
     >>> split_version("lake/orders@v3"), split_version("me@home/")
     (('lake/orders', 3), ('me@home', None))
     """

@@ -49,9 +49,8 @@ class Iceberg(Table):
         snapshot = self._metadata.current_snapshot() if pinned is None else self._snapshot(pinned)
         self.version = snapshot and snapshot.snapshot_id
         self._columns = (pinned and self._metadata.schema_by_id(snapshot.schema_id)) or self._metadata.schema()
-        self.schema = TableSchema(
-            self._columns.as_arrow(), FIELD_ID, dict(_former_names(self._metadata.name_mapping()))
-        )
+        former_names = dict(_former_names(self._metadata.name_mapping()))
+        self.schema = TableSchema(self._columns.as_arrow(), FIELD_ID, former_names)
 
     def files(self, version: int) -> Sequence[DataFile]:
         entries = self._entries(self._snapshot(version).manifests(self._io))
@@ -67,12 +66,9 @@ class Iceberg(Table):
         for snapshot in reversed(chain):
             number, operation = snapshot.snapshot_id, _operation(snapshot)
             own = [manifest for manifest in snapshot.manifests(self._io) if manifest.added_snapshot_id == number]
-            added = (
-                entry for entry in self._entries(own) if entry.snapshot_id == number and entry.status.name == "ADDED"
-            )
-            files = [
-                self._data_file(entry) for entry in added if not entry.data_file.content and operation != "replace"
-            ]
+            entries = (entry for entry in self._entries(own) if entry.snapshot_id == number)
+            added = (entry for entry in entries if entry.status.name == "ADDED" and not entry.data_file.content)
+            files = [] if operation == "replace" else list(map(self._data_file, added))
             yield Commit(number, files, _removes_rows(snapshot) or self._completes_overwrite(snapshot))
 
     def _snapshot(self, version: int | None) -> Any:
@@ -169,7 +165,7 @@ def _from_folder(folder: Folder) -> tuple["_FolderFiles", Any, int | None]:
                 f"{folder.name} has {len(last)} latest metadata files: name one of them, or use the catalog"
             )
         path = f"metadata/{last[0]}"
-    metadata = FromInputFile.table_metadata(_FolderFiles(folder, "\0").new_input(path))
+    metadata = FromInputFile.table_metadata(_FolderFiles(folder, written_at="").new_input(path))
     return _FolderFiles(folder, metadata.location.rstrip("/") + "/"), metadata, folder.version
 
 

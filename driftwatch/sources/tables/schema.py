@@ -54,9 +54,8 @@ class TableSchema:
         if pa.types.is_struct(stored) and pa.types.is_struct(kind):
             return pa.struct(self._renamed(stored, kind, prune))
         if pa.types.is_map(stored) and pa.types.is_map(kind):
-            return pa.map_(
-                stored.key_field, stored.item_field.with_type(self._retyped(stored.item_type, kind.item_type, prune))
-            )
+            item = self._retyped(stored.item_type, kind.item_type, prune)
+            return pa.map_(stored.key_field, stored.item_field.with_type(item))
         if (pa.types.is_list(stored) or pa.types.is_large_list(stored)) and hasattr(kind, "value_type"):
             listed = pa.list_ if pa.types.is_list(stored) else pa.large_list
             return listed(stored.value_field.with_type(self._retyped(stored.value_type, kind.value_type, prune)))

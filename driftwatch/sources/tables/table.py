@@ -23,7 +23,7 @@ from driftwatch.sources.plain import make_plain
 from driftwatch.sources.polling import latest_time, poll
 from driftwatch.sources.source import Source
 from driftwatch.sources.storage import SMALL_FILE, GoneError, UnreachableError
-from driftwatch.sources.tables.files import DataFile, TableFileSplit, keep, positions_of
+from driftwatch.sources.tables.files import DataFile, TableFileSplit, keep
 from driftwatch.sources.tables.schema import TableSchema
 from driftwatch.sources.views import viewed
 
@@ -145,9 +145,8 @@ class Table(Source, ABC):
     def _deliver(self, commit: Commit, rejected: tuple[Rejection, ...] = ()) -> Iterator[Delivery]:
         files = sorted(commit.files, key=lambda data: (self._span(data)[0], data.added, data.file.name))
         if commit.rewrites and files and not self._time:
-            log.warning(
-                "Version %s of %s rewrote rows. Telling new ones needs --time-column.", commit.version, self.name
-            )
+            warning = "Version %s of %s rewrote rows. Telling new ones needs --time-column."
+            log.warning(warning, commit.version, self.name)
             files = []
         since = self._at.since if commit.rewrites else None
         wanted = {
@@ -174,7 +173,7 @@ class Table(Source, ABC):
     def _read(self, data: DataFile, since: int | None, backlog: int) -> Iterator[Delivery]:
         start = self._at.row
         for chunk in (chunk for split in self._splits(data) for chunk in split.read(self._selection)):
-            positions, times = positions_of(chunk), self._times(chunk.batch)
+            positions, times = chunk.all_positions(), self._times(chunk.batch)
             new = (positions >= start) & (True if since is None else times > since)
             if new.any():
                 delivery = Delivery(keep(chunk, new).batch, backlog=backlog)
@@ -189,9 +188,8 @@ class Table(Source, ABC):
 
     def _splits(self, data: DataFile) -> list[Split]:
         parts = split_parquet(data.file, self.reading) if data.file.size > SMALL_FILE else [None]
-        return [
-            viewed(TableFileSplit(data, self.schema, self.reading, part), self.reading, self.filter) for part in parts
-        ]
+        splits = (TableFileSplit(data, self.schema, self.reading, part) for part in parts)
+        return [viewed(split, self.reading, self.filter) for split in splits]
 
     def _times(self, batch: pa.RecordBatch) -> Ints:
         if not self._time or (index := index_of(self._time, batch.schema.names)) is None:

@@ -25,7 +25,7 @@ from driftwatch.arrow.numerals import (
     proves_mark,
 )
 from driftwatch.arrow.spellings import ORIGIN, MissingSpellings, among, na_is_code, truth_flags, truth_pair
-from driftwatch.arrow.times import ambiguous_date, as_times, parse_times
+from driftwatch.arrow.times import SPREADSHEET_DAYS, ambiguous_date, as_times, parse_times
 from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Rejection, Selection, name_key
@@ -37,8 +37,7 @@ from driftwatch.sources.text.rows import MAX_TEXT_COLUMNS, RawRows
 Typed = tuple[pa.RecordBatch, tuple[Rejection, ...]]
 
 _SAMPLE = 24
-_MOSTLY = 0.9
-_SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050
+_DATED_SHARE = 0.9
 
 
 @dataclass
@@ -232,7 +231,7 @@ class Typer:
         if times.doubtful is not None and name_key(name) in self._filtered:
             raise ambiguous_date(text, times.doubtful, name)
         dated = not_null(times.values) if times.doubtful is None else not_null(times.values) | times.doubtful
-        if dated.sum() < _MOSTLY * (len(text) - text.null_count):
+        if dated.sum() < _DATED_SHARE * (len(text) - text.null_count):
             return None
         inferred.kind = "date"
         inferred.date_order = times.order
@@ -255,14 +254,16 @@ class Typer:
 
 
 def _decimal_mark(name: str, text: pa.Array, numerals: Numerals, inferred: InferredFormat, usual: str | None) -> str:
-    """The mark that the column has used or now proves; failing that, the one that is `usual` in its file."""
+    """The mark that the column has used or now proves; failing that, the one that is `usual` in its file.
+
+    That is "plain" where the other columns settle nothing, and no semicolons between fields suggest a comma.
+    """
     proofs = {mark: numerals.only(mark) for mark in ".,"}
     mark = inferred.decimal or max(proofs, key=lambda mark: int(proofs[mark].sum()))
     against = proofs["," if mark == "." else "."]
     if against.sum() > STRAY_SHARE * numerals.count:
-        raise _unclear_number(
-            name, text, against, f"does not have the decimal mark {mark!r} of the column's other values"
-        )
+        problem = f"does not have the decimal mark {mark!r} of the column's other values"
+        raise _unclear_number(name, text, against, problem)
     if inferred.decimal or proofs[mark].any():
         inferred.decimal = mark
     elif numerals.two_readings.any():
@@ -288,7 +289,7 @@ def _unclear_number(name: str, text: pa.Array, rows: Flags, problem: str) -> Amb
 
 def _refuse_spreadsheet_days(name: str, numbers: pa.Array) -> None:
     values = raw_values(numbers.drop_null().cast(pa.float64(), safe=False), np.float64)
-    if len(values) and _SPREADSHEET_DAYS[0] <= values.min() and values.max() <= _SPREADSHEET_DAYS[1]:
+    if len(values) and SPREADSHEET_DAYS[0] <= values.min() and values.max() <= SPREADSHEET_DAYS[1]:
         raise AmbiguityError(
             f"the time {values[0]:.12g} in column {name!r} may count a spreadsheet's days or seconds since 1970. "
             "Give --time-unit excel or --time-unit s.",

@@ -139,10 +139,8 @@ class CsvParser:
                 pieces.append(record[: -1 - extra] + b"\n")
             else:
                 keep[index] = False
-                lines = records.lines[index : index + 2].tolist()
-                faults.add(
-                    lines[0], f"expected {self._width} fields, found {counts[index]}", record, lines[1] - lines[0]
-                )
+                first, end = records.lines[index : index + 2].tolist()
+                faults.add(first, f"expected {self._width} fields, found {counts[index]}", record, end - first)
         return b"".join([*pieces, text[done:]])
 
     def _only_padding(self, record: bytes, extra: int) -> bool:

@@ -69,7 +69,8 @@ def read_text(
         source = ObjectLines(source, name, detect_encoding(head, reading.encoding))
         reading = reading.model_copy(update={"encoding": "utf-8"})
 
-    depth, position = 2 * selection.threads * (selection.threads > 1 and format == "csv"), 0
+    depth = 2 * selection.threads if selection.threads > 1 and format == "csv" else 0
+    position = 0
     with ThreadPoolExecutor(selection.threads) as pool:
         reader = TextReader(name, format, reading, selection, ahead=Lookahead(pool, depth) if depth else None)
         for block, final in _blocks(reader, _pieces(source, reader, depth)):
@@ -82,7 +83,7 @@ def read_text(
 
 
 def _pieces(source: Readable, reader: TextReader, depth: int) -> Iterator[bytes]:
-    """The bytes, of which `reader` hears `depth` pieces early. Only the last piece is short."""
+    """The bytes in pieces, of which only the last is short. `reader` may start on each, `depth` pieces ahead."""
     waiting, rest = deque[bytes](), b""
     while len(piece := source.read(BLOCK_BYTES)) == BLOCK_BYTES:
         waiting.append(piece)

@@ -77,9 +77,8 @@ class JsonParser:
                     f"{self._name} has {len(names):,} keys, few on each line. Keep identifiers out of JSON keys."
                 )
         batch, literal = _join(self._with_times_undone(pieces))
-        return RawRows(
-            batch, np.concatenate([lines[:0], *(piece.lines for piece in pieces)]), faults, len(keep), literal=literal
-        )
+        good_lines = np.concatenate([lines[:0], *(piece.lines for piece in pieces)])
+        return RawRows(batch, good_lines, faults, len(keep), literal=literal)
 
     def _by_python(self, text: bytes, lines: Ints, faults: Faults) -> _Piece:
         objects, good = [], []

@@ -18,10 +18,8 @@ def parse_records(records: Sequence[bytes], origin: str, reading: ReadOptions, s
     def place(line: int) -> str:
         return f"{origin}, message {line + 1} of {len(records)}" if len(records) > 1 else origin
 
-    lines = [_as_line(record) for record in records]
-    return salvage(
-        lines, JsonParser(origin, selection, reading.timezone), Typer(reading, selection, {}, endless=True), place
-    )
+    parser, typer = JsonParser(origin, selection, reading.timezone), Typer(reading, selection, {}, endless=True)
+    return salvage([_as_line(record) for record in records], parser, typer, place)
 
 
 def salvage(lines: list[bytes], parser: JsonParser, typer: Typer, place: Callable[[int], str]) -> Typed:

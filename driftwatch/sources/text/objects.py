@@ -18,9 +18,8 @@ def load_object(line: bytes) -> dict[str, Any]:
     try:
         value = _DECODER.decode(line.decode().strip().removeprefix("\x1e").removesuffix(","))
     except json.JSONDecodeError as error:
-        raise ValueError(
-            f"it is not JSON ({error.msg.removesuffix(' at').lower()} at character {error.pos + 1})"
-        ) from None
+        problem = error.msg.removesuffix(" at").lower()
+        raise ValueError(f"it is not JSON ({problem} at character {error.pos + 1})") from None
     except ValueError:
         raise ValueError("it is not JSON in UTF-8") from None
     if b"\0" in line:

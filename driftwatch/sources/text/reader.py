@@ -122,10 +122,11 @@ class TextReader:
         if not size:
             return Block(0)
 
-        job = self._csv and not final and Job(self._csv, self._fractions(), progress.encoding, raw, size)
-        if self._ahead and job and (parsed := self._ahead.claim(job)):
-            self._csv, rows = parsed
-            return self._finish(raw, size, rows)
+        if self._ahead and self._csv and not final:
+            job = Job(self._csv, self._fractions(), progress.encoding, raw, size)
+            if parsed := self._ahead.claim(job):
+                self._csv, rows = parsed
+                return self._finish(raw, size, rows)
         text = decode_lines(raw[:size], progress.encoding)
         if self._json:
             return self._take_json(self._json, raw, size, text)
