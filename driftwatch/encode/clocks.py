@@ -8,6 +8,8 @@ import pyarrow as pa
 from driftwatch.arrays import Array, Floats
 from driftwatch.arrow.buffers import spread
 from driftwatch.arrow.dates import looks_like_date
+from driftwatch.arrow.times import SPREADSHEET_DAYS
+from driftwatch.encode.windows import HOUR
 
 _IDENTIFIER_WORDS = {"id", "uuid", "guid", "pk", "rownum"}
 _NUMBERING_WORDS = {"key", "index", "idx", "row", "serial", "seq", "offset", "no", "nr", "number"}
@@ -28,8 +30,6 @@ _CALENDAR_WORDS = {
 _JOINING_WORDS = {"of", "is", "the", "name", "num", "number", "iso", "local", "utc", "event", "calendar"}
 _EPOCH_SECONDS = 6.3e8, 4.1e9
 """From 1990 to 2100."""
-_SPREADSHEET_DAYS = 32_874, 54_789
-"""From 1990 to 2050."""
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _TIMESTAMP_WORD = re.compile(
     rf"(?i:{_MONTH}|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}}|[ap]m|at|[tzwq])|[A-Z]{{2,4}}T|UTC"
@@ -38,7 +38,6 @@ _TIMESTAMP_CORE = re.compile(
     r"(?i)(?<!\d)(?:(?:19|20)\d\d(?:[-/](?:0[1-9]|1[0-2])(?!\d)|[._]\d\d[._]\d\d|[01]\d[0-3]\d[-T_ ]\d{4}|[- ]?[wq]\d)"
     rf"|(?:\d\d?|q[1-4])[-/ ](?:19|20)\d\d(?!\d)|\d\d?[-/.]\d\d[ ,]+\d\d:\d\d|\b{_MONTH}[-/., ]+\d\d?)"
 )
-_HOUR = 3_600_000_000
 _CHECKED_ROWS, _FEWEST_ROWS = 1024, 30
 
 
@@ -90,7 +89,7 @@ def counter_reason(name: str, ordered: Floats, total_rows: int) -> str | None:
     inner = ordered[len(ordered) // 100 : len(ordered) - len(ordered) // 100]  # Less any placeholders, such as -1.
     if inner[-1] > 0 and _is_epoch(name, inner[inner > 0]):  # 0 stands for "never".
         return "it looks like a clock, in time since 1970"
-    if _ends_with(name, {"date", "day", "datetime", "timestamp", "at"}) and _within(inner, *_SPREADSHEET_DAYS):
+    if _ends_with(name, {"date", "day", "datetime", "timestamp", "at"}) and _within(inner, *SPREADSHEET_DAYS):
         return "it looks like a clock, in a spreadsheet's days"
     if not np.array_equal(ordered, np.round(ordered)):
         return None
@@ -144,10 +143,8 @@ def _calendar_fields(times: Array) -> list[Array]:
     month, day = months.astype(np.int64) % 12, (days - months).astype(np.int64)
     weekday, year = (days.astype(np.int64) + 3) % 7, years.astype(np.int64) + 1970
     from_zero = [month, day, weekday, (weekday + 1) % 7, (days - years).astype(np.int64)]
-    hour, minute = (
-        times.astype("datetime64[h]").astype(np.int64) % 24,
-        times.astype("datetime64[m]").astype(np.int64) % 60,
-    )
+    hour = times.astype("datetime64[h]").astype(np.int64) % 24
+    minute = times.astype("datetime64[m]").astype(np.int64) % 60
     return [year, hour, minute, *from_zero, *(field + 1 for field in from_zero)]
 
 
@@ -158,7 +155,7 @@ class Calendar:
         timed = np.flatnonzero(np.abs(microseconds) < 2.0**62)[:_CHECKED_ROWS]
         self._timed = timed[np.argsort(microseconds[timed], kind="stable")]
         self._times = microseconds[self._timed].astype(np.int64)
-        local = (self._times + _HOUR * np.arange(-12, 15)[:, None]).astype("datetime64[us]")
+        local = (self._times + HOUR * np.arange(-12, 15)[:, None]).astype("datetime64[us]")
         self._days = local.astype("datetime64[D]").astype(np.int64)
         self._fields = np.array(_calendar_fields(local), dtype=np.float32)
 

@@ -79,7 +79,7 @@ def written_lists(array: pa.Array) -> pa.Array:
 
 
 def _tidied(array: pa.Array) -> pa.Array:
-    """Text with composed accents and no outer spaces. So few exceptions that 64 values miss them change nothing."""
+    """Text with composed accents and no outer spaces. Untidy values too rare to show among 64 are left as they are."""
     if storage(array.type) == "text" and any(prose_meaning(value) != value for value in spread(array, 64)):
         return respelled(array, lambda values: map(prose_meaning, values))
     return array

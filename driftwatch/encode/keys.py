@@ -54,7 +54,7 @@ class RowKeys:
     def within(self, names: Container[str]) -> "RowKeys":
         """Those keys that need no columns but these."""
         keys = tuple(key for key in self.keys if all(name in names or name == self.clock for name in key))
-        return replace(self, columns=self.columns * all(name in names for name in self.columns), keys=keys)
+        return replace(self, columns=self.columns if all(name in names for name in self.columns) else (), keys=keys)
 
     def hashes(self, rows: Rows) -> Iterator[tuple[str, Hashes]]:
         """Each row's hash under each key whose columns the rows have, by the name of its sketch."""

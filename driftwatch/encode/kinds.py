@@ -91,9 +91,8 @@ class Learner:
         names = self._sample.column_names
         finder, told = Finder(names), dict[int, tuple[int, str]]()
         options = "categorical", "text", "numeric", "identifiers"
-        for depth, option, name in sorted(
-            (n.count("."), o, n) for o in options for n in finder.expand(getattr(self._options, o))
-        ):
+        named = [(option, name) for option in options for name in finder.expand(getattr(self._options, option))]
+        for depth, option, name in sorted((name.count("."), option, name) for option, name in named):
             for i in finder.find(name):
                 if i in told and told[i][0] == depth and told[i][1] != option:
                     raise OptionError(f"column {names[i]!r} is given more than one kind")

@@ -56,9 +56,8 @@ NO_OUTCOMES = Outcomes({})
 
 def _classes(labels: pa.Array, bins: Codes) -> dict[Label, Ints] | None:
     values = numbers(labels)
-    hashes = (
-        np.where(np.isinf(values), value_hashes(labels), 0) if np.isinf(values).any() else np.zeros(len(values), int)
-    )
+    is_text = np.isinf(values)
+    hashes = np.where(is_text, value_hashes(labels), 0) if is_text.any() else np.zeros(len(values), int)
     classes, left = dict[Label, Ints](), np.ones(len(values), np.bool_)
     while left.any():
         if len(classes) == _MOST_CLASSES:

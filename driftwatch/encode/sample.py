@@ -82,14 +82,13 @@ class Sample:
         return self + Sample(self.capacity, self.ceiling, (Drawn(take(chunk.batch, chosen), keys[chosen], origins),))
 
     def __add__(self, other: "Sample") -> "Sample":
-        merged = Sample(
-            min(self.capacity, other.capacity), min(self.ceiling, other.ceiling), self.pieces + other.pieces
-        )
-        if len(merged.pieces) <= _LOOSE_PIECES and sum(len(p.keys) for p in merged.pieces) <= 1.5 * merged.capacity:
+        capacity, pieces = min(self.capacity, other.capacity), self.pieces + other.pieces
+        merged = Sample(capacity, min(self.ceiling, other.ceiling), pieces)
+        if len(pieces) <= _LOOSE_PIECES and sum(len(piece.keys) for piece in pieces) <= 1.5 * capacity:
             return merged
         kept = merged.drawn
-        ceiling = float(kept.keys[-1]) if len(kept.keys) == merged.capacity else merged.ceiling
-        return Sample(merged.capacity, ceiling, (kept,))
+        ceiling = float(kept.keys[-1]) if len(kept.keys) == capacity else merged.ceiling
+        return Sample(capacity, ceiling, (kept,))
 
     @functools.cached_property
     def drawn(self) -> Drawn:

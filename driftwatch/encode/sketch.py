@@ -39,7 +39,8 @@ class Sketch:
         return cls(len(hashes), distinct[:SIZE].copy(), copies[:SIZE].copy(), where[:SIZE].copy())
 
     def __add__(self, other: "Sketch") -> "Sketch":
-        distinct, first, which = np.unique(np.append(self.hashes, other.hashes), True, True)
+        hashes = np.append(self.hashes, other.hashes)
+        distinct, first, which = np.unique(hashes, return_index=True, return_inverse=True)
         copies = np.bincount(which, np.append(self.copies, other.copies), len(distinct)).astype(np.int64)
         segments = np.append(self.segments, other.segments)[first]
         return Sketch(self.rows + other.rows, distinct[:SIZE], copies[:SIZE], segments[:SIZE])

@@ -108,9 +108,9 @@ class Windowing:
         """A stored span with its context. Version 1 of the formats kept only its label, which was then in UTC."""
         if self._window.unit != "seconds" or not stored.label:
             return stored
-        start = (
-            stored.start if stored.end else int(np.datetime64(stored.label.removesuffix("Z"), "us").astype(np.int64))
-        )
+        start = stored.start
+        if not stored.end:
+            start = int(np.datetime64(stored.label.removesuffix("Z"), "us").astype(np.int64))
         return replace(self.span(self.key_at(start)), partial=stored.partial)
 
     def label(self, time: int) -> str:

@@ -30,6 +30,7 @@ class Bundle:
     reading: ReadOptions
     copy: Path | None
     room: int
+    """The most bytes that the copy may take."""
     rows = None
 
     @property
@@ -109,7 +110,7 @@ def _joined(chunks: Sequence[tuple[int, Chunk]]) -> Chunk:
     return replace(
         chunks[0][1],
         batch=concat_batch([chunk.batch for _, chunk in chunks]),
-        positions=np.concatenate([chunk.positions_of(np.arange(chunk.batch.num_rows)) for _, chunk in chunks]),
+        positions=np.concatenate([chunk.all_positions() for _, chunk in chunks]),
         rejected=tuple(rejection for _, chunk in chunks for rejection in chunk.rejected),
         members=members,
     )

@@ -103,12 +103,11 @@ def _evaluate(read: Passes, options: FitOptions) -> Evaluation:
 
 def _one_window(side: Side, options: FitOptions) -> Span:
     """The window of time that all the rows lie in, if any. It counts as partial, so that volume is not judged."""
-    if (
-        options.window.unit != "seconds"
-        or len(keys := np.unique((windowing := Windowing(options)).keys(side.sample))) != 1
-    ):
+    if options.window.unit != "seconds":
         return Span()
-    return Span() if keys[0] == NO_TIME else replace(windowing.span(int(keys[0])), partial=True)
+    windowing = Windowing(options)
+    keys = np.unique(windowing.keys(side.sample))
+    return replace(windowing.span(int(keys[0])), partial=True) if len(keys) == 1 and keys[0] != NO_TIME else Span()
 
 
 def _unequal_sizes(rows: int, usual: float, span: Span) -> list[str]:
@@ -132,10 +131,8 @@ def _partition_files(side: Side, layout: Layout) -> dict[str, list[str]]:
 
 def _broken_files(side: Side, result: Result, layout: Layout) -> set[str]:
     """The files of the partitions in which the first cause drifted."""
-    files = _partition_files(side, layout)
-    return {
-        file for part in result.partitions or [] if set(result.cause[:1]) & set(part.cause) for file in files[part.path]
-    }
+    files, first_cause = _partition_files(side, layout), set(result.cause[:1])
+    return {file for part in result.partitions or [] if first_cause & set(part.cause) for file in files[part.path]}
 
 
 def _small_changes(result: Result, options: FitOptions) -> list[str]:

@@ -26,7 +26,7 @@ def with_examples(
     candidates: Sample | None = None,
     broken: Collection[str] = (),
 ) -> Result:
-    """Add the rows with the lowest witness values. `paths` has each split's file; any that are `broken` alone count.
+    """Add the rows with the lowest witness values. `paths` has each split's file; if some are `broken`, only those.
 
     Each of a scan's `candidates` was picked by one noisy block, so they compete with some rows of the `sample`, in two
     rounds against ever more anchors.
@@ -77,9 +77,8 @@ def _showing(detector: Detector, name: str, sample: Rows, rows: Rows) -> Flags:
     group_of = coarse_groups(encoder, counts)
     now = np.bincount(group_of[bins_of(encoder, column(sample, name))], minlength=GROUPS)
     expected = np.bincount(group_of, counts, GROUPS) * now.sum() / counts.sum()
-    gains = ((now - expected - 3 * np.sqrt(expected + 1)) / np.maximum(now, 1))[
-        group_of[bins_of(encoder, column(rows, name))]
-    ]
+    gain_of_group = (now - expected - 3 * np.sqrt(expected + 1)) / np.maximum(now, 1)
+    gains = gain_of_group[group_of[bins_of(encoder, column(rows, name))]]
     return np.asarray(gains >= 0.8 * gains.max()) if gains.max() > 0 else np.ones(len(gains), np.bool_)
 
 

@@ -76,8 +76,7 @@ class _Search:
         if estimate is None or estimate.log_p > math.log(options.alpha / len(_SET_SIZES) / 2):
             return None
         found = estimate.result(options.method, None, True)
+        if (found.effect or 0) <= options.min_effect:
+            return None
         words = "they differ only together" if len(columns) > 1 else "it differs in its fine structure"
-        names = [self._layout.names[i] for i in columns]
-        return (
-            ColumnSet(names, found.effect, found.p_value, words) if (found.effect or 0) > options.min_effect else None
-        )
+        return ColumnSet([self._layout.names[i] for i in columns], found.effect, found.p_value, words)

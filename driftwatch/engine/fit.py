@@ -1,7 +1,7 @@
 """Learning a reference from data, or taking up one that was learned before."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -57,9 +57,8 @@ def prepare(data: Any, options: Options) -> tuple[Reference, Options]:
         if side.rows < MIN_ROWS:
             raise DataError(f"a reference needs at least {MIN_ROWS} rows, but {side.dataset.name} gives {side.rows}")
         layout = learn_layout(side, options)
-        return assemble(
-            side, layout, scan(side, layout, options, windows=plan_windows(side, layout, options)), options
-        ), options
+        found = scan(side, layout, options, windows=plan_windows(side, layout, options))
+        return assemble(side, layout, found, options), options
 
 
 def as_fitted(data: Any) -> Reference | None:
@@ -130,9 +129,9 @@ def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
     fitted = FitOptions.parse(reference.settings)
     names, finder = reference.layout.names, Finder(reference.layout.names)
     for name in _BAKED_IN:
-        now, then = (
-            finder.expand(v) if isinstance(v, tuple) else v for v in (getattr(options, name), getattr(fitted, name))
-        )
+        now, then = getattr(options, name), getattr(fitted, name)
+        if isinstance(now, tuple):
+            now, then = finder.expand(now), finder.expand(then)
         if name in options.model_fields_set and now != then:
             raise OptionError(f"the reference was fitted with another {flag(name)}. Fit it again with this one")
     given = options.given()
@@ -163,8 +162,5 @@ def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
 
 
 def _settings(options: FitOptions) -> dict[str, Any]:
-    groups: list[Mapping[str, Any]] = [
-        options.given(group) for group in (ColumnOptions, LearningOptions, VerdictOptions)
-    ]
     zone = {"timezone": options.timezone} if "timezone" in options.model_fields_set else {}
-    return {name: value for group in (*groups, zone) for name, value in group.items()}
+    return options.given(ColumnOptions) | options.given(LearningOptions) | options.given(VerdictOptions) | zone

@@ -49,22 +49,20 @@ def read_both(source: Reference | Side, current: Side, layout: Layout, options: 
 
     sample = source.sample if isinstance(source, Side) else source.whole.sample
     bank = Bank.learn(layout.encode(sample.slice(0, Bank.ROWS)).points(), options)
-    pooled = pool_blocks(
-        layout, bank, sample, source.rows if isinstance(source, Side) else sample.num_rows, current, options
-    )
+    readable_rows = source.rows if isinstance(source, Side) else sample.num_rows
+    pooled = pool_blocks(layout, bank, sample, readable_rows, current, options)
     before = None
     if isinstance(source, Side):
         windows = plan_windows(source, layout, options) if windowed else None
         before = scan(source, layout, options, windows=windows, pooled=pooled, partitions=current.dataset.partitioned)
-        misled, source = (
-            _was_misled(layout, bank, source, before, options),
-            source.with_sample(before.summary.reservoir),
-        )
+        misled = _was_misled(layout, bank, source, before, options)
+        source = source.with_sample(before.summary.reservoir)
         if misled:
             return read_both(source, current, learn_layout(source, options), options, windowed)
 
     found = scan(current, layout, options, pooled=pooled, partitions=True)
-    misled, current = _was_misled(layout, bank, current, found, options), current.with_sample(found.summary.reservoir)
+    misled = _was_misled(layout, bank, current, found, options)
+    current = current.with_sample(found.summary.reservoir)
     if misled:
         return read_both(source, current, layout, options, windowed)
     if isinstance(source, Side):

@@ -26,7 +26,7 @@ _FEWEST_BLOCKS = 32
 _RUNS_PER_BLOCK = 6
 """From each side, on average, so that hardly any block is left without one."""
 _MOST_ANCHORS = 16_384
-_SMALLEST_SIZE = 4
+_SMALLEST_SIZE, _LARGEST_SIZE = 4, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +40,8 @@ class PooledBlocks:
     def plan(sampled: int, fewer: int, more: int, width: int, options: FitOptions) -> tuple[int, int] | None:
         """The number and size of blocks for sides of `fewer` and `more` rows, of which each has `sampled` in hand."""
         anchors = min(_MOST_ANCHORS, sampled, fewer // 2)
-        size = options.block_size or min(
-            max(affordable_size(more, width), _SMALLEST_SIZE), 64, anchors // _FEWEST_BLOCKS
-        )
+        affordable = max(affordable_size(more, width), _SMALLEST_SIZE)
+        size = options.block_size or min(affordable, _LARGEST_SIZE, anchors // _FEWEST_BLOCKS)
         size = 1 if options.method == "linear" else max(size, 1)
         blocks = min(anchors // size, fewer // (_RUNS_PER_BLOCK * RUN))
         return (blocks, size) if blocks >= (4 if options.block_size else _FEWEST_BLOCKS) else None
@@ -57,9 +56,8 @@ class PooledBlocks:
         """
         from driftwatch.native.jit.witness import Anchors
 
-        points = np.concatenate(
-            [side[: blocks * size].reshape(blocks, size, -1) for side in (reference, current)], axis=1
-        )
+        sides = [side[: blocks * size].reshape(blocks, size, -1) for side in (reference, current)]
+        points = np.concatenate(sides, axis=1)
         weights = np.repeat([1 / size, -1 / size], size)
         finest_detail = 0.0 if tied else bank.bandwidth(len(bank) - 1)
         return cls(bank, blocks, size, Anchors.of(points, weights, *tile_arguments(bank.kernel), finest_detail))

@@ -29,7 +29,7 @@ class Scan:
     """What the pass found. It holds no rows but bounded samples, and two of them add up."""
 
     summary: Summary
-    """Of all rows. It has a sample only if the first pass drew none but of the heads."""
+    """Of all rows. It has a sample only if the first pass drew just a head sample."""
     witness: Floats
     """The pooled blocks' totals."""
     candidates: Sample
@@ -72,7 +72,7 @@ class _ScanTask:
     pooled: PooledBlocks | None
     last_anchor_key: float
     empty_sample: Sample | None
-    """Where to draw the uniform sample, if the first pass drew none but of the heads."""
+    """Where to draw the uniform sample, if the first pass drew just a head sample."""
 
     def __call__(self, index: int, split: Split) -> Scan:
         own, stream = self.keys.side == REFERENCE, self.keys.stream(index, purpose=1)

@@ -32,6 +32,8 @@ _HEAD_ROWS, _HEAD_SPLITS = 65_536, 4
 _FEWEST_ROWS_FOR_HEADS = 500_000
 _FEW_HITS, _KEYS_AT_ONCE = 32, 65_536
 _MOST_THREADS_A_SPLIT = 8
+_UNBOUNDED = 2**62
+"""The capacity of the sample of a split without rows, which must not shrink those that it is added to."""
 
 
 def select(options: FitOptions, layout: Layout | None = None) -> Selection:
@@ -100,7 +102,7 @@ class _SamplingTask:
     """For a head sample, the number of splits in the data set."""
 
     def __call__(self, index: int, split: Split) -> _Sampled:
-        sample, rows, rejected, first = Sample(2**62), np.zeros(length_of(split), np.int64), 0, None
+        sample, rows, rejected, first = Sample(_UNBOUNDED), np.zeros(length_of(split), np.int64), 0, None
         needed = head_rows(index, self.head_splits) if self.head_splits else self._rows_needed(index, split)
         for chunk, before, keys in self.keys.chunks(index, split, self.selection) if needed else ():
             if not before:
