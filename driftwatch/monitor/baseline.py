@@ -127,13 +127,11 @@ class Baseline:
         self._refit()
 
     def windows_since_change(self, subjects: Collection[str]) -> int | None:
-        """In how many of the last windows in a row some subjects have drifted, if in any."""
-        calm = (
-            age
-            for age, kept in enumerate(reversed(self._recent))
-            if kept.is_filled and kept.excluded.isdisjoint(subjects)
-        )
-        return next(calm, len(self._recent)) or None
+        """For how many windows running these subjects have drifted, or None if they did not in the last."""
+        for age, kept in enumerate(reversed(self._recent)):
+            if kept.is_filled and kept.excluded.isdisjoint(subjects):
+                return age or None
+        return len(self._recent) or None
 
     def recent_windows(self, count: int) -> list[tuple[float, Span]]:
         """The size and the span of each of the last windows."""
@@ -141,7 +139,7 @@ class Baseline:
 
     @property
     def parts(self) -> list[Part]:
-        return [part for name in _LISTS for kept in getattr(self, f"_{name}") for part in kept.parts]
+        return [part for kept in (*self._basis, *self._members, *self._recent) for part in kept.parts]
 
     def state(self) -> dict[str, Any]:
         lists = {name: [kept.state() for kept in getattr(self, f"_{name}")] for name in _LISTS}

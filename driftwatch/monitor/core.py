@@ -80,7 +80,8 @@ class Core:
         try:
             self._require_open()
             done = self.engine.act(action)
-            self._commit({}, **{"answer": {"id": answer_to, "action": done.to_stored()}} if answer_to else {})
+            facts = {"answer": {"id": answer_to, "action": done.to_stored()}} if answer_to else {}
+            self._commit({}, **facts)
             return done
         finally:
             self.turn.release()

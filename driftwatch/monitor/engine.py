@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from driftwatch.detect.reference import Reference
-from driftwatch.encode.buffers import Rows as PlainRows
+from driftwatch.encode.buffers import Rows
 from driftwatch.encode.windows import MICROSECONDS
 from driftwatch.engine.side import select
 from driftwatch.errors import DataError, OptionError
@@ -59,13 +59,13 @@ class Engine:
         self.journal: list[Entry] = []
         """The steps that are not stored yet."""
 
-    def check_first_rows(self, rows: PlainRows) -> None:
+    def check_first_rows(self, rows: Rows) -> None:
         """Refuse first rows that lack the time column. Later ones are only set aside."""
         name, is_first = self.options.time_column, rows.num_rows and not self._status.rows
         if self._by_time and is_first and name not in rows.schema.names:
             raise DataError(f"the data has no time column {name!r}. It has {listed(rows.schema.names, most=20)}")
 
-    def add(self, rows: PlainRows) -> Iterator[WindowResult]:
+    def add(self, rows: Rows) -> Iterator[WindowResult]:
         if rows.num_rows:
             self._status = with_counts_noted(self._status)
             self._status = replace(self._status, rows=self._status.rows + rows.num_rows, last_row_time=time.time())
@@ -174,11 +174,7 @@ class Engine:
         }
 
     def restore(
-        self,
-        state: Mapping[str, Any],
-        rows: Iterable[tuple[int, PlainRows]],
-        last: WindowResult | None,
-        changes: Changes,
+        self, state: Mapping[str, Any], rows: Iterable[tuple[int, Rows]], last: WindowResult | None, changes: Changes
     ) -> None:
         self._spill.next_number = max(self._spill.next_number, state["next_part"])
         parts = {number: self._spill.put([table], number) for number, table in rows}

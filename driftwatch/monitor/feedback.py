@@ -67,9 +67,8 @@ class Feedback:
         raise OptionError(f"there is no action {action.kind!r}")
 
     def expired(self, now: float) -> list[str]:
-        return [
-            name for name, until in self.muted.items() if until and datetime.fromisoformat(until).timestamp() <= now
-        ]
+        ends = {name: datetime.fromisoformat(until).timestamp() for name, until in self.muted.items() if until}
+        return [name for name, end in ends.items() if end <= now]
 
     def overlook(self, columns: Iterable[str], rows: float) -> None:
         self._overlooked |= dict.fromkeys(columns, rows)
@@ -117,7 +116,7 @@ class Feedback:
             tracker.dismiss()
             summary = "Dismissed as a false alarm: its windows now count as ordinary."
         else:
-            count = tracker.accept(action.columns) if action.columns else tracker.accept()
+            count = tracker.accept(action.columns)
             windows, scope = counted(count, "window"), f" of {listed(action.columns)}" if action.columns else ""
             summary = f"Accepted as the new normal: the reference{scope} is now the last {windows}."
             if count < FEWEST_WINDOWS:

@@ -57,9 +57,8 @@ def with_stored_weeks(store: Store, options: MonitorOptions) -> MonitorOptions:
     days, fixed = Window("seconds", options.window.size), store.fact("fixed_options")
     if not (options.window.weeks and store.fact("engine") and fixed["window"] == str(days)):
         return options
-    log.warning(
-        "The state in %s has windows of %s, and keeps them. A new one would start on Mondays.", store.folder, days
-    )
+    message = "The state in %s has windows of %s, and keeps them. A new one would start on Mondays."
+    log.warning(message, store.folder, days)
     return options.model_copy(update={"window": days})
 
 

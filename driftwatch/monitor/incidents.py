@@ -118,16 +118,13 @@ class Incidents:
         counted = verdict.fired & ~detector.about(excused)
         overwhelming = counted & self._beyond(verdict, 1 / (2 * self._budget))
         flagged = counted & self._beyond(verdict, 1 / math.sqrt(4 * self._budget)) & ~detector.by_sampling
-        now, earlier = (
-            verdict.subjects(flagged) or verdict.cause * bool(flagged.any()),
-            [*self._recent[0], *self._recent[1]],
-        )
+        now = verdict.subjects(flagged) or verdict.cause * bool(flagged.any())
+        earlier = [*self._recent[0], *self._recent[1]]
         self._recent = [self._recent[1], now]
         alarming = [*verdict.subjects(overwhelming), *(subject for subject in now if subject in earlier)]
         opens, cause = bool(alarming or overwhelming.any() or (now and earlier)), verdict.cause
-        calm = not (
-            verdict.lost or overwhelming.any() or (counted & ~detector.by_sampling).any() or self._lingers(verdict)
-        )
+        beyond_sums = bool(verdict.lost or (counted & ~detector.by_sampling).any())
+        calm = not (beyond_sums or overwhelming.any() or self._lingers(verdict))
         if self._cusums:
             summed = self._cusums.observe(scores, overwhelming)
             alarming, cause = alarming + summed[:1], cause + [name for name in summed if name not in cause]
@@ -142,7 +139,7 @@ class Incidents:
                 incident.paged, self.count = [*incident.paged, *gained], self.count + 1
             incident.take(cause, result.findings)
             incident.gross |= self.gross_effects(verdict, result.where)
-            incident.beyond_sums |= bool(verdict.lost or (counted & ~detector.by_sampling).any())
+            incident.beyond_sums |= beyond_sums
             incident.windows, incident.calm = incident.windows + 1, incident.calm + 1 if calm else 0
             if incident.calm >= _CALM_WINDOWS or (self._cusums and not opens and not incident.beyond_sums):
                 self.close()

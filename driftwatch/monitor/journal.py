@@ -8,7 +8,8 @@ from driftwatch.results import Incident, Record, Status, WindowResult
 
 _BRIEF_COLUMNS, _NOTABLE_SCORE, _CAUSE_SCORE = 32, 0.7, 1.01
 
-ActionKind = Literal["accept", "dismiss", "undo", "mute", "unmute", "reconfigure"]
+FeedbackKind = Literal["accept", "dismiss", "undo", "mute", "unmute"]
+ActionKind = Literal[FeedbackKind, "reconfigure"]
 
 
 @dataclass(frozen=True)

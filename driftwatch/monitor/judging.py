@@ -71,10 +71,10 @@ def judge_window(
     evaluation = evaluate(
         summary, detector, encoded=encoded, previous=previous, draw=index, brief=brief, outcomes=outcomes
     )
+    if brief:
+        return evaluation
     origins = np.column_stack([np.zeros_like(chosen), chosen])
-    return (
-        evaluation if brief else _with_examples(evaluation, detector, replace(summary.reservoir.drawn, origins=origins))
-    )
+    return _with_examples(evaluation, detector, replace(summary.reservoir.drawn, origins=origins))
 
 
 def _with_examples(evaluation: Evaluation, detector: Detector, sample: Drawn) -> Evaluation:

@@ -63,10 +63,9 @@ class Kept:
     def sketches(self) -> dict[str, Sketch]:
         found, start = {}, 0
         table = self.hashes.table() if self.hashes else pa.table({})
+        columns = [raw_values(column(table, name), np.int64) for name in table.column_names]
         for name, length, rows in self.sketch_sizes:
-            hashes, counts = (
-                raw_values(column(table, n), np.int64)[start : start + length] for n in table.column_names
-            )
+            hashes, counts = (values[start : start + length] for values in columns)
             segments = (counts & (1 << _SEGMENT_BITS) - 1).astype(np.int16)
             found[name], start = Sketch(rows, hashes.view(np.uint64), counts >> _SEGMENT_BITS, segments), start + length
         return found
@@ -77,10 +76,8 @@ class Kept:
 
     def admitted(self, subjects: frozenset[str], vouched: bool) -> "Kept":
         """The same window, from which `subjects` may learn after all."""
-        excluded, marginal = self.excluded - subjects, self.marginal - subjects
-        return replace(
-            self, excluded=excluded, marginal=marginal, vouched=self.vouched | subjects if vouched else self.vouched
-        )
+        kept = replace(self, excluded=self.excluded - subjects, marginal=self.marginal - subjects)
+        return replace(kept, vouched=self.vouched | subjects) if vouched else kept
 
     def state(self) -> dict[str, Any]:
         span, subjects = self.span, {name: sorted(getattr(self, name)) for name in _SUBJECT_SETS}

@@ -57,9 +57,8 @@ def _engine_to_2(engine: dict[str, Any]) -> None:
         assigner |= {"gaps": asdict(Gaps()), "held": []}
     engine["feedback"] = {"muted": {}, "overlooked": {}, "undo": None}
     engine["status"]["alarms"] = engine["incidents"]["count"]
-    engine["tracker"] = {key: engine.pop(key) for key in ("baseline", "incidents", "running")} | {
-        "traffic": {"is_known": False}
-    }
+    engine["tracker"] = {key: engine.pop(key) for key in ("baseline", "incidents", "running")}
+    engine["tracker"]["traffic"] = {"is_known": False}
     _tracker_to_2(engine["tracker"])
 
 

@@ -66,7 +66,7 @@ class SpillStore:
         self._cells += cells
 
     def _discard(self, path: Path) -> None:
-        """A method, so that the spill and its folder last as long as any of its parts."""
+        """A method, so that the store and its folder last as long as any of its parts."""
         path.unlink(missing_ok=True)
 
     def _spill(self, rows: pa.Table) -> Path:

@@ -79,7 +79,7 @@ class Tracker:
         self._incidents.drop(self._muted)
 
     def keep_level(self) -> None:
-        """The reference is the stream's own past, not a sample. So other row counts are a fault from the start."""
+        """Judge row counts at the reference's level from the first window, as the reference is no sample."""
         self._traffic.is_known = True
 
     def preview(self, window: Closed) -> Result:
@@ -111,7 +111,7 @@ class Tracker:
         self._roll()
         return result
 
-    def accept(self, columns: Collection[str] | None = None) -> int:
+    def accept(self, columns: Collection[str]) -> int:
         """Make the incident's windows normal for what it is about, or for some `columns`. Returns their number.
 
         Without an incident it is the latest windows, for all columns.
@@ -175,29 +175,23 @@ class Tracker:
         if not (settled := self._baseline.observe(verdict.summary, gross, drifted - gross)):
             return []
         names = listed([subject.strip("<>") for subject in settled])
-        log.warning(
-            "%s",
-            note := harmless(
-                f"The small change in {names} has shown in {SETTLING_WINDOWS} windows, and now counts as ordinary."
-            ),
-        )
-        return [note]
+        note = f"The small change in {names} has shown in {SETTLING_WINDOWS} windows, and now counts as ordinary."
+        log.warning("%s", note)
+        return [harmless(note)]
 
     def _traffic_factor(self, window: Closed) -> float:
         span, traffic = window.span, self._traffic
         traffic.windows += not traffic.is_known
-        usual = (
-            None if traffic.is_known or span.partial or span.is_special else self._detector.expected_rows(span.context)
-        )
+        if traffic.is_known or span.partial or span.is_special:
+            return 1
+        usual = self._detector.expected_rows(span.context)
         return traffic.observe(window.rows, self._detector.mean_rows(span.context), usual) if usual else 1
 
     def _accept_volume(self, windows: int) -> None:
         """A new level keeps the old pattern of the week. Windows without rows are no level, and become ordinary."""
         whole = [(rows, span) for rows, span in self._baseline.recent_windows(windows) if not span.partial]
-        rows, expected = (
-            sum(rows for rows, _ in whole),
-            sum(self._detector.mean_rows(span.context) for _, span in whole),
-        )
+        rows = sum(rows for rows, _ in whole)
+        expected = sum(self._detector.mean_rows(span.context) for _, span in whole)
         is_level = rows > expected / 100 > 0
         self._baseline.dismiss([_VOLUME], windows, vouched=not is_level)
         self._baseline.rescale(rows / expected if is_level else 1, windows)
@@ -220,10 +214,8 @@ class Tracker:
         self._detector, before = detector, self._blind
         detector.mute(self._muted)
         self._blind = blind_columns(detector)
-        if newly := [name for name in self._blind if name not in before]:
-            log.warning(
-                "Blind in %s: the reference varies so much there that a gross change would pass.", listed(newly)
-            )
+        if newly := listed([name for name in self._blind if name not in before]):
+            log.warning("Blind in %s: the reference varies so much there that a gross change would pass.", newly)
 
     def _running_estimate(self) -> Running:
         total = None if self._running is None else self._detector.joint.estimate(self._running)

@@ -29,7 +29,7 @@ _TWO_WEEKS = 14 * 86_400
 
 
 def run_backtest(data: Any, options: BacktestOptions, *, rolls: bool = True, whole_weeks: bool = False) -> Backtest:
-    """`rolls` is the default of ``--rolling``. With `whole_weeks`, that of ``--last`` is longer for short windows."""
+    """Unless `rolls`, the reference rolls only with ``--rolling``. `whole_weeks` lengthens it for short windows."""
     with open_dataset(data, options, options.filter) as dataset:
         options, notes = _completed(data, dataset, options)
         history = History(dataset, options)
@@ -59,11 +59,8 @@ def _reference_length(history: History, extent: range, options: BacktestOptions,
     """Without ``--last``, it is the `usual` number of windows, or half of a history that is short."""
     is_given = "last" in options.model_fields_set
     length = options.last if is_given else usual if len(extent) >= 1.25 * usual else len(extent) // 2
-    if (
-        length >= len(extent)
-        or not history.rows_in(extent[:length])
-        or (not is_given and length < _FEWEST_WINDOWS // 2)
-    ):
+    is_short = length >= len(extent) or (not is_given and length < _FEWEST_WINDOWS // 2)
+    if is_short or not history.rows_in(extent[:length]):
         needed = length + 1 if is_given else _FEWEST_WINDOWS
         raise DataError(
             f"{history.name} has {counted(len(extent), 'window')} of {options.window}, and a backtest needs at least "
@@ -148,6 +145,5 @@ def _past(record: IncidentRecord, summaries: dict[int, str]) -> PastIncident:
 
 def _unjudged(timeline: list[WindowBrief]) -> list[str]:
     count = sum(window.status == "too_few_rows" and window.rows > 0 for window in timeline)
-    return [harmless(f"{counted(count, 'window')} had too few rows for a verdict. Try a longer --window.")] * bool(
-        count
-    )
+    note = f"{counted(count, 'window')} had too few rows for a verdict. Try a longer --window."
+    return [harmless(note)] if count else []

@@ -65,9 +65,8 @@ class Guesser:
     def time_column(self) -> Guess:
         if self._options.time_column:
             return Guess("time_column", self._options.time_column, "as given")
-        ranks = {
-            name: self._rank(name, t) for name in self._sample.column_names if (t := self._times(name)) is not None
-        }
+        names = self._sample.column_names
+        ranks = {name: self._rank(name, times) for name in names if (times := self._times(name)) is not None}
         if not ranks:
             return Guess("time_column", None, "no column holds times")
         best, *others = sorted(ranks, key=lambda name: ranks[name], reverse=True)
@@ -118,10 +117,9 @@ class Guesser:
         shapes = {window: _Shape.of(hours // length, rows) for window, length in _HOURS.items()}
         is_busy = shapes["1h"].fitness == 1 and shapes["1h"].rows >= _BUSY_HOUR
         best = "1h" if is_busy else max(shapes, key=lambda window: shapes[window].fitness)
-        reason = (
-            f"that gives {counted(shapes[best].windows, 'window')} of typically {counted(shapes[best].rows, 'row')}"
-        )
-        return Guess("window", best, reason + ("" if shapes[best].fitness == 1 else ", which is little to go on"))
+        shape = shapes[best]
+        reason = f"that gives {counted(shape.windows, 'window')} of typically {counted(shape.rows, 'row')}"
+        return Guess("window", best, reason + ("" if shape.fitness == 1 else ", which is little to go on"))
 
     def key(self, time_column: str | None) -> Guess:
         if self._options.key:

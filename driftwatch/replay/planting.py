@@ -38,10 +38,9 @@ class Planter:
 
     def offer(self, key: int, window: Closed, tracker: Tracker, advance: Advance) -> None:
         """Use this window if one is due and it is ordinary. In a flagged one, every fault would look caught."""
-        is_special = window.span.context and window.span.context.special
-        if not self._due or key < self._due[0] or is_special or not _FEWEST_ROWS <= window.rows <= self._most_rows:
+        if not self._due or key < self._due[0] or window.span.is_special:
             return
-        if tracker.preview(window).status != "ok":
+        if not _FEWEST_ROWS <= window.rows <= self._most_rows or tracker.preview(window).status != "ok":
             return
         del self._due[0]
         rows = concat([part.table() for part in window.parts])

@@ -116,12 +116,12 @@ class Pruner:
         self._data, self._options, self._end = data, options, end
         self._are_files = source_for(data) is Files
         self._recent = np.zeros(0, np.int64)
-        self.partitions = found = DatePartitions.of(data)
-        if found:
-            self.partitions, latest = None, bisect.bisect_left(found.starts, end) - 1
+        self._partitions: DatePartitions | None = None
+        if found := DatePartitions.of(data):
+            latest = bisect.bisect_left(found.starts, end) - 1
             for index in range(max(latest, 0), -1, -1):  # The latest may be empty.
                 if len(times := self._last_times(found.only(index))):
-                    self._recent, self.partitions = times, found if found.hold(index, times) else None
+                    self._recent, self._partitions = times, found if found.hold(index, times) else None
                     break
 
     def recent_time(self) -> int | None:
@@ -138,7 +138,7 @@ class Pruner:
         """In files, rows without a time pass too, to be counted. Other sources could then skip nothing."""
         column = str(self._options.time_column)
         timed = between(column, start, end) + (f" or {name_in_filter(column)} is null" if self._are_files else "")
-        return every(self._options.filter, self.partitions.covering(start, end) if self.partitions else None, timed)
+        return every(self._options.filter, self._partitions.covering(start, end) if self._partitions else None, timed)
 
     def _last_times(self, filter: str | None, end: int | None = None) -> Ints:
         with open_dataset(self._data, self._options, every(self._options.filter, filter)) as dataset:
