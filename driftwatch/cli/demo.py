@@ -19,7 +19,7 @@ from driftwatch.cli.guards import check_outputs
 from driftwatch.cli.watching import present
 from driftwatch.detect.location import meets
 from driftwatch.encode.buffers import column, numbers
-from driftwatch.encode.windows import MICROSECONDS, event_times
+from driftwatch.encode.windows import DAY, event_times
 from driftwatch.monitor.monitor import Monitor
 from driftwatch.options import Address, ListenOptions, ReportOptions
 from driftwatch.results import Condition, WindowResult
@@ -30,7 +30,6 @@ _REFERENCE_DAYS, _REPLAYED_DAYS = 56, 100
 _FAULT = range(63, 73)
 _BEGINS, _AIRPORT = timedelta(hours=11, minutes=20), "LGA"
 _KILOMETRES_PER_MILE = 1.609
-_DAY = 86_400 * MICROSECONDS
 
 
 def flight_days() -> list[pa.Table]:
@@ -38,7 +37,7 @@ def flight_days() -> list[pa.Table]:
     with resources.as_file(resources.files("driftwatch.cli") / "data" / "flights.parquet") as path:
         flights = pq.ParquetFile(path).read().combine_chunks()
     flights = _with(flights, _TIME, flights[_TIME].cast(pa.timestamp("us")))
-    starts = np.flatnonzero(np.diff(event_times(flights, _TIME) // _DAY, prepend=-1, append=-1)).tolist()
+    starts = np.flatnonzero(np.diff(event_times(flights, _TIME) // DAY, prepend=-1, append=-1)).tolist()
     return [flights.slice(start, end - start) for start, end in itertools.pairwise(starts)]
 
 
@@ -83,12 +82,11 @@ def _with(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
 
 
 def _in_kilometres(day: pa.Table, since: np.datetime64) -> pa.Table:
-    faulty = meets(Condition("origin", _AIRPORT), column(day, "origin")) & (
-        event_times(day, _TIME).astype("M8[us]") >= since
-    )
+    has_begun = event_times(day, _TIME).astype("M8[us]") >= since
+    faulty = has_begun & meets(Condition("origin", _AIRPORT), column(day, "origin"))
     factors = np.where(faulty, _KILOMETRES_PER_MILE, 1)
     return _with(day, "distance", from_numpy(np.round(numbers(column(day, "distance")) * factors)))
 
 
 def _later(day: pa.Table, days: int) -> pa.Table:
-    return _with(day, _TIME, from_numpy(event_times(day, _TIME) + days * _DAY).cast(pa.timestamp("us")))
+    return _with(day, _TIME, from_numpy(event_times(day, _TIME) + days * DAY).cast(pa.timestamp("us")))

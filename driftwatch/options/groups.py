@@ -1,4 +1,4 @@
-"""Every option of fit, compare and monitor, in the groups that ``--help`` shows. A docstring is a group's heading.
+"""The commands' options, in the groups that ``--help`` shows. A docstring is a group's heading.
 
 A new option is a line in its group and, if Python takes it too, a line in keywords.py.
 """

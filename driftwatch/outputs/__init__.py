@@ -1,1 +1,1 @@
-"""Results for people and machines: terminal, Prometheus and HTML."""
+"""Results for people and machines: terminal, HTML, Markdown, JUnit, Prometheus and notifications."""

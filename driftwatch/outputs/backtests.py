@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from driftwatch.outputs.terminal import Terminal
+from driftwatch.outputs.terminal import Terminal, boundary
 from driftwatch.phrases import counted, listed, percent
 from driftwatch.replay.faults import FAULTS, Fault
 from driftwatch.replay.outcome import Backtest, FaultResult
@@ -66,6 +66,4 @@ def show_backtest(trial: Backtest, terminal: Terminal) -> None:
 
 
 def _moment(when: int | str | None) -> str:
-    if when is None:
-        return "still open"
-    return f"row {when:,}" if isinstance(when, int) else when.removesuffix("T00:00:00Z")
+    return "still open" if when is None else boundary(when)

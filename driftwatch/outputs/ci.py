@@ -71,10 +71,9 @@ def _cases(result: Result) -> Iterator[tuple[str, str | None, str]]:
     failures |= {name: [] for name in (*(c.name for c in result.columns), *(c.name for c in result.skipped))}
     for finding in result.findings:
         place = finding.segment or finding.partition
+        message = f"{finding.check}: {finding.summary}" + (f" (in {place})" if place else "")
         for name in list[str | None](finding.columns) or [None]:
-            failures.setdefault(name, []).append(
-                f"{finding.check}: {finding.summary}" + (f" (in {place})" if place else "")
-            )
+            failures.setdefault(name, []).append(message)
     muted = {column.name for column in result.columns if column.muted}
     for name, messages in failures.items():
         if messages:

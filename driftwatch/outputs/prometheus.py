@@ -130,12 +130,11 @@ def write_textfile(result: Result, name: str, path: Path) -> None:
 
 
 def _empty_families() -> dict[str, Metric]:
-    return {
-        name: Metric(
-            f"driftwatch_{name.removesuffix('_total')}", text, "counter" if name.endswith("_total") else "gauge"
-        )
-        for name, text in _FAMILIES.items()
-    }
+    families = {}
+    for name, text in _FAMILIES.items():
+        kind = "counter" if name.endswith("_total") else "gauge"
+        families[name] = Metric(f"driftwatch_{name.removesuffix('_total')}", text, kind)
+    return families
 
 
 def _fill(families: Mapping[str, Metric], owner: Mapping[str, str], samples: Iterable[_Sample]) -> None:

@@ -92,7 +92,7 @@ class Terminal:
         words += [f"blind in {listed(result.blind, each=str)}"] if result.blind else []
         words += [f"{result.rows.rejected:,} set aside"] if result.rows.rejected else []
         line = Text.assemble(
-            f"{result.window.index:>6}  {_start(result.window.start):<20} {result.rows.current:>9,}  ",
+            f"{result.window.index:>6}  {boundary(result.window.start):<20} {result.rows.current:>9,}  ",
             (f"{_LABELS[result.status]:<7}", _STYLES[result.status]),
             f" {score:>6}  ",
             ("OPEN " if result.alarm else "     ", "bold red"),
@@ -107,7 +107,7 @@ class Terminal:
             self._incident = None
         if incident and not self._incident:
             names = listed(incident.cause, _MOST_ROWS, each=str) or "the table as a whole"
-            self.say(f"{'':8}ALARM OPEN since {_start(incident.since)}. Look at: {names}", "bold red")
+            self.say(f"{'':8}ALARM OPEN since {boundary(incident.since)}. Look at: {names}", "bold red")
         self._incident = incident
 
     def actions(self, actions: Iterable[Action]) -> None:
@@ -132,9 +132,8 @@ class Terminal:
             self._null = result.null
         if not self._started:
             self._started = True
-            self.say(
-                f"{'window':>6}  {'start':<20} {'rows':>9}  {'status':<7} {'score':>6}  alarm  what changed", "bold"
-            )
+            headings = f"{'window':>6}  {'start':<20} {'rows':>9}  {'status':<7} {'score':>6}  alarm  what changed"
+            self.say(headings, "bold")
 
     def inspection(self, found: Inspection) -> None:
         tested = f"{counted(len(found.columns), 'tested column')}, {counted(found.pairs, 'pair')}"
@@ -144,9 +143,8 @@ class Terminal:
         if found.segments:
             self.say(f"Segments: {', '.join(found.segments)}")
         self.say("The smallest change that would be flagged in a window:")
-        self.table(
-            ["column", "kind", "shift", "nulls", "new values", ""], list(map(_sensitivity, found.columns)), most=None
-        )
+        headings = ["column", "kind", "shift", "nulls", "new values", ""]
+        self.table(headings, list(map(_sensitivity, found.columns)), most=None)
         self._skipped(found.skipped)
         self.table(["window that looks broken", "in"], [[w.start, ", ".join(w.columns)] for w in found.suspect_windows])
         self.notes([blind_sentence([c.name for c in found.columns if c.blind]), *found.notes])
@@ -204,8 +202,9 @@ class Terminal:
             self.say(f"... and {len(rows) - most:,} more; --json lists them all.", "dim")
 
 
-def _start(start: int | str) -> str:
-    return start.removesuffix("T00:00:00Z") if isinstance(start, str) else f"row {start:,}"
+def boundary(at: int | str) -> str:
+    """Where a window starts or ends."""
+    return at.removesuffix("T00:00:00Z") if isinstance(at, str) else f"row {at:,}"
 
 
 def _mark(drift: bool) -> str:

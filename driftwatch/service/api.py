@@ -17,7 +17,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from driftwatch.monitor.health import ProblemName, problems
-from driftwatch.monitor.journal import Action, IncidentRecord
+from driftwatch.monitor.journal import Action, FeedbackKind, IncidentRecord
 from driftwatch.outputs.html import privacy
 from driftwatch.results import Incident, WindowResult, plain
 from driftwatch.service import openapi
@@ -30,7 +30,6 @@ from driftwatch.sources.http.inbox import Behind
 PREFIX = "/api/v1"
 LONGEST_KEY = 255
 
-ActionKind = Literal["accept", "dismiss", "undo", "mute", "unmute"]
 
 _MOST_BYTES_IN_FLIGHT = 4 * MAX_BODY_BYTES
 _PARSED_AT_ONCE = 2
@@ -77,19 +76,18 @@ class Arguments(BaseModel):
 def routes(monitors: Sequence[Served]) -> list[Route]:
     api = _Api(monitors)
     monitor = "/monitors/{name}"
+    windows, incidents = f"{monitor}/windows", f"{monitor}/incidents"
     operations = [
         Operation("GET", "/monitors", "List the monitors", api.monitors, list[MonitorState]),
-        Operation("GET", f"{monitor}/windows", "List results, the newest first", api.windows, list[WindowResult], Page),
-        Operation("GET", f"{monitor}/windows/{{index}}", "Get one result", api.window, WindowResult),
-        Operation(
-            "GET", f"{monitor}/incidents", "List incidents, the newest first", api.incidents, list[IncidentRecord], Page
-        ),
+        Operation("GET", windows, "List results, the newest first", api.windows, list[WindowResult], Page),
+        Operation("GET", windows + "/{index}", "Get one result", api.window, WindowResult),
+        Operation("GET", incidents, "List incidents, the newest first", api.incidents, list[IncidentRecord], Page),
         Operation("POST", f"{monitor}/rows", "Push rows", api.push, Accepted, body=tuple(MEDIA_TYPES)),
         *(
             Operation(
                 "POST", f"{monitor}/{kind}", f"As 'driftwatch {kind}'", partial(api.act, kind), Action, body=Arguments
             )
-            for kind in get_args(ActionKind)
+            for kind in get_args(FeedbackKind)
         ),
         Operation("GET", monitor, "Get one monitor", api.monitor, MonitorState),  # Last: a name may hold slashes.
     ]
@@ -152,7 +150,7 @@ class _Api:
         found = [one for one in monitor.store.incidents() if page.before is None or (one.id or 0) < page.before]
         return [incident_shown(incident, monitor.hide_values) for incident in found[: page.limit]]
 
-    async def act(self, kind: ActionKind, request: Request) -> Action:
+    async def act(self, kind: FeedbackKind, request: Request) -> Action:
         monitor, given = self._named(request), Arguments.model_validate_json(await request.body() or "{}")
         columns = given.columns if given.column is None else [given.column, *given.columns]
         by = given.by or f"the API, from {request.client.host if request.client else 'nowhere'}"

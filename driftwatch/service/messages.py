@@ -27,10 +27,8 @@ def health_summary(problems: Sequence[Problem], hide_values: bool) -> str:
 
 def incident_message(event: IncidentEvent, monitor: Served, url: str) -> Message:
     name, incident = monitor.status.name, incident_shown(event.incident, monitor.hide_values)
-    summary = printable(_incident_summary(event, monitor))
-    return Message(
-        f"{name}/{event.number}", event.kind, name, incident.to_dict(), summary, monitor.link(url, incident.id)
-    )
+    summary, link = printable(_incident_summary(event, monitor)), monitor.link(url, incident.id)
+    return Message(f"{name}/{event.number}", event.kind, name, incident.to_dict(), summary, link)
 
 
 def _incident_summary(event: IncidentEvent, monitor: Served) -> str:

@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
-from urllib.parse import quote
 
-from driftwatch.monitor.health import Observable
 from driftwatch.monitor.journal import Action
-from driftwatch.outputs.text import label
+from driftwatch.outputs.html.views import Recorded, page_address
 from driftwatch.results import MonitorStatus
 
 if TYPE_CHECKING:
@@ -15,11 +13,8 @@ if TYPE_CHECKING:
     from driftwatch.sources.http.inbox import Inbox
 
 
-class Operable(Observable, Protocol):
+class Operable(Recorded, Protocol):
     """A monitor whose past any thread may read, and to which any thread may give feedback."""
-
-    @property
-    def store(self) -> "Store": ...
 
     def act(self, action: Action) -> Action: ...
 
@@ -51,5 +46,5 @@ class Served:
 
     def link(self, base: str, incident: int | None = None) -> str:
         """The address of its page, or of an incident's, in the console at `base`."""
-        page = f"{base}/monitor-{quote(label(self.monitor.status.name), safe='')}"
+        page = f"{base}/{page_address(self.monitor.status.name)}"
         return f"{page}?incident={incident}" if incident else page

@@ -120,7 +120,7 @@ class Outbox:
                 receiver.to.send(message)
                 self.counts["sent"] += 1
             receiver.trouble, receiver.delay = None, 0
-        except Exception as error:  # Another's message might quote the address.
+        except Exception as error:  # The message of an unknown error might quote the address.
             known = isinstance(error, Undelivered | StorageError)
             before, receiver.trouble = receiver.trouble, str(error) if known else type(error).__name__
             receiver.delay = min(2 * receiver.delay, LONGEST_DELAY) or FIRST_DELAY

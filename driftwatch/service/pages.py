@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import parse_qsl, unquote
 
 from anyio import CapacityLimiter, to_thread
@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from driftwatch.errors import DriftwatchError, OptionError
-from driftwatch.monitor.journal import Action
+from driftwatch.monitor.journal import Action, FeedbackKind
 from driftwatch.outputs.html import render
 from driftwatch.outputs.html.verdicts import TONES
 from driftwatch.outputs.html.views import MonitorView
@@ -20,7 +20,7 @@ from driftwatch.outputs.text import label
 from driftwatch.service.monitors import Served
 
 _ASSETS = {"console.css": "text/css", "console.js": "text/javascript"}
-_ACTIONS = ("accept", "dismiss", "undo", "mute", "unmute")
+_ACTIONS: tuple[FeedbackKind, ...] = get_args(FeedbackKind)
 
 
 class _NotFound(Exception):
@@ -113,7 +113,7 @@ def _act(request: Request, monitor: Served, form: Mapping[str, str]) -> Response
     try:
         if kind not in _ACTIONS:
             raise OptionError(f"the action must be one of {', '.join(_ACTIONS)}")
-        monitor.act(Action(kind, columns, form.get("until"), form.get("note"), by))  # type: ignore[arg-type]
+        monitor.act(Action(kind, columns, form.get("until"), form.get("note"), by))
     except DriftwatchError as error:
         return _error(400 if isinstance(error, OptionError) else 503, "Nothing was done", str(error), back)
     return RedirectResponse(back, 303)

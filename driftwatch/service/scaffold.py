@@ -113,9 +113,8 @@ def _reference_windows(history: History, options: FitOptions) -> range:
     if options.window.unit != "seconds":
         return extent
     if len(extent) < 3:
-        raise DataError(
-            f"{history.name} has {counted(len(extent), 'window')} of {options.window}, too few to learn from"
-        )
+        windows = counted(len(extent), "window")
+        raise DataError(f"{history.name} has {windows} of {options.window}, too few to learn from")
     return extent[: -min(_SHOWN_WINDOWS, max(len(extent) // 5, 1))][-reference_length(options.window, _ROLLING) :]
 
 
@@ -161,17 +160,13 @@ def _yaml(value: Any) -> str:
     """On one line, and with no ``${`` left for the service to expand."""
     if isinstance(value, _Variable):
         return "${" + value + "}"
-    is_tame = not isinstance(value, str) or value.isprintable()
-    text = yaml.safe_dump(
-        [value], default_flow_style=True, default_style=None if is_tame else '"', width=2**30, allow_unicode=True
-    )
+    style = '"' if isinstance(value, str) and not value.isprintable() else None
+    text = yaml.safe_dump([value], default_flow_style=True, default_style=style, width=2**30, allow_unicode=True)
     return text.strip()[1:-1].replace("${", "$${")
 
 
 def next_steps(plans: Sequence[Plan], output: Path) -> list[str]:
     path = shlex.quote(str(output))
-    secrets = [
-        f"Set {plan.variable} to the address of {plan.name}: it may hold a secret." for plan in plans if plan.variable
-    ]
+    secrets = [f"Set {p.variable} to the address of {p.name}: it may hold a secret." for p in plans if p.variable]
     steps = [f"  driftwatch backtest --config {path} --report backtest.html", f"  driftwatch serve {path}"]
     return ["", *secrets, f"Wrote {output}. Try it on the past, and then run it:", *steps]

@@ -21,12 +21,10 @@ def try_monitor(monitor: MonitorConfig, overrides: BacktestOptions) -> Backtest:
     with _blamed_on(monitor.options.name):
         fitted = as_fitted(monitor.reference)
         given = (fitted.settings if fitted else {}) | monitor.options.given(MonitorOptions)
-        given = {"window": str(monitor.options.window)} | given | {"state": None, "reference_filter": None}
+        given = {"window": str(monitor.options.window)} | given | {"reference_filter": None}
         if _only_bounds_time(given.get("filter"), given.get("time_column"), monitor.options):
             del given["filter"]
-        options = BacktestOptions.parse(
-            {name: value for name, value in given.items() if value is not None} | overrides.given()
-        )
+        options = BacktestOptions.parse(given | overrides.given())
         return run_backtest(_history(monitor, is_fitted=fitted is not None), options, rolls=False, whole_weeks=True)
 
 

@@ -11,7 +11,7 @@ from driftwatch.cli.parameters import PATH, command
 from driftwatch.outputs.text import printable
 
 if TYPE_CHECKING:
-    from driftwatch.monitor.journal import ActionKind
+    from driftwatch.monitor.journal import FeedbackKind
 
 folder_argument = click.argument("folder", type=PATH, metavar="DIR")
 note_option = click.option("--note", metavar="TEXT", help="Why, for 'history' to show.")
@@ -64,7 +64,7 @@ def unmute(folder: Path, column: str, note: str | None) -> None:
     _send(folder, "unmute", column, note=note)
 
 
-def _send(folder: Path, kind: "ActionKind", *columns: str, until: str | None = None, note: str | None) -> None:
+def _send(folder: Path, kind: "FeedbackKind", *columns: str, until: str | None = None, note: str | None) -> None:
     from driftwatch.monitor import requests
     from driftwatch.monitor.journal import Action
 

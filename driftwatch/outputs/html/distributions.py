@@ -72,9 +72,8 @@ def distribution(described: ColumnResult, samples: Samples, hide_values: bool) -
     if described.kind == "vector" and common_length(before):
         old, new = _along_the_shift(before, now)
         if len(old) and len(new):
-            picture.overlays.insert(
-                0, _overlay("standard deviations along the shift of the mean", old, new, _scale(old, new), False)
-            )
+            measure = "standard deviations along the shift of the mean"
+            picture.overlays.insert(0, _overlay(measure, old, new, _scale(old, new), hide_values=False))
     picture.shares += _share("missing", ~present(before), ~present(now))
     return picture
 

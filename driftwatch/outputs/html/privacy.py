@@ -15,16 +15,19 @@ def without_values(result: AnyResult) -> AnyResult:
     """Segments and files are numbered, as their names can be values. The samples stay, for pictures without labels."""
     if isinstance(result, WindowResult) and result.incident:
         result = replace(result, incident=incident_without_values(result.incident))
+    segments, partitions = result.segments, result.partitions
+    if segments:
+        segments = [replace(s, value=f"#{i}", summary=_summary(s.summary)) for i, s in enumerate(segments, 1)]
+    if partitions:
+        partitions = [replace(p, path=f"file #{i}", summary=_summary(p.summary)) for i, p in enumerate(partitions, 1)]
     return replace(
         result,
         columns=[replace(c, summary=_summary(c.summary) if c.drift else "") for c in result.columns],
         pairs=[replace(p, summary=_summary(p.summary)) for p in result.pairs],
         skipped=[replace(c, summary=_summary(c.summary)) for c in result.skipped],
         notes=list(dict.fromkeys(map(_note, result.notes))),
-        segments=result.segments
-        and [replace(s, value=f"#{i}", summary=_summary(s.summary)) for i, s in enumerate(result.segments, 1)],
-        partitions=result.partitions
-        and [replace(p, path=f"file #{i}", summary=_summary(p.summary)) for i, p in enumerate(result.partitions, 1)],
+        segments=segments,
+        partitions=partitions,
         findings=list(map(_finding, result.findings)),
         examples=None,
         _since_onset=_summary(result._since_onset),

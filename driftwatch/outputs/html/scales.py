@@ -29,9 +29,8 @@ class Scale:
     def fit(cls, before: Floats, now: Floats, bins: int) -> "Scale":
         """Cover all but the far tails of each side's values, which are finite."""
         sides = [values for values in (before, now) if len(values)] or [np.zeros(1)]
-        ends = np.array(
-            [np.quantile(values, [_TAIL, 0.25, 0.5, 0.75, 1 - _TAIL], method="nearest") for values in sides]
-        )
+        ranks = [_TAIL, 0.25, 0.5, 0.75, 1 - _TAIL]
+        ends = np.array([np.quantile(values, ranks, method="nearest") for values in sides])
         distinct = np.unique(np.concatenate(sides))
         low, high = float(ends[:, 0].min()), float(ends[:, -1].max())
         if low == high:

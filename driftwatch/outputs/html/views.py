@@ -35,6 +35,11 @@ class Recorded(Observable, Protocol):
     def store(self) -> "Store": ...
 
 
+def page_address(name: str) -> str:
+    """Of a monitor's page, relative to the console."""
+    return f"monitor-{quote(label(name), safe='')}"
+
+
 @dataclass(frozen=True)
 class Course:
     """One column over some windows. The most telling of the `levels` comes first."""
@@ -51,7 +56,7 @@ class MonitorView:
         ready, status = monitor.ready, monitor.status
         self.hide_values, self.store = hide_values, monitor.store
         self.status = status = replace(status, last=self._shown(status.last), failure=status.failure or failure)
-        self.address = f"monitor-{quote(label(status.name), safe='')}"
+        self.address = page_address(status.name)
         self._stored = functools.cache(self.store.window)
         found = problems(status, ready, now)
         if hide_values:
@@ -130,9 +135,8 @@ class MonitorView:
         for measure in sorted(levels, key=lambda measure: -_agreement(levels[measure], scores)):
             is_share = measure.startswith("share")
             if not is_share or any(any(level) for level in levels[measure]):  # A share that is always 0 says nothing.
-                charts[measure] = level_chart(
-                    windows, levels[measure], "%" * is_share, self.hide_values and not is_share
-                )
+                hidden = self.hide_values and not is_share
+                charts[measure] = level_chart(windows, levels[measure], "%" * is_share, hidden)
         return Course(windows, score_chart(windows, scores), charts)
 
     def _shown(self, result: WindowResult | None) -> WindowResult | None:
