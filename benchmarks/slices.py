@@ -92,9 +92,8 @@ def measure(table: pd.DataFrame, trials: int, periods: bool) -> list[str] | None
         if not share or not result.where:
             return target in result.cause, result.where is not None
         named = rows_in(result.where, current)
-        return target in result.cause, result.where.changed == target and (named & inside).sum() >= OVERLAP * (
-            named | inside
-        ).sum()
+        overlaps = (named & inside).sum() >= OVERLAP * (named | inside).sum()
+        return target in result.cause, result.where.changed == target and overlaps
 
     cells = []
     for share in *SHARES, None:

@@ -16,6 +16,8 @@ _ASPECTS = ("impossible", "low placeholder", "high placeholder")
 _IMPOSSIBLE_WIDTHS = 10
 """How many times the width of a window's usual range a value must lie beyond it."""
 _LEAST_PLACEHOLDERS = 0.01
+_NEAR = 0.1
+"""Of the width of the range that is not far out."""
 _MOST_WINDOWS = 64
 
 
@@ -34,9 +36,8 @@ class Extremes(Shares):
             if isinstance(encoder, NumericEncoder):
                 samples = [basis.windows[i].sample for i in basis.usable(encoder.name)[-_MOST_WINDOWS:]]
                 samples = samples if len(samples) >= 5 else [basis.whole.summary.sample]
-                ends = [(v.min(), v.max()) for sample in samples if len(v := self._finite(sample, encoder.name))] or [
-                    (0, 0)
-                ]
+                values = (self._finite(sample, encoder.name) for sample in samples)
+                ends = [(own.min(), own.max()) for own in values if len(own)] or [(0, 0)]
                 low, high = np.sort(np.array(ends, np.float64) * [1, -1], axis=0)[len(ends) // 5] * [1, -1]
                 if 0 < high / 2 - low / 2 < 1e300:
                     self._bounds[encoder.name] = _bounds(float(low), encoder.centre, float(high))
@@ -61,21 +62,20 @@ class Extremes(Shares):
 
     def describe(self, change: Change) -> Phrase:
         [name], aspect = self.tests[change.index].columns, self.tests[change.index].aspect
-        odd, shares = (
-            self._odd(name, self._finite(change.current.sample, name))[_ASPECTS.index(aspect)],
-            in_words(change),
-        )
+        odd = self._odd(name, self._finite(change.current.sample, name))[_ASPECTS.index(aspect)]
+        shares = in_words(change)
         hidden = f"impossible values {shares}" if aspect == "impossible" else f"one far-out value {shares}"
         if not len(odd):
             return harmless(hidden)
         value = number(float(odd[np.abs(odd).argmax()]), 7)
         return Phrase(f"{hidden}, such as {value}" if aspect == "impossible" else f"value {value}: {shares}", hidden)
 
-    def _odd(self, name: str, values: Array) -> tuple[Array, Array, Array]:
+    def _odd(self, name: str, values: Array) -> tuple[Array, ...]:
         """The values that each of the aspects counts."""
         floor, ceiling, low, high = map(np.float64, self._bounds[name])
         below, above = values[values < low].astype(np.float64), values[values > high].astype(np.float64)
-        return np.append(below[below < floor], above[above > ceiling]), _commonest(below), _commonest(above)
+        placeholders = (_placeholder(far, values, (high - low) * _NEAR) for far in (below, above))
+        return np.append(below[below < floor], above[above > ceiling]), *placeholders
 
     def _finite(self, rows: Rows, name: str) -> Array:
         values = numbers(self._layout.tested_values(rows, name))
@@ -91,9 +91,11 @@ def _bounds(low: float, centre: float, high: float) -> tuple[float, float, float
     return floor, high + _IMPOSSIBLE_WIDTHS * width, far_below, high + max(high - centre, width / 10)
 
 
-def _commonest(values: Array) -> Array:
-    """All copies of the commonest value, if it repeats."""
-    if len(values) < 2:
-        return values[:0]
-    distinct, counts = np.unique(values, return_counts=True)
-    return np.asarray(values[values == distinct[counts.argmax()]] if counts.max() > 1 else values[:0])
+def _placeholder(far: Array, values: Array, near: float) -> Array:
+    """All copies of the commonest `far` value, if it repeats and stands alone. A season moves its neighbours too."""
+    if len(far) < 2:
+        return far[:0]
+    distinct, counts = np.unique(far, return_counts=True)
+    value, copies = distinct[counts.argmax()], counts.max()
+    neighbours = np.count_nonzero((values >= value - near) & (values <= value + near)) - copies
+    return np.asarray(far[far == value] if copies > max(neighbours, 1) else far[:0])

@@ -53,12 +53,10 @@ class Lookups(Check):
         layout, counts = basis.layout, basis.whole.summary.counts.bins
         varied = [i for i in layout.tested if np.count_nonzero(counts[i, :VALUE_BINS]) > 1]
         labels = [i for i in varied if layout.encoders[i].kind == "categorical"]
-        plain = [i for i in varied if layout.encoders[i].kind == "numeric"] * bool(
-            labels or len(varied) <= _MOST_COLUMNS
-        )
-        self._columns = columns = [*labels[: max(_MOST_COLUMNS - len(plain), _MOST_COLUMNS * 3 // 4)], *plain][
-            :_MOST_COLUMNS
-        ]
+        has_room = bool(labels) or len(varied) <= _MOST_COLUMNS
+        plain = [i for i in varied if has_room and layout.encoders[i].kind == "numeric"]
+        labels = labels[: max(_MOST_COLUMNS - len(plain), _MOST_COLUMNS * 3 // 4)]
+        self._columns = columns = [*labels, *plain][:_MOST_COLUMNS]
         self._layout = replace(layout, encoders=tuple(layout.encoders[i] for i in columns))
         self._pairs: list[tuple[int, int]] = []
         self._tables: list[list[Floats]] = []

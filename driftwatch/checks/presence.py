@@ -57,9 +57,7 @@ class Presence(Shares):
         sample, encoded = self._reference.summary.sample, self._reference.encoded
         if not len(rows := np.flatnonzero(encoded.bins[i, : sample.num_rows] == index)):
             return harmless(hidden)
-        value = quoted(
-            strings(change.layout.tested_values(sample.slice(rows[0], 1), change.layout.names[i]))[0].as_py()
-        )
-        return Phrase(
-            f"all values but {value} have gone ({shares})" if others else f"{value} has gone ({shares})", hidden
-        )
+        example = change.layout.tested_values(sample.slice(rows[0], 1), change.layout.names[i])
+        value = quoted(strings(example)[0].as_py())
+        gone = f"all values but {value} have gone" if others else f"{value} has gone"
+        return Phrase(f"{gone} ({shares})", hidden)

@@ -54,10 +54,8 @@ class SamplingNull:
 
     def __init__(self, check: Check, history: History, lender: Calibration | None) -> None:
         baseline = history.measure().sum(axis=0) if history.has_exclusions else check.baseline
-        self._check, self._expectation = (
-            check,
-            Expectation(baseline, [""] * len(check.tests), np.ones_like(history.vouched), None),
-        )
+        self._check = check
+        self._expectation = Expectation(baseline, [""] * len(check.tests), np.ones_like(history.vouched), None)
 
     def expect(self, context: Context | None) -> Expectation:
         return self._expectation
@@ -127,9 +125,8 @@ class WindowNull:
         usual = None
         if variation.side_tails:
             both = variation.tail.score_at(_USUAL)
-            reach = np.minimum(
-                np.column_stack([t.score_at(_USUAL + np.log(2)) for t in variation.side_tails]), both[:, None]
-            )
+            each = np.column_stack([tail.score_at(_USUAL + np.log(2)) for tail in variation.side_tails])
+            reach = np.minimum(each, both[:, None])
             usual = np.where(informed[:, None], centre + reach * spread[:, None] * [-1, 1], np.nan)
         words = {model: in_words(model, context) for model in set(variation.models.tolist())}
         baseline = np.einsum("tw,wtv->tv", like, self._stats)

@@ -82,9 +82,8 @@ class Detector:
         bank: Bank | None = None,
     ) -> None:
         if unknown := [name for name in options.skip_checks if name not in (*CHECKS, SCHEMA)]:
-            raise OptionError(
-                f"--skip-checks names {listed(unknown)}, but the checks are {', '.join([*CHECKS, SCHEMA])}"
-            )
+            known = ", ".join([*CHECKS, SCHEMA])
+            raise OptionError(f"--skip-checks names {listed(unknown)}, but the checks are {known}")
         self.reference, self.options, self.layout = reference, options, reference.layout
         whole = Observation(reference.whole, self.layout.encode(reference.whole.sample, own=True))
         basis = Basis(self.layout, options, whole, reference.windows, standings, bank=bank)
@@ -92,9 +91,8 @@ class Detector:
         self.joint = cast(Joint, self.whole.checks["joint"])
         self.suites: dict[str | None, Suite] = {None: self.whole}
         for part in self._segment_bases(basis):
-            self.suites[part.segment] = Suite(
-                part, contextual, lender.suites.get(part.segment, lender.whole) if lender else None
-            )
+            lent = lender.suites.get(part.segment, lender.whole) if lender else None
+            self.suites[part.segment] = Suite(part, contextual, lent)
         self.model: Model | None = (
             Model(reference, options, lender.model if lender else None) if options.prediction else None
         )
@@ -117,10 +115,8 @@ class Detector:
         """Each test's share of alpha. They add up to at most 1, so alpha holds for all of them together."""
         self._skipped = np.isin(self.names, options.skip_checks)
         self._gross, self._special = (self._of_checks(name) for name in ("gross_effect", "special_effect"))
-        calibrations = (self.suites[segment].calibrations[name] for segment, name, _ in self.checks)
-        self.by_sampling = np.array([isinstance(calibration, SamplingNull) for calibration in calibrations])[
-            self.owners
-        ]
+        nulls = (self.suites[segment].calibrations[name] for segment, name, _ in self.checks)
+        self.by_sampling = np.array([isinstance(null, SamplingNull) for null in nulls])[self.owners]
         """For each test, whether it takes rows to be independent."""
         self.is_mmd = np.array([check.windows == "optional" for *_, check in self.checks])[self.owners]
         """For each test, whether its effect is an MMD, whatever it finds."""
@@ -148,9 +144,8 @@ class Detector:
             parts, nothing = observation.summary.by_segment(self.layout), self.without_rows(observation.summary)
             for value in list(self.suites)[1:]:
                 part = parts.get(value or "", nothing)
-                observations[value] = replace(
-                    observation, summary=part, encoded=self.layout.encode(part.sample), draw=0
-                )
+                encoded = self.layout.encode(part.sample)
+                observations[value] = replace(observation, summary=part, encoded=encoded, draw=0)
 
         def stats(segment: str | None, check: Check) -> Floats:
             if check is self.joint and joint is not None:

@@ -38,9 +38,8 @@ def refit(reference: Reference, windows: Sequence[SampledWindow], options: FitOp
     @functools.cache
     def pooled(places: tuple[int, ...]) -> tuple[pa.Table, int]:
         rows = concat([windows[i].sample for i in places])
-        return take(rows, np.random.default_rng(options.seed).permutation(rows.num_rows)[: capacity_for(rows)]), len(
-            rows
-        )
+        shuffled = np.random.default_rng(options.seed).permutation(rows.num_rows)
+        return take(rows, shuffled[: capacity_for(rows)]), rows.num_rows
 
     sources = {name: fit_for([name]) or tuple(filled) for name in layout.names}
     for places in set(sources.values()):

@@ -18,12 +18,10 @@ def suspect_windows(detector: Detector) -> list[SuspectWindow]:
     for place in np.flatnonzero(outliers.any(axis=0)).tolist():
         score, effect = np.zeros((2, len(detector.tests)))
         for name in set(detector.names[outliers[:, place]].tolist()):
-            score[detector.span_of(name)] = detector.score(
-                name, suite.history(name)[place], windows[place].span.context
-            )
+            stats, context = suite.history(name)[place], windows[place].span.context
+            score[detector.span_of(name)] = detector.score(name, stats, context)
         if (fired := outliers[:, place] & (score > 1)).any():
             checks = list(dict.fromkeys(detector.names[fired].tolist()))
-            found.append(
-                SuspectWindow(windows[place].span.label, attribute_within(detector, None, fired, score, effect), checks)
-            )
+            columns = attribute_within(detector, None, fired, score, effect)
+            found.append(SuspectWindow(windows[place].span.label, columns, checks))
     return found

@@ -118,3 +118,13 @@ def test_all_checks_together_keep_to_alpha_on_days_that_wander(by):
         monitor = monitor_of(days(0, 42, seed=seed), alpha=0.05, by=by)
         flagged += [result.status == "drift" for result in watch(monitor, days(42, 92, seed=seed))]
     assert np.mean(flagged) <= 0.05
+
+
+def test_a_whole_number_just_past_the_usual_range_is_no_placeholder_among_its_neighbours():
+    def weather(number, level=None):
+        rng = np.random.default_rng(number)
+        return day(number).assign(total=lambda f: rng.normal(level or rng.normal(1015, 4), 3, len(f)).round())
+
+    monitor = monitor_of([weather(number) for number in range(42)], skip_checks="distribution,rates,joint,novelty")
+    stuck = weather(43, 1015).assign(total=lambda frame: frame.total.mask(frame.index % 10 == 0, 994))
+    assert [found(result) for result in watch(monitor, [weather(42, 998), stuck])] == [[], [("extremes", "total")]]
