@@ -28,7 +28,7 @@ _CELLS_AT_ONCE = 2**21
 
 @dataclass(frozen=True, eq=False)
 class Tail:
-    """The law of each test's score: the reference's own scores, and beyond their top fifth a Pareto tail."""
+    """The law of each test's score: the reference's own scores, and from their top few on a Pareto tail."""
 
     scores: Floats
     """Falling along each row. A window that was left out has -1."""
@@ -42,7 +42,7 @@ class Tail:
     @classmethod
     def of(cls, scores: Floats, kept: Flags, is_heavy: bool = False) -> "Tail":
         ordered, windows = -np.sort(-np.where(kept, scores, -1), axis=1), kept.sum(axis=1)
-        top = np.minimum(np.clip(windows // 5, 4, _LONGEST_TAIL), np.maximum(windows - 1, 1))
+        top = np.minimum(_tail_length(windows), np.maximum(windows - 1, 1))
         tests = np.arange(len(scores))
         start = ordered[tests, np.minimum(top, scores.shape[1] - 1)]
         excess = np.maximum(ordered.cumsum(axis=1)[tests, top - 1] / top - start, _LEAST_EXCESS)
@@ -60,6 +60,11 @@ class Tail:
     def score_at(self, neg_log_p: float) -> Floats:
         further = np.maximum(neg_log_p - np.log((self.windows + 1) / (self.top + 1)), 0)
         return np.asarray(self.start + self.excess * self.top * np.expm1(further / self.top))
+
+
+def _tail_length(windows: Ints) -> Ints:
+    """How many of the top scores give the tail. More fix its scale better, but lie further from its end."""
+    return np.clip((1.5 * np.sqrt(windows)).astype(np.int64), 4, _LONGEST_TAIL)
 
 
 def _pareto(scores: Floats, windows: Ints, top: Ints, start: Floats, excess: Floats) -> Floats:
@@ -239,7 +244,7 @@ def _outliers(scores: Floats, usable: Flags, most: Ints) -> Flags:
     if not len(count):
         return np.zeros_like(usable)
     others = np.maximum(windows - count, 1)
-    top, sums = np.clip(others // 5, 4, _LONGEST_TAIL), ordered.cumsum(axis=1)
+    top, sums = _tail_length(others), ordered.cumsum(axis=1)
     start = np.take_along_axis(ordered, np.minimum(count + top, last), axis=1)
     mean = (np.take_along_axis(sums, np.minimum(count + top - 1, last), axis=1) - sums[:, count - 1]) / top
     nearest, middle = ordered[:, count - 1], median(scores, usable)
