@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import operator
 import os
 import shutil
@@ -160,7 +161,7 @@ def workers(scratch: Path) -> None:
 def cluster(workers: int) -> Any:
     from distributed import Client
 
-    quiet = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": "error"}
+    quiet = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
     return Client(n_workers=workers, threads_per_worker=1, set_as_default=False, **quiet)
 
 
