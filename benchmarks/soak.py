@@ -45,8 +45,12 @@ def soak(folder: Path, windows: int, more: list[str]) -> list[float]:
     inbox, state, reference = folder / "inbox", folder / "state", folder / "reference.parquet"
     inbox.mkdir()
     pq.write_table(minutes(-100, 100, untidy=False), reference)
-    for first in range(0, windows + 1, WINDOWS_IN_A_FILE):
+
+    def deliver(first: int) -> None:
+        """Files come one by one. All at once they would be a backlog, which is sorted and judged in a single step."""
         pq.write_table(minutes(first, WINDOWS_IN_A_FILE, untidy=True), inbox / f"{first}.parquet")
+
+    deliver(0)
     options = ["--time-column", "at", "--window", "1m", "--follow", "--state", str(state), "--retain", "1000", "--json"]
     command = [sys.executable, "-m", "driftwatch", "monitor", str(reference), str(inbox), *options, *more]
     readings, incidents, began = [], set(), time.monotonic()
@@ -58,6 +62,8 @@ def soak(folder: Path, windows: int, more: list[str]) -> list[float]:
         assert monitor.stdout
         try:
             for done in range(1, windows + 1):
+                if done % WINDOWS_IN_A_FILE == 2:
+                    deliver(done - 2 + WINDOWS_IN_A_FILE)
                 if not (line := monitor.stdout.readline()):
                     sys.exit(f"The monitor has ended: {(folder / 'warnings').read_text()[-500:]}")
                 if incident := json.loads(line)["incident"]:
