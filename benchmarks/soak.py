@@ -62,8 +62,8 @@ def soak(folder: Path, windows: int, more: list[str]) -> list[float]:
         assert monitor.stdout
         try:
             for done in range(1, windows + 1):
-                if done % WINDOWS_IN_A_FILE == 2:
-                    deliver(done - 2 + WINDOWS_IN_A_FILE)
+                if (done - 1) % WINDOWS_IN_A_FILE == 0:  # Only the next file closes this one's last window.
+                    deliver(done - 1 + WINDOWS_IN_A_FILE)
                 if not (line := monitor.stdout.readline()):
                     sys.exit(f"The monitor has ended: {(folder / 'warnings').read_text()[-500:]}")
                 if incident := json.loads(line)["incident"]:
