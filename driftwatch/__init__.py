@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from driftwatch.api import compare as compare
     from driftwatch.api import explain as explain
     from driftwatch.api import fit as fit
+    from driftwatch.api import history as history
     from driftwatch.api import inspect as inspect
     from driftwatch.detect.reference import Reference as Reference
     from driftwatch.detect.reference import load as load
@@ -38,6 +39,7 @@ _HOMES = {
     "compare": "api",
     "explain": "api",
     "fit": "api",
+    "history": "api",
     "inspect": "api",
     "load": "detect.reference",
 }

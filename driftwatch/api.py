@@ -1,15 +1,21 @@
 """The public functions. Each validates its keywords and hands the work to a lower layer."""
 
+from contextlib import closing
+from pathlib import Path
 from typing import Any, Unpack
 
-from driftwatch.detect.detector import Detector
-from driftwatch.detect.inspection import inspect_detector
+import pyarrow as pa
+
 from driftwatch.detect.reference import Reference
+from driftwatch.detect.startup import start
 from driftwatch.engine.compare import run_comparison
-from driftwatch.engine.explain import explain_comparison
 from driftwatch.engine.fit import prepare
+from driftwatch.explain.column_sets import explain_comparison
+from driftwatch.explain.inspection import inspect_detector
+from driftwatch.monitor.store import Store
 from driftwatch.options import BacktestOptions, CheckOptions, CompareOptions, FitOptions
 from driftwatch.options.keywords import BacktestKeywords, CheckKeywords, CompareKeywords, FitKeywords, keywords
+from driftwatch.outputs.statistics import statistics_table
 from driftwatch.replay.backtest import run_backtest
 from driftwatch.replay.gate import run_check
 from driftwatch.replay.outcome import Backtest
@@ -70,7 +76,7 @@ def explain(reference: Any, current: Any, **options: Unpack[CompareKeywords]) ->
     >>> sorted(explain(before, after).columns)
     ['x0', 'x1', 'x3']
     """
-    return explain_comparison(run_comparison(reference, current, CompareOptions.parse(options)))
+    return explain_comparison(*run_comparison(reference, current, CompareOptions.parse(options)))
 
 
 @keywords(FitOptions)
@@ -115,7 +121,7 @@ def inspect(reference: Any, **options: Unpack[FitKeywords]) -> Inspection:
     >>> [(column.name, column.kind) for column in found.columns]
     [('paid', 'categorical'), ('price', 'numeric')]
     """
-    return inspect_detector(Detector(*prepare(reference, FitOptions.parse(options))))
+    return inspect_detector(start(*prepare(reference, FitOptions.parse(options))))
 
 
 @keywords(CheckOptions)
@@ -176,3 +182,21 @@ def backtest(data: Any, **options: Unpack[BacktestKeywords]) -> Backtest:
     [FaultResult(fault='unit', column='price', planted=1, caught=1, named=1)]
     """
     return run_backtest(data, BacktestOptions.parse(options))
+
+
+def history(folder: str | Path) -> pa.Table:
+    """Every statistic that a monitor has stored, with the band that judged it. The monitor may be running.
+
+    Parameters
+    ----------
+    folder
+        The monitor's `state`.
+
+    Returns
+    -------
+    pyarrow.Table
+        A line for each window and statistic, in window order and with the reference's windows first: `start`,
+        `column` (null for the table), `statistic`, `value`, `expected`, `low`, `high`, `score` and `segment`.
+    """
+    with closing(Store(Path(folder))) as store:
+        return statistics_table(store)

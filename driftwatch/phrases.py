@@ -94,6 +94,16 @@ def share_change(before: float, now: float) -> str:
     return f"{percent(before)} -> {percent(now)}"
 
 
+def duration(seconds: float) -> str:
+    """
+    >>> duration(45), duration(-5400), duration(260_000)
+    ('45 s', '-1.5 h', '3 d')
+    """
+    units = {"d": 86_400, "h": 3600, "min": 60}
+    unit = next((unit for unit, size in units.items() if abs(seconds) >= size), "s")
+    return f"{number(seconds / units.get(unit, 1), 2)} {unit}"
+
+
 def quoted(value: str) -> str:
     """A long value keeps both ends, since addresses and paths tend to differ at the end."""
     return repr(value if len(value) <= _LONGEST_VALUE else f"{value[:22]}...{value[-15:]}")

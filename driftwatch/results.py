@@ -2,9 +2,9 @@
 
 import functools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, is_dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, TypeAdapter, model_serializer
 
@@ -12,14 +12,15 @@ from driftwatch.phrases import Phrase, counted, listed, number
 
 if TYPE_CHECKING:
     from pyarrow import Table
+
+    from driftwatch.arrays import Array
 else:
-    Table = Any
+    Array = Table = Any
 
 Status = Literal["ok", "drift", "too_few_rows"]
 Kind = Literal["numeric", "categorical", "text", "vector"]
 NullName = Literal["sampling", "windows"]
-Level = tuple[float | None, float | None, float | None]
-"""A number, and the ends of the range that was expected of it."""
+Severity = Literal["broken", "shifted"]
 
 OPTIONAL = {"exclude_if": lambda value: value is None}
 """The metadata of a field that is left out, and not null, where it does not apply."""
@@ -76,7 +77,7 @@ class Rows:
     current: int
     rejected: int = 0
     expected: tuple[int, int] | None = None
-    """The range of 99 in 100 windows like this one, where row counts are judged."""
+    """The range within which the count is no drift, where row counts are judged."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,16 @@ class Finding(Record):
     summary: Sentence
     segment: str | None = field(default=None, metadata=OPTIONAL)
     partition: str | None = field(default=None, metadata=OPTIONAL)
+    severity: Severity = "broken"
+    statistic: Sentence | None = None
+    """What was measured. This and its numbers are None in the stored results of releases before 0.3."""
+    value: float | None = None
+    expected: float | None = None
+
+
+def worst(findings: Iterable[Finding]) -> Severity | None:
+    severities = {finding.severity for finding in findings}
+    return "broken" if "broken" in severities else "shifted" if severities else None
 
 
 @dataclass(frozen=True)
@@ -243,6 +254,7 @@ class Incident:
     """Counts a monitor's incidents from 1."""
     findings: list[Finding] = field(default_factory=list, kw_only=True)
     """The strongest one on each column, and of each check of the table."""
+    severity: Severity = field(default="broken", kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -263,6 +275,27 @@ class Samples:
     current: Table
 
 
+class StatisticName(NamedTuple):
+    """What a stored statistic is. The table's own have no `column`."""
+
+    column: str | None
+    segment: str | None
+    name: str
+    redacted: str
+    """The name, without the value of the data that it may quote."""
+    kind: str
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """A window's statistics as they were judged. One that was not measured, or not judged, has NaN."""
+
+    start: int | str
+    names: tuple[StatisticName, ...]
+    numbers: Array
+    """A line each for the value, the forecast, the low and the high end of the band, and the score."""
+
+
 @dataclass(frozen=True, repr=False)
 class Result(Record):
     """One verdict.
@@ -275,6 +308,8 @@ class Result(Record):
         The columns to look at, the likeliest first. Empty unless `status` is drift, and if only the table is at fault.
     findings
         What drifted, the likeliest cause first. Empty exactly when `status` is not drift.
+    severity
+        That of the worst finding: ``"broken"``, ``"shifted"``, or None without drift.
     null
         What the data was judged against: independent rows, or the reference's window-to-window variation.
     score
@@ -306,6 +341,7 @@ class Result(Record):
     partitions: list[PartitionResult] | None = field(default=None, metadata=OPTIONAL)
     examples: list[ExampleRow] | None = field(default=None, metadata=OPTIONAL)
     findings: list[Finding] = field(default_factory=list)
+    severity: Severity | None = None
     where: Slice | None = None
     onset: str | None = None
     model: ModelResult | None = field(default=None, metadata=OPTIONAL)
@@ -314,8 +350,6 @@ class Result(Record):
     _prediction: str | None = field(default=None, compare=False)
     _schema_changes: list[Sentence] = field(default_factory=list, compare=False)
     """New columns and changed types that are no drift, each in a few words."""
-    _levels: dict[str, dict[str, Level]] = field(default_factory=dict, compare=False)
-    """Of a monitor's window, by column and by what is measured: what the console draws over time."""
     _samples: Samples | None = field(default=None, compare=False, metadata={"exclude": True})
 
     def __repr__(self) -> str:

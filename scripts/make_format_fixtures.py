@@ -19,7 +19,7 @@ import pyarrow as pa
 
 import driftwatch as dw
 from driftwatch.detect import archive
-from driftwatch.monitor import migration, requests
+from driftwatch.monitor import requests, upgrade
 from driftwatch.monitor.journal import Action
 from driftwatch.monitor.watch import Watch
 from driftwatch.options import WatchOptions
@@ -84,7 +84,7 @@ def _cut_off(batches: list[pa.Table]) -> Iterator[pa.Table]:
 
 def write_fixtures(folder: Path) -> None:
     path = folder / f"reference-v{archive.FORMAT_VERSION}.driftwatch"
-    states = folder / f"state-v{migration.FORMAT_VERSION}"
+    states = folder / f"state-v{upgrade.FORMAT_VERSION}"
     columns = {"by": "shop", "text": "review", "identifiers": "order_id", "categorical": "rate,address.城市"}
     dw.fit(orders(0, 6 * ROWS), window="1h", time_column="at", **columns).save(path)
     shutil.rmtree(states, ignore_errors=True)

@@ -63,10 +63,3 @@ def ngram_features(text, length):
     for bits in tokens + pairs:
         features[(bits >> 32) % length] += 1 if bits & 1 else -1
     return features / np.linalg.norm(features) if features.any() else np.eye(length)[0]
-
-
-def held_out_distance(gaps, weights, held, own):
-    """The Mahalanobis length of one window's residual among all that are not `held` out, with unit noise added."""
-    rest, gap = np.setdiff1d(np.arange(len(gaps)), held), gaps[own]
-    covariance = (gaps[rest] * weights[rest, None]).T @ gaps[rest] / (len(gaps) - 1) + np.eye(gaps.shape[1])
-    return np.sqrt(weights[own] * gap @ np.linalg.solve(covariance, gap))

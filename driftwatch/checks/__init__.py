@@ -1,1 +1,1 @@
-"""The checks, one a file. `registry` lists them."""
+"""The checks, a family a file. Each declares its statistics as data and measures them; none of them judges."""

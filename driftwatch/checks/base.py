@@ -1,207 +1,249 @@
-"""The Check plug point. A check asks one sort of question of every column or pair, and answers them all in arrays."""
+"""The Check plug point: a function from a window's summary to statistics, each of which is declared as data."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
-from driftwatch.arrays import Flags, Floats
-from driftwatch.checks.bank import Bank
+from driftwatch.arrays import Codes, Floats, Ints
+from driftwatch.encode.buffers import numbers
 from driftwatch.encode.layout import Encoded, Layout
-from driftwatch.encode.sample import Sample
+from driftwatch.encode.lists import TagsEncoder
 from driftwatch.encode.sketch import Sketch
 from driftwatch.encode.summary import Summary
 from driftwatch.options import FitOptions
-from driftwatch.phrases import Phrase
-from driftwatch.sources.plain import concat
+from driftwatch.phrases import Phrase, harmless, share_change
+
+if TYPE_CHECKING:
+    from driftwatch.checks.joint import JointTest
+
+T = TypeVar("T")
 
 MIN_ROWS = 30
-"""With fewer rows on a side there is no verdict."""
-ENOUGH_WINDOWS = 14
-"""It takes so many to learn how windows vary."""
+"""With fewer rows, only their number is judged."""
+FEWEST_WINDOWS = 6
+"""Fewer windows tell nothing of how windows vary."""
+
+UP, DOWN, EITHER = 1, -1, 0
 
 
 @dataclass(frozen=True)
-class Test:
-    """One question: has this aspect of these columns changed, in all rows or in one segment?"""
+class Statistic:
+    """One number that is measured in every window, and all that the rule needs to know of it.
 
-    aspect: str
+    The size of a change is a difference for a share, the part that is lost or gained for a count, a distance on the
+    scale asinh((value - centre) / scale) for a level, and the excess for an MMD.
+    """
+
+    name: str
+    """A `Phrase` if it quotes a value of the data."""
     columns: tuple[str, ...]
-    """A column, a pair, or none for the table as a whole."""
+    """A column, a pair, or none for the table."""
+    kind: Literal["share", "count", "level", "mmd"]
+    direction: int = EITHER
+    least: float = 0
+    """The size below which a change is no drift."""
+    gross: float = math.inf
+    """The size from which a change is broken, and not merely shifted."""
+    odds: float = 1
+    """The least factor by which a share's odds must change."""
+    weight: float = 1
+    """Its claim on alpha."""
+    centre: float = 0
+    scale: float = 1
+    corruption: bool = False
+    """Whether a doubling is drift even below `min_effect`."""
+    constraint: bool = False
+    """Whether it is known to be 0 in sound data, so that it has no sampling noise while it has always been."""
+    form: bool = False
+    """Whether it is about the form of the data and not what the data says. Such a fault never becomes ordinary."""
+    telltale: bool = False
+    """Whether little but a fault moves it far, so that it gets a narrow band."""
+    needs_past: bool = False
+    """Whether it is judged only against past windows, never by sampling noise alone."""
+    relative: bool = False
+    """Whether it is measured against the reference's rows, and so changes when those do."""
+    traffic: bool = False
+    """Whether it is about the flow of rows, which even a fixed reference follows."""
+    of_bulk: bool = False
+    """Whether it should see a gross change in most of its column's values. If none of these can, a column is blind."""
+    of_values: bool = False
+    """Whether rows that come together share it, as far as they share their column's values. Corruption hits any row."""
+    of_rows: bool = False
+    """Whether it is about all the columns at once."""
+    given: str | None = None
+    """Another column whose own change would explain this one's."""
+    check: str = ""
     segment: str | None = None
-    companion: str | None = None
-    """For a missing share: it counts only what exceeds that of this other column."""
 
-
-def subjects(check: str, test: Test, layout: Layout) -> Sequence[str]:
-    """What a test is about: its columns, all of them for whole rows, or else its check of the table."""
-    return test.columns or (layout.names if check == "joint" else (table_subject(check),))
+    @property
+    def subject(self) -> str:
+        """What an incident or feedback names for it: its first column, or else its check."""
+        return self.columns[0] if self.columns else table_subject(self.check)
 
 
 def table_subject(check: str) -> str:
     return f"<{check}>"
 
 
-@dataclass(frozen=True)
-class Standing:
-    """The subjects that must not learn from a reference window, and those for which it is known to be ordinary."""
+def measured(value: ArrayLike, rows: ArrayLike, stderr: ArrayLike = 0, neg_log_p: ArrayLike = 0) -> Floats:
+    """What `Check.measure` returns: a line for each statistic. Without `rows` behind it, a value is unknown.
 
-    excluded: frozenset[str] = frozenset()
-    vouched: frozenset[str] = frozenset()
+    A level has a standard error on its scale. An MMD has the p-value of its test for independent rows, and the standard
+    error of its square under that null.
+    """
+    lines = np.empty((np.size(value), 4))
+    lines[:, 0], lines[:, 1], lines[:, 2], lines[:, 3] = value, rows, stderr, neg_log_p
+    lines[lines[:, 1] == 0, 0] = np.nan
+    return lines
+
+
+def shares(counts: ArrayLike) -> Floats:
+    """`measured`, from the hits and the rows of each share."""
+    hits, rows = np.reshape(counts, (-1, 2)).T
+    return measured(hits / np.maximum(rows, 1e-9), rows)
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """The rows to be judged: their summary, and all of them or its sample encoded."""
+    """The rows to be measured. What several checks need of them is worked out once."""
 
     summary: Summary
-    encoded: Encoded
+    layout: Layout
+    previous: Mapping[str, Sketch] = field(default_factory=dict)
+    """The sketches of the last window with rows."""
+    silence: int = 0
+    """How many windows without rows came just before."""
     draw: int = 0
     """Sets this observation's shuffles apart from those of the others."""
-    previous: Mapping[str, Sketch] = field(default_factory=dict)
-    """The sketches of the window before."""
-    place: int | None = None
-    """Which of the reference's windows it is, if it is one."""
+    every_row: Encoded | None = None
+    """All its rows encoded, if the caller has them. They stand in for the sample."""
+    sampled: Ints | None = None
+    """Which of those the sample has."""
+    joint: "JointTest | None" = None
+    """The test on whole rows, if the caller has made it on more rows than those."""
+    _memo: dict[tuple[Any, str], Any] = field(default_factory=dict, init=False)
+
+    @functools.cached_property
+    def encoded(self) -> Encoded:
+        return self.every_row or self.layout.encode(self.summary.sample)
+
+    @functools.cached_property
+    def sample_bins(self) -> Codes:
+        """The sample's bins[column, row]."""
+        return self.encoded.bins[:, slice(self.summary.sample.num_rows) if self.sampled is None else self.sampled]
+
+    def once(self, function: Callable[["Observation", str], T], column: str) -> T:
+        """`function` of one column, which is computed only the first time."""
+        if (function, column) not in self._memo:
+            self._memo[function, column] = function(self, column)
+        found: T = self._memo[function, column]
+        return found
+
+    def forget(self) -> None:
+        """Free what has been worked out."""
+        self._memo.clear()
+        for name in "encoded", "sample_bins":
+            vars(self).pop(name, None)
+
+    def written(self, column: str) -> pa.Array:
+        """A column's sampled values, as the reference would spell them."""
+        return self.once(_conformed_values, column)
+
+    def values(self, column: str) -> pa.Array:
+        """The same as they are tested, which differs for lists of tags."""
+        return self.once(_tested_values, column)
+
+    def ordered(self, column: str) -> Floats:
+        """A column's sampled finite numbers, rising."""
+        return self.once(_ordered_numbers, column)
 
 
-@dataclass(frozen=True, eq=False)
-class Judgement:
-    """For each test: -log of its p-value for independent rows, its effect, and whether `min_effect` is waived."""
+def _conformed_values(observation: Observation, column: str) -> pa.Array:
+    return observation.layout.conformed_values(observation.summary.sample, column)
 
-    neg_log_p: Floats
-    effect: Floats
-    exempt: Flags | bool = False
-    calibrated: Flags | bool = False
-    """Whether the p-value already allows for how windows vary, so that the window null need not."""
 
-    def only(self, tests: Flags) -> "Judgement":
-        """The same, with nothing found by the other tests."""
-        return replace(self, neg_log_p=np.where(tests, self.neg_log_p, 0), effect=np.where(tests, self.effect, 0))
+def _tested_values(observation: Observation, column: str) -> pa.Array:
+    if isinstance(observation.layout.encoder(column), TagsEncoder):
+        return observation.layout.tested_values(observation.summary.sample, column)
+    return observation.written(column)
+
+
+def _ordered_numbers(observation: Observation, column: str) -> Floats:
+    ordered = np.sort(numbers(observation.values(column))).astype(np.float64, copy=False)
+    return ordered[np.searchsorted(ordered, -np.inf, "right") : np.searchsorted(ordered, np.inf)]
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """What a check learns from: the reference, or one `segment` of it."""
+    """The rows that count as normal, of the table or of one `segment`."""
 
-    layout: Layout
     options: FitOptions
     whole: Observation
-    windows: Sequence[Summary] = ()
-    standings: Sequence[Standing] = ()
+    """Each column's histogram is of the windows in which that column was sound. The sample is of whole rows."""
+    windows: Mapping[str, Sequence[Observation]] = field(default_factory=dict)
+    """For each column, those windows."""
+    unsound: frozenset[str] = frozenset()
+    """The columns that are broken in the sample, for want of a window in which none was."""
     segment: str | None = None
-    bank: Bank | None = None
-    """The joint test's kernels, if they have been learned already."""
 
-    def usable(self, *names: str) -> list[int]:
-        """The places of the windows with rows that may teach about all these subjects."""
-        unfit = {place for place, standing in enumerate(self.standings) if not standing.excluded.isdisjoint(names)}
-        filled = (i for i, w in enumerate(self.windows) if w.counts.rows >= MIN_ROWS and not w.span.is_special)
-        return [place for place in filled if place not in unfit]
-
-    @functools.cached_property
-    def clumps(self) -> Floats:
-        """For each column, about how many more rows come with each one, as the lines of an order do.
-
-        It is the excess of the windows' Pearson statistics over that of independent rows: 0 without windows.
-        """
-        if len(places := self.usable()) < 5:
-            return np.zeros(len(self.layout.names))
-        counts = np.array([self.windows[place].counts.bins for place in places[-64:]], np.float64)
-        expected = counts.sum(axis=2, keepdims=True) * counts.sum(axis=0) / counts.sum(axis=(0, 2))[:, None]
-        pearson = (np.square(counts - expected) / np.maximum(expected, 1e-9)).sum(axis=2)
-        freedom = np.maximum(np.count_nonzero(counts.sum(axis=0), axis=1) - 1, 1)
-        return np.asarray(np.maximum(np.median(pearson, axis=0) / freedom - 1.2, 0))
-
-    def pooled(self, places: Iterable[int], rows: int = 16_384) -> Summary:
-        """The reference, with a sample of up to so many `rows` of some of its windows in place of its own."""
-        samples = [self.windows[place].sample for place in places]
-        sample = concat([sample.slice(0, rows // len(samples)) for sample in samples])
-        return replace(self.whole.summary, reservoir=Sample.of(sample, sample.num_rows))
+    @property
+    def layout(self) -> Layout:
+        return self.whole.layout
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """What one test saw: its statistics and the rows' summaries, before and now."""
+    """What one statistic saw."""
 
     index: int
-    """Of the test, in its check."""
-    before: Floats
-    now: Floats
-    reference: Summary
-    current: Summary
-    effect: float
-    layout: Layout
-    told: Collection[str] = ()
-    """The aspects of its column that are being described, so that no clause need repeat another."""
+    """Of the statistic, in its check."""
+    statistic: Statistic
+    value: float
+    expected: float
+    band: Callable[[], tuple[float, float]]
+    before: Callable[[str], pa.Array]
+    """A column's values in the windows that the forecast came from."""
+    now: Observation
     like: str = ""
-    """The windows that `before` comes from, such as "a Sunday"; empty if from all."""
-    usual: tuple[float, float] | None = None
-    """Their usual range of positions, where a position is one number."""
+    """Which windows those are, such as "a Sunday"; empty if they are all."""
 
-    def samples(self, name: str) -> tuple[pa.Array, pa.Array]:
-        """A column's sampled values, before and now. A partition has none."""
-        before, now = (self.layout.tested_values(part.sample, name) for part in (self.reference, self.current))
-        return before, now
+    @property
+    def shares(self) -> str:
+        return share_change(self.expected, self.value)
 
 
 class Check(ABC):
-    """Its sufficient statistics have a row for each test. Those of disjoint rows add up; column 0 counts the rows."""
+    """It chooses its `statistics` from a basis when it is made, and keeps to them."""
 
-    windows: ClassVar[Literal["optional", "preferred", "required"]] = "optional"
-    """Whether it takes the null in use, the window null wherever the reference has windows enough, or only that."""
     fewest_rows: ClassVar[int] = MIN_ROWS
-    counts_suffice: ClassVar[bool] = False
-    """Whether it needs no sampled rows, and can thus judge partitions."""
-    weight: ClassVar[float]
-    """The check's claim on alpha, which its tests share equally."""
-    gross_effect: ClassVar[float] = 0.15
-    """From this effect on, a change does not become ordinary by lasting."""
-    special_effect: ClassVar[float] = 0.7
-    """The least effect that counts on a holiday."""
-    tests: list[Test]
-    baseline: Floats
-    """The reference's statistics."""
+    needs_sample: ClassVar[bool] = True
+    """A partition has only counts."""
+    needs_whole_rows: ClassVar[bool] = False
+    """Whether it relates the columns of the basis' sample to each other."""
+
+    statistics: list[Statistic]
+
+    @abstractmethod
+    def __init__(self, basis: Basis) -> None: ...
+
+    def follow(self, basis: Basis) -> None:  # noqa: B027
+        """Measure against these rows from now on. It is called before the first `measure`."""
 
     @abstractmethod
     def measure(self, observation: Observation) -> Floats:
-        """The statistics of the observed rows."""
+        """The statistics, as `measured` lays them out."""
 
-    @abstractmethod
-    def test(self, stats: Floats, baseline: Floats) -> Judgement:
-        """Compare two sets of statistics, taking rows to be independent."""
+    def measure_basis(self, basis: Basis) -> Floats:
+        """What to expect where there are no past windows."""
+        return self.measure(basis.whole)
 
-    @abstractmethod
-    def position(self, stats: Floats, typical: Floats) -> Floats:
-        """A point for each test, in units of the sampling noise of `typical` rows. The window null works on these.
-
-        `stats` and `typical` may hold the tests of several windows, one window after another.
-        """
-
-    @abstractmethod
     def describe(self, change: Change) -> Phrase:
         """What changed, in a clause."""
-
-
-def sizes(stats: Floats) -> Floats:
-    """How many rows each test used, as a divisor."""
-    return np.asarray(np.maximum(stats[:, 0], 1))
-
-
-def means(stats: Floats) -> Floats:
-    """Each test's sums as averages."""
-    return np.asarray(stats[:, 1:] / sizes(stats)[:, None])
-
-
-def root(squared: Floats) -> Floats:
-    """An effect from an unbiased estimate of its square."""
-    return np.sqrt(np.maximum(squared, 0))
-
-
-def spectrum(covariances: Floats) -> tuple[Floats, Floats, Floats]:
-    """The sums of λ, λ² and λ⁴ over the eigenvalues of each matrix, which must be real."""
-    squares = covariances @ covariances
-    return np.einsum("tii->t", covariances), np.einsum("tii->t", squares), np.einsum("tij,tji->t", squares, squares)
+        return harmless(f"{change.statistic.name}: {change.shares}")

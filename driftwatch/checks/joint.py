@@ -8,7 +8,7 @@ from scipy import special
 
 from driftwatch.arrays import Floats, Ints, Singles
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.base import Basis, Change, Check, Judgement, Observation, Test
+from driftwatch.checks.base import UP, Basis, Change, Check, Observation, Statistic, measured
 from driftwatch.options import FitOptions
 from driftwatch.phrases import Phrase, harmless
 from driftwatch.results import JointResult
@@ -16,7 +16,7 @@ from driftwatch.stats.blocks import Blocks
 from driftwatch.stats.moments import skewed_log_tail
 from driftwatch.stats.permutation import permutation_p_values
 
-FEWEST_ROWS_FOR_BLOCKS = 128
+_FEWEST_ROWS_FOR_BLOCKS = 128
 _PERMUTED_ROWS = 256
 _BLOCK_SIZE = 64
 _WORK, _USUAL_WIDTH = 2**25, 32
@@ -54,86 +54,110 @@ class Estimate:
     z: float
     log_p: float
 
-    def result(self, method: str, block_size: int | None, drift: bool) -> JointResult:
-        low, effect, high = (math.sqrt(max(self.mmd2 + k * self.stderr, 0)) for k in (-1.96, 0, 1.96))
+
+@dataclass(frozen=True, eq=False)
+class JointTest:
+    """The test's sufficient statistics, how they were got, and what they say if they have a block."""
+
+    stats: Floats
+    method: str
+    block_size: int | None
+    estimate: Estimate | None
+
+    def result(self, drift: bool) -> JointResult:
+        if (found := self.estimate) is None:
+            return JointResult(self.method)
+        low, effect, high = (math.sqrt(max(found.mmd2 + k * found.stderr, 0)) for k in (-1.96, 0, 1.96))
         return JointResult(
-            method=method,
-            block_size=block_size,
-            blocks=self.blocks,
-            rows=self.rows,
-            bandwidth=self.bandwidth,
-            mmd2=self.mmd2,
-            stderr=self.stderr,
-            z=self.z,
-            p_value=max(math.exp(self.log_p), 1e-300),
+            method=self.method,
+            block_size=self.block_size,
+            blocks=found.blocks,
+            rows=found.rows,
+            bandwidth=found.bandwidth,
+            mmd2=found.mmd2,
+            stderr=found.stderr,
+            z=found.z,
+            p_value=max(math.exp(found.log_p), 1e-300),
             effect=effect,
             interval=(low, high),
             drift=drift,
         )
 
-
-@dataclass(frozen=True, eq=False)
-class JointMeasurement:
-    """The joint test's statistics, and how they were got."""
-
-    stats: Floats
-    method: str
-    block_size: int | None
-    exact_p: float | None = None
+    @property
+    def widest(self) -> Floats:
+        """The statistics of the first bandwidth alone, in which form they add up with those of any other bank."""
+        return np.concatenate([self.stats[0, :3], self.stats[0, 3:].reshape(4, -1)[:, 0]])[None]
 
 
 class Joint(Check):
-    """Shuffled observed rows meet blocks drawn from the reference's sample, which is reused as often as needed."""
+    """The MMD between whole rows. It cannot say which column to hold on to, so what it finds is only a shift."""
 
-    weight = 0.1
-    gross_effect = special_effect = np.inf  # It cannot say which column to hold on to.
+    needs_whole_rows = True
+    rows: "WholeRows"
+
+    def __init__(self, basis: Basis) -> None:
+        self.statistics = []
+        if basis.segment is None:
+            head = basis.layout.encode(basis.whole.summary.sample.slice(0, Bank.ROWS))
+            self._bank = Bank.learn(head.points(), basis.options)
+            self.statistics = [Statistic("MMD of whole rows", (), "mmd", UP, weight=20, relative=True, of_rows=True)]
+
+    def follow(self, basis: Basis) -> None:
+        self.rows = WholeRows(self._bank, basis.whole.encoded.points(), basis.options)
+
+    def test(self, observation: Observation) -> JointTest:
+        return observation.joint or observation.once(self._test, "")
+
+    def measure(self, observation: Observation) -> Floats:
+        if (found := self.test(observation).estimate) is None:
+            return measured(0, 0)
+        return measured(math.sqrt(max(found.mmd2, 0)), found.rows, found.stderr, -found.log_p)
+
+    def describe(self, change: Change) -> Phrase:
+        return harmless("whole rows changed")
+
+    def _test(self, observation: Observation, _: str) -> JointTest:
+        return self.rows.test_window(observation.encoded.points(), observation.draw)
+
+
+class WholeRows:
+    """Shuffled observed rows meet blocks drawn from the reference's sample, which is reused as often as needed."""
 
     def __init__(self, bank: Bank, pool: Singles, options: FitOptions) -> None:
         self.bank, self.pool, self._options = bank, pool, options
-        self.tests = [Test("joint", ())]
-        self.baseline = np.zeros((1, 3 + 4 * len(bank)))
 
-    @classmethod
-    def of(cls, basis: Basis) -> "Joint":
-        """A segment has no joint test."""
-        pool = basis.whole.encoded.points()
-        joint = cls(basis.bank or Bank.learn(pool, basis.options), pool, basis.options)
-        joint.tests *= basis.segment is None
-        return joint
+    def with_bank(self, bank: Bank) -> "WholeRows":
+        return WholeRows(bank, self.pool, self._options)
 
-    def blocks_for(self, rows: int) -> Blocks:
-        """How `rows` observed rows are cut."""
+    def test_window(self, points: Singles, draw: int) -> JointTest:
+        """At a cost that grows with the observed rows alone."""
+        blocks = self._blocks_for(len(points))
+        return self.test_of(self.against_pool(points, len(points), draw, blocks), blocks.size)
+
+    def test_once(self, points: Singles) -> JointTest:
+        """For a single verdict, which can spend far more on each row than a monitor can."""
+        fewer, more = sorted([len(points), len(self.pool)])
+        blocks = self._blocks_for(len(points))
+        if self._options.method == "block" and self._options.block_size is None:
+            if fewer < _FEWEST_ROWS_FOR_BLOCKS:
+                return self._by_permutation(points)
+            size = _DENSE_WORK // more if more <= _DENSE_ROWS else affordable_size(more, self.pool.shape[1])
+            count = math.ceil(more / min(max(size, _BLOCK_SIZE), fewer // 4))
+            blocks = Blocks(more // count, dense=more <= _DENSE_ROWS)
+        return self.test_of(self.against_pool(points, more, 0, blocks), blocks.size)
+
+    def test_of(self, stats: Floats, block_size: int) -> JointTest:
+        return JointTest(stats, self._options.method, block_size, self.estimate(stats))
+
+    def _blocks_for(self, rows: int) -> Blocks:
         if self._options.method == "linear":
             return Blocks(2, linear=True)
         fewer = min(rows, len(self.pool))
         return Blocks(max(2, min(self._options.block_size or min(_BLOCK_SIZE, fewer // 4), fewer)))
 
-    def largest_blocks(self, rows: int) -> Blocks:
-        """The same for a single verdict, which can spend far more on each row than a monitor can."""
-        fewer, more = sorted([rows, len(self.pool)])
-        size = _DENSE_WORK // more if more <= _DENSE_ROWS else affordable_size(more, self.pool.shape[1])
-        return Blocks(min(max(size, _BLOCK_SIZE), fewer // 4), dense=more <= _DENSE_ROWS)
-
-    def measure(self, observation: Observation) -> Floats:
-        points = observation.encoded.points()
-        return self.against_pool(points, len(points), observation.draw)
-
-    def measurement(self, observation: Observation) -> JointMeasurement:
-        size = self.blocks_for(observation.encoded.counts.rows).size
-        return JointMeasurement(self.measure(observation), self._options.method, size)
-
-    def result(self, measured: JointMeasurement, drift: bool) -> JointResult:
-        if (estimate := self.estimate(measured.stats)) is None:
-            return JointResult(measured.method)
-        result = estimate.result(measured.method, measured.block_size, drift)
-        return result if measured.exact_p is None else replace(result, p_value=measured.exact_p)
-
-    def describe(self, change: Change) -> Phrase:
-        return harmless("whole rows changed")
-
     def against_pool(self, points: Singles, rows: int, draw: int, blocks: Blocks | None = None) -> Floats:
         """The statistics of as many blocks as `rows` rows fill, going round a side again if it has fewer."""
-        blocks, rng = blocks or self.blocks_for(len(points)), np.random.default_rng([self._options.seed, draw])
+        blocks, rng = blocks or self._blocks_for(len(points)), np.random.default_rng([self._options.seed, draw])
         count = rows // blocks.size if len(points) >= blocks.size else 0
         x, y = (side.take(_deal(len(side), count, blocks.size, rng), axis=0) for side in (self.pool, points))
         statistics = blocks.statistics(x, y, self.bank.kernel, len(self.bank))
@@ -142,14 +166,16 @@ class Joint(Check):
             variances = variances + count * self._reuse(len(points), len(y))[0]
         return joint_stats(min(len(y), len(points)), statistics, variances, thirds, reused=len(x))
 
-    def by_permutation(self, points: Singles) -> JointMeasurement:
+    def _by_permutation(self, points: Singles) -> JointTest:
         """For too few rows for blocks: the quadratic statistic, and its exact p-value."""
         x, y = self.pool[:_PERMUTED_ROWS], points[:_PERMUTED_ROWS]
-        shuffles = int(min(4 / (self._options.alpha * self.weight), 20_000))
+        shuffles = int(min(80 / self._options.alpha, 20_000))
         rng = np.random.default_rng(self._options.seed)
         mmd2, p_value = permutation_p_values(self.bank.grams(np.concatenate([x, y])), len(x), shuffles, rng)
         moments = [(c.variance(len(x), len(y)), c.third_moment(len(x), len(y))) for c in self.bank.constants]
-        return JointMeasurement(joint_stats(len(y), mmd2[None], *np.array(moments).T), "permutation", None, p_value)
+        stats = joint_stats(len(y), mmd2[None], *np.array(moments).T)
+        estimate = self.estimate(stats)
+        return JointTest(stats, "permutation", None, estimate and replace(estimate, log_p=math.log(p_value)))
 
     def estimate(self, stats: Floats) -> Estimate | None:
         """What the statistics say, or None if they have no block."""
@@ -171,23 +197,6 @@ class Joint(Check):
         stderr = math.sqrt(max(spread + shared_variance[level] + first_order, null_variance[level]))
         bandwidth = self.bank.bandwidth(level)
         return Estimate(int(rows), int(blocks), bandwidth, float(mmd2[level]), stderr, float(z[level]), overall)
-
-    @staticmethod
-    def widest(stats: Floats) -> Floats:
-        """Statistics cut down to their first bandwidth, in which form they add up with those of any other bank."""
-        return np.concatenate([stats[0, :3], stats[0, 3:].reshape(4, -1)[:, 0]])[None]
-
-    def test(self, stats: Floats, baseline: Floats) -> Judgement:
-        estimate = self.estimate(stats)
-        if estimate is None:
-            return Judgement(np.zeros(1), np.zeros(1))
-        return Judgement(np.array([-estimate.log_p]), np.array([math.sqrt(max(estimate.mmd2, 0))]))
-
-    def position(self, stats: Floats, typical: Floats) -> Floats:
-        blocks = self.blocks_for(max(int(typical[0]), 2))
-        noise = blocks.null_moments(self.bank.constants[0])[0] * blocks.size / typical[0]
-        z = stats[:, 3:4] / np.maximum(stats[:, 1:2], 1) / math.sqrt(noise)
-        return np.asarray(z / np.sqrt(1 + np.abs(z) / 8))  # Far out, a distance in place of its square
 
     def _reuse(self, pool: int, drawn: float) -> tuple[Floats, Floats]:
         """The variance and third moment that all blocks share when more rows are `drawn` than a `pool` holds."""

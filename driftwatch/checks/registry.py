@@ -1,36 +1,29 @@
 """The table of checks, by the names that findings and ``--skip-checks`` use."""
 
-from collections.abc import Callable
-
-from driftwatch.checks.base import Basis, Check
-from driftwatch.checks.contents import Contents
-from driftwatch.checks.duplicates import Duplicates
-from driftwatch.checks.extremes import Extremes
+from driftwatch.checks.base import Check
+from driftwatch.checks.distribution import Contents, Histograms, Levels, Mix
+from driftwatch.checks.form import Extremes, Profile
 from driftwatch.checks.joint import Joint
-from driftwatch.checks.lookups import Lookups
-from driftwatch.checks.novelty import Novelty
-from driftwatch.checks.pairs import Pairs
-from driftwatch.checks.presence import Presence
-from driftwatch.checks.profile import Profile
-from driftwatch.checks.rates import Rates
-from driftwatch.checks.shapes import Shapes
+from driftwatch.checks.rates import Novelty, Presence, Rates, Schema
+from driftwatch.checks.relations import Dependence, Lookups
 from driftwatch.checks.slices import Slices
-from driftwatch.checks.volume import Volume
+from driftwatch.checks.traffic import Duplicates, Timing, Volume
 
-CHECKS: dict[str, Callable[[Basis], Check]] = {
-    "distribution": Shapes,
-    "rates": Rates,
-    "dependence": Pairs,
-    "content": Contents,
-    "slice": Slices,
-    "joint": Joint.of,
-    "volume": Volume,
-    "duplicates": Duplicates,
-    "presence": Presence,
-    "novelty": Novelty,
-    "extremes": Extremes,
-    "profile": Profile,
-    "lookup": Lookups,
+CHECKS: dict[str, tuple[type[Check], ...]] = {
+    "schema": (Schema,),
+    "duplicates": (Duplicates,),
+    "volume": (Volume,),
+    "rates": (Rates,),
+    "presence": (Presence,),
+    "distribution": (Levels, Histograms, Mix),
+    "extremes": (Extremes,),
+    "content": (Contents,),
+    "novelty": (Novelty,),
+    "profile": (Profile,),
+    "slice": (Slices,),
+    "timing": (Timing,),
+    "lookup": (Lookups,),
+    "dependence": (Dependence,),
+    "joint": (Joint,),
 }
-SCHEMA = "schema"
-"""The finding that a column is lost, which needs no test."""
+"""In the order in which they explain a change: a lost column is also all missing, and doubled rows are also more."""

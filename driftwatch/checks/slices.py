@@ -3,175 +3,187 @@
 Such a fault is too small a share of the table to reach `min_effect`.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from driftwatch.arrays import Array, Codes, Floats, Ints
-from driftwatch.checks.base import Basis, Change, Check, Judgement, Observation, Test, means, root
-from driftwatch.checks.slicing import LARGEST_SHARE, Slicing
-from driftwatch.encode.content import ContentEncoder
-from driftwatch.encode.encoder import Encoder
+from driftwatch.arrays import Array, Codes, Floats
+from driftwatch.checks.base import MIN_ROWS, UP, Basis, Change, Check, Observation, Statistic, measured
+from driftwatch.checks.histograms import GROUPS, coarse_groups, g_test, root
+from driftwatch.encode.buffers import numbers
+from driftwatch.encode.categorical import value_hashes
 from driftwatch.encode.layout import Counts
-from driftwatch.encode.numeric import NumericEncoder
-from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS, count_pairs
-from driftwatch.phrases import NOTHING, Phrase, harmless, percent, quoted
-from driftwatch.stats.moments import spectrum_log_tail
+from driftwatch.native.bins import BINS, VALUE_BINS, count_pairs
+from driftwatch.phrases import Phrase, harmless, percent, quoted
 
-GROUPS = 12
-_QUANTILES, _ZERO, _UNUSUAL = 8, 8, 9
-
-_ASPECTS = ("slice", "range")
+_SMALLEST_SHARE, _LARGEST_SHARE = 0.005, 0.2
+_DISCRETE_BINS = 40
+_MOST_PAIRS, _MOST_PAIRS_WITH_RANGES = 1024, 256
 _FEWEST_ROWS = 8
-_GROSS = 10
-"""A change within a slice must be this many times `min_effect`."""
+_DILUTION = 10
+"""The statistic is the MMD within the slice over this, so that must be so many times `min_effect`."""
 _CONFINED = 4
 """The slice's squared effect must be this many times that of the average row."""
 _NEWLY_ODD = 0.02
 """A column in which this share of the rows is newly missing, invalid or unseen makes no reliable slices."""
-_NOISE = 5.0
-"""With a -log p below this, the worst of many slices is only the luckiest, and has no effect to speak of."""
 
 
-def coarse_groups(encoder: Encoder, reference: Ints) -> Codes:
-    """For each of a column's bins, one of a few groups, so that even a small slice can fill their histogram."""
-    mass = reference[:VALUE_BINS]
-    groups = np.zeros(BINS, np.uint8)
-    if encoder.kind == "categorical":
-        groups[np.argsort(-mass, kind="stable")] = np.arange(VALUE_BINS) % _UNUSUAL
-    else:
-        groups[:VALUE_BINS] = (mass.cumsum() - mass / 2) / max(mass.sum(), 1) * _QUANTILES
-    groups[:VALUE_BINS][mass == 0] = _UNUSUAL
-    if isinstance(numeric := encoder.size if isinstance(encoder, ContentEncoder) else encoder, NumericEncoder):
-        groups[:VALUE_BINS][numeric.far_bins()] = _UNUSUAL
-        groups[numeric.zero_bin] = _ZERO
-    groups[[INVALID, MISSING]] = _UNUSUAL + 1, _UNUSUAL + 2
-    return groups
+class _Slicing:
+    """Gives rows *lines* of bins: one for each column, and after those one for each 65 frequent values of a column."""
+
+    def __init__(self, basis: Basis) -> None:
+        layout, counts = basis.layout, basis.whole.summary.counts.bins
+        self.tested = layout.tested if basis.segment is None else []
+        self._frequent: list[tuple[int, Array]] = []
+        self.columns: dict[int, int] = {}
+        """For each line to slice by, its column. In a wide table only the discrete ones, as far as a budget goes."""
+
+        is_small = (counts >= MIN_ROWS) & (counts <= _LARGEST_SHARE * counts.sum(axis=1, keepdims=True))
+        plain = [i for i in self.tested if layout.encoders[i].kind in ("categorical", "numeric")]
+        for i in sorted(plain, key=lambda i: layout.encoders[i].kind != "categorical"):
+            if not is_small[i].any() or len(self.columns) * len(self.tested) >= _MOST_PAIRS:
+                continue
+            values = _sharing_bins(basis.whole, i)
+            discrete = layout.encoders[i].kind == "categorical" or np.count_nonzero(counts[i]) <= _DISCRETE_BINS
+            if discrete or len(values) or len(self.tested) ** 2 <= _MOST_PAIRS_WITH_RANGES:
+                self.columns[i] = i
+            lines = -(-len(values) // (BINS - 1))
+            for first in range(lines):
+                self.columns[len(layout.encoders) + len(self._frequent)] = i
+                self._frequent.append((i, values[first::lines]))
+
+    def bins(self, observation: Observation) -> tuple[Codes, int]:
+        """bins[line, row], and the number of rows."""
+        if not self._frequent:
+            return observation.encoded.bins, observation.encoded.counts.rows
+        rows = observation.summary.sample.num_rows
+        lines = []
+        for column, values in self._frequent:
+            keys = _keys(observation, column)
+            places = np.minimum(np.searchsorted(values, keys), len(values) - 1)
+            lines.append(np.where(values[places] == keys, places, BINS - 1).astype(np.uint8))
+        return np.ascontiguousarray(np.vstack([observation.sample_bins, *lines])), rows
 
 
-def deviance(before: Array, now: Array) -> Floats:
-    """The G statistic between histograms, which lie along the last axis.
-
-    >>> deviance(np.array([[30, 10]]), np.array([[10, 30]])).round(2)
-    array([20.93])
-    """
-
-    def log_likelihood(counts: Array) -> Floats:
-        total = counts.sum(axis=-1)
-        return np.asarray(special.xlogy(counts, counts).sum(axis=-1) - special.xlogy(total, total))
-
-    return np.asarray(np.maximum(2 * (log_likelihood(before) + log_likelihood(now) - log_likelihood(before + now)), 0))
+def _keys(observation: Observation, column: int) -> Array:
+    encoder = observation.layout.encoders[column]
+    values = observation.values(encoder.name)
+    return value_hashes(values) if encoder.kind == "categorical" else numbers(values)
 
 
-def neg_log_p(before: Array, now: Array) -> Floats:
-    """Of the G-test between histograms, which lie along the last axis."""
-    freedom = np.maximum(np.count_nonzero(before + now, axis=-1) - 1, 1).astype(np.float64)
-    return np.asarray(-spectrum_log_tail(deviance(before, now), freedom, freedom, freedom))
+def _sharing_bins(reference: Observation, column: int) -> Array:
+    """A column's frequent values, sorted, if a good part of its rows have one that shares its bin."""
+    keys = _keys(reference, column)[:16_384]
+    rows, is_number = len(keys), reference.layout.encoders[column].kind == "numeric"
+    if is_number and len(np.unique(keys[:1024])) > 512:
+        return keys[:0]
+    bins = reference.encoded.bins[column, :rows]
+    values, first, counts = np.unique(keys, return_index=True, return_counts=True)
+    frequent = (counts >= max(_SMALLEST_SHARE * rows, MIN_ROWS)) & (counts <= _LARGEST_SHARE * rows)
+    diluted = frequent & (counts < 0.6 * np.bincount(bins, minlength=BINS)[bins[first]])
+    # Ranges serve a measurement well enough. Numbers that stand for names are nearly all frequent.
+    are_names = not is_number or counts[frequent].sum() > 0.9 * rows
+    if not are_names or counts[diluted].sum() <= 0.05 * rows:
+        return keys[:0]
+    return np.asarray(values[frequent])
 
 
 class _Worst(NamedTuple):
-    """For each pair of a slicing column and a tested one, the slice that changed the most."""
+    """For each pair of a slicing line and a tested column, the slice that changed the most."""
 
-    evidence: Floats
+    neg_log_p: Floats
     effect: Floats
-    z: Floats
-    """Scaled down by a small effect: on ordinary days, slices move a little, however surely."""
     share: Floats
     rows: int
 
 
 class Slices(Check):
-    """Two tests a column, by categories and by numbers: each on its worst slice, with a p-value that pays for all.
+    """For each column, the MMD in its worst slice, with a p-value that pays for all its slices."""
 
-    The slices' tables would be too large to keep for every window. So the statistics are sums over the rows of what
-    their own window showed, and several windows together are judged by their average.
-    """
-
-    weight = 0.06
-    gross_effect = 0.5 / _GROSS
-    special_effect = np.inf
+    needs_whole_rows = True
 
     def __init__(self, basis: Basis) -> None:
-        self._layout, self._slicing = basis.layout, Slicing(basis)
-        self._groups = np.array(list(map(coarse_groups, basis.layout.encoders, basis.whole.summary.counts.bins)))
+        layout, self._slicing = basis.layout, _Slicing(basis)
+        self._groups = np.array(list(map(coarse_groups, layout.encoders, basis.whole.summary.counts.bins)))
         sliced_by = self._slicing.columns
         pairs = [(line, tested) for tested in self._slicing.tested for line in sliced_by if sliced_by[line] != tested]
         self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
-        # Two numbers often drift against each other with the seasons, which must not blunt the test by categories.
-        kinds = [self._layout.encoders[sliced_by[line]].kind == "numeric" for line, _ in pairs]
-        keys, self._firsts, self._owners = np.unique(
-            2 * self._pairs[:, 1] + kinds, return_index=True, return_inverse=True
-        )
-        self.tests = [Test(_ASPECTS[int(key % 2)], (self._layout.names[int(key // 2)],)) for key in keys]
-        self.baseline = np.zeros((len(self.tests), 4))
-
         self._slicers = np.array([sliced_by[line] for line, _ in pairs], np.int64)
+        tested, self._firsts, self._owners = np.unique(self._pairs[:, 1], return_index=True, return_inverse=True)
+        self.statistics = []
+        for encoder in (layout.encoders[i] for i in tested.tolist()):
+            gross = math.inf if encoder.kind == "categorical" else 0.5 / _DILUTION  # A new mix is no fault.
+            worst = Statistic(
+                "MMD in the worst slice",
+                (encoder.name,),
+                "mmd",
+                UP,
+                gross=gross,
+                relative=True,
+                of_values=True,
+                telltale=True,
+            )
+            self.statistics.append(worst)
+
+    def follow(self, basis: Basis) -> None:
         self._odd = _odd_shares(basis.whole.summary.counts)
         self._before = self._tables(basis.whole)
         self._rows = self._before.sum(axis=2)
         self._shares = self._rows / np.maximum(self._rows.sum(axis=1, keepdims=True), 1)
         self._histograms = self._before / np.maximum(self._rows, 1)[:, :, None]
-        self._small = (self._shares <= LARGEST_SHARE) & (self._rows >= _FEWEST_ROWS)
+        self._norms = _dot(self._histograms, self._histograms)
+        self._small = (self._shares <= _LARGEST_SHARE) & (self._rows >= _FEWEST_ROWS)
         self._log_slices = np.log(np.maximum(np.bincount(self._owners, self._small.sum(axis=1)), 1))
 
     def measure(self, observation: Observation) -> Floats:
         worst = self._worst(observation)
-        evidence, z = (np.maximum.reduceat(values, self._firsts) for values in (worst.evidence, worst.z))
-        effect = np.maximum.reduceat(worst.effect * (worst.evidence == evidence[self._owners]), self._firsts)
-        evidence = np.maximum(evidence - self._log_slices, 0)
-        found = [np.ones(len(z)), evidence, effect * (evidence > _NOISE) / _GROSS, z / np.sqrt(max(worst.rows, 1))]
-        return np.asarray(worst.rows * np.column_stack(found))
-
-    def test(self, stats: Floats, baseline: Floats) -> Judgement:
-        return Judgement(*means(stats).T[:2])
-
-    def position(self, stats: Floats, typical: Floats) -> Floats:
-        # The worst slice has the same z by chance in a small window as in a typical one.
-        return np.asarray(means(stats)[:, 2] * np.sqrt(np.minimum(stats[:, 0], typical)))[:, None]
+        evidence = np.maximum.reduceat(worst.neg_log_p, self._firsts)
+        is_worst = (worst.neg_log_p == evidence[self._owners]) & (worst.neg_log_p > 0)
+        effect = np.maximum.reduceat(worst.effect * is_worst, self._firsts) / _DILUTION
+        stderr = np.square(effect) / np.maximum(evidence, 1)
+        return measured(effect, worst.rows, stderr, np.maximum(evidence - self._log_slices, 0))
 
     def describe(self, change: Change) -> Phrase:
-        aspect = self.tests[change.index].aspect
-        if set(change.told) - set(_ASPECTS[_ASPECTS.index(aspect) :]):  # Any other clause says more.
-            return NOTHING
-        worst = self._worst(Observation(change.current, self._layout.encode(change.current.sample)))
-        pair = np.argmax(np.where(self._owners == change.index, worst.evidence, -1))
-        slicer = quoted(self._layout.names[self._slicers[pair]])
+        worst = self._worst(change.now)
+        pair = np.argmax(np.where(self._owners == change.index, worst.neg_log_p, -1))
+        slicer = quoted(change.now.layout.names[self._slicers[pair]])
         return harmless(f"a gross change in one slice of {slicer} ({percent(worst.share[pair])} of the rows)")
 
     def _tables(self, observation: Observation) -> Array:
         tables = np.zeros((len(self._pairs), BINS, GROUPS), np.int32)
-        if len(tables):
-            count_pairs(*self._slicing.bins(observation), self._groups, self._pairs, tables)
+        count_pairs(*self._slicing.bins(observation), self._groups, self._pairs, tables)
         return tables.astype(np.float32)
 
     def _worst(self, observation: Observation) -> _Worst:
         tables = self._tables(observation)
-        rows = np.einsum("psg->ps", tables)
-        now, before, total = tables / np.maximum(rows, 1)[:, :, None], self._histograms, max(rows[0].sum(), 1)
-        bias = (1 - _squares(now)) / np.maximum(rows - 1, 1) + (1 - _squares(before)) / np.maximum(self._rows - 1, 1)
-        squared = (_squares(now - before) - bias) * (rows > 1) * (self._rows > 1)
+        rows = tables @ np.ones(GROUPS, np.float32)
+        total, divisor = max(rows[0].sum(), 1), np.maximum(rows, 1)
+        norms = _dot(tables, tables) / np.square(divisor)
+        distance = norms - 2 * _dot(tables, self._histograms) / divisor + self._norms
+        bias = (1 - norms) / np.maximum(rows - 1, 1) + (1 - self._norms) / np.maximum(self._rows - 1, 1)
+        squared = (distance - bias) * ((rows > 1) & (self._rows > 1))
+
         # Where rows have moved into a slice or out of it, the fault is in the slicing column.
         expected = self._shares * total
         steady = np.abs(rows - expected) <= 0.3 * expected + 2.5 * np.sqrt(expected)
         steady &= (_odd_shares(observation.summary.counts) < self._odd + _NEWLY_ODD)[self._slicers, None]
-        eligible = np.logical_and(self._small & steady, rows >= _FEWEST_ROWS)
+        eligible = self._small & steady & (rows >= _FEWEST_ROWS)
         worst = np.arange(len(rows)), np.argmax(np.where(eligible, rows * squared, -np.inf), axis=1)
 
-        old, new = self._before[worst].astype(np.float64), tables[worst].astype(np.float64)
         # A broken join changes some slices grossly too, but it also disturbs the average row of one of the columns.
         columns, disturbed = np.column_stack([self._slicers, self._pairs[:, 1]]), np.zeros(len(self._groups))
         np.maximum.at(disturbed, columns, np.einsum("ps,ps->p", rows, squared)[:, None] / total)
-        found = eligible.any(axis=1)
-        confined = found & (squared[worst] > _CONFINED * disturbed[columns].max(axis=1))
-        effect = root(squared[worst])
-        z = np.sqrt(deviance(old, new)) * np.minimum(effect, 1) * found
-        return _Worst(neg_log_p(old, new) * confined, effect, z, rows[worst] / total, int(rows[0].sum()))
+        confined = eligible.any(axis=1) & (squared[worst] > _CONFINED * disturbed[columns].max(axis=1))
+        neg_log_p = g_test(self._before[worst].astype(np.float64), tables[worst].astype(np.float64)) * confined
+        return _Worst(neg_log_p, root(squared[worst]), rows[worst] / total, int(rows[0].sum()))
 
 
 def _odd_shares(counts: Counts) -> Floats:
-    return np.asarray((counts.bins[:, VALUE_BINS:].sum(axis=1) + counts.unseen) / max(counts.rows, 1))
+    return np.asarray(
+        (counts.bins[:, VALUE_BINS:].sum(axis=1) + counts.unseen) / np.maximum(counts.bins.sum(axis=1), 1)
+    )
 
 
-def _squares(histograms: Array) -> Array:
-    return np.asarray(np.einsum("psg,psg->ps", histograms, histograms))
+def _dot(first: Array, second: Array) -> Array:
+    return np.asarray(np.einsum("psg,psg->ps", first, second))

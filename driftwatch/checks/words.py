@@ -53,7 +53,7 @@ def odd_values(encoder: Encoder, aspect: str, change: str, now: pa.Array) -> Phr
         new = [value for value, rank in zip(values, encoder.ranks(hash_texts(*values)), strict=True) if rank < 0]
         named = f"new value{'s' * (len(new) != 1)} {listed(new, most=2)}".strip()
         return Phrase(f"{named} ({change})", f"new values ({change})")
-    if isinstance(encoder, NumericEncoder) and aspect == "far":
+    if isinstance(encoder, NumericEncoder) and aspect == "far out":
         return Phrase(_far(encoder, change, numbers(now)), f"far-out values {change}")
     if aspect == "invalid" and encoder.kind == "numeric":
         odd = np.flatnonzero(np.isinf(numbers(now)))
@@ -63,7 +63,7 @@ def odd_values(encoder: Encoder, aspect: str, change: str, now: pa.Array) -> Phr
         return Phrase(f"not a number {change}, such as {example}", f"not a number {change}")
     size = encoder.size_name if isinstance(encoder, ContentEncoder) else ""
     zero, far = {"length": "empty", "norm": "all-zero vectors"}.get(size, "zeros"), f"of unusual {size}"
-    labels = {"missing": "missing", "zero": zero, "far": far, "invalid": "of the wrong length or not finite"}
+    labels = {"missing": "missing", "zero": zero, "far out": far, "invalid": "of the wrong length or not finite"}
     return harmless(f"{labels[aspect]} {change}")
 
 
@@ -84,14 +84,14 @@ def _far(encoder: NumericEncoder, change: str, values: Array) -> str:
     return f"{side} {change}{mostly}"
 
 
-def moved_values(encoder: Encoder, before: pa.Array, now: pa.Array, zeros_told: bool) -> Phrase:
+def moved_values(encoder: Encoder, before: pa.Array, now: pa.Array) -> Phrase:
     if isinstance(encoder, ContentEncoder):
-        change = _numbers(encoder.sizes(before), encoder.sizes(now), zeros_told)
+        change = _numbers(encoder.sizes(before), encoder.sizes(now))
         return change.after(f"{encoder.size_name}: ")
     if isinstance(encoder, NumericEncoder) and before.type == now.type == pa.timestamp("us"):
         return _times(before, now)
     if isinstance(encoder, NumericEncoder):
-        return _numbers(numbers(before).astype(np.float64), numbers(now).astype(np.float64), zeros_told)
+        return _numbers(numbers(before).astype(np.float64), numbers(now).astype(np.float64))
     return _movers(value_counts(before), value_counts(now))
 
 
@@ -106,7 +106,7 @@ def _times(before: pa.Array, now: pa.Array) -> Phrase:
     return Phrase(f"median {was} -> {became}", "the median moved")
 
 
-def _numbers(before: Floats, now: Floats, zeros_told: bool) -> Phrase:
+def _numbers(before: Floats, now: Floats) -> Phrase:
     """The plainest account that fits: a stuck value, a spike, the median, the spread, or else a tail."""
     before, now = (np.sort(values[np.isfinite(values)]) for values in (before, now))
     if not len(before) or not len(now):
@@ -131,8 +131,8 @@ def _numbers(before: Floats, now: Floats, zeros_told: bool) -> Phrase:
     noise = math.sqrt(1 / len(before) + 1 / len(now))
     if gains[spike] > max(0.7 * gaps.max(), 0.02):
         change = share_change(old_up_to[spike] - old_below[spike], new_up_to[spike] - new_below[spike])
-        if points[spike] == 0:  # The sample's estimate would only repeat a share that was counted exactly.
-            return NOTHING if zeros_told else harmless(f"zeros {change}")
+        if points[spike] == 0:
+            return harmless(f"zeros {change}")
         return Phrase(f"value {number(points[spike], 7)}: {change}", f"one value {change}")
 
     with np.errstate(all="ignore"):
@@ -146,12 +146,17 @@ def _numbers(before: Floats, now: Floats, zeros_told: bool) -> Phrase:
         change = share_change(old_up_to[widest], new_up_to[widest])
         return Phrase(f"at most {number(points[widest])}: {change}", f"the lower values {change}")
     if (rescaled or moved[2] >= 0.2 * moved[1:4].max()) and (moved[2] > 0 or not moved.any()):
-        ratio = float(new[2]) / float(old[2]) if old[1] > 0 else 1
-        factor = f" (x{ratio:.3g})" if ratio > 0 and abs(ratio - 1) >= 0.05 else ""
-        return Phrase("median {} -> {}{}".format(*numbers_apart(old[2], new[2]), factor), f"the median moved{factor}")
+        return moved_median(old[2], new[2], is_positive=old[1] > 0)
     low, high, label = (1, 3, "80%") if moved[1:4].any() else (0, 4, "98%")
     (old_low, new_low), (old_high, new_high) = (numbers_apart(old[end], new[end]) for end in (low, high))
     return Phrase(f"middle {label}: {old_low} to {old_high} -> {new_low} to {new_high}", "the spread changed")
+
+
+def moved_median(before: float, now: float, is_positive: bool) -> Phrase:
+    """A column whose values are positive also gets the factor, which tells a change of unit."""
+    ratio = float(now) / float(before) if is_positive and before > 0 else 1
+    factor = f" (x{ratio:.3g})" if ratio > 0 and abs(ratio - 1) >= 0.05 else ""
+    return Phrase("median {} -> {}{}".format(*numbers_apart(before, now), factor), f"the median moved{factor}")
 
 
 def _share_up_to(ordered: Floats, points: Floats) -> Floats:

@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 from driftwatch.arrow.buffers import from_numpy
 from driftwatch.cli.guards import check_outputs
 from driftwatch.cli.watching import present
-from driftwatch.detect.location import meets
 from driftwatch.encode.buffers import column, numbers
 from driftwatch.encode.windows import DAY, event_times
+from driftwatch.explain.location import meets
 from driftwatch.monitor.monitor import Monitor
 from driftwatch.options import Address, ListenOptions, ReportOptions
 from driftwatch.results import Condition, WindowResult

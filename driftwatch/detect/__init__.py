@@ -1,1 +1,1 @@
-"""From encoded rows to a verdict: the reference, the tests, their calibration and the explanation."""
+"""From a summary to a verdict: the reference, its history of statistics, the forecast and the one rule."""

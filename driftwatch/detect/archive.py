@@ -10,11 +10,12 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
+from driftwatch.detect.upgrade import current_content, current_fields
 from driftwatch.encode.blanks import Blanks
 from driftwatch.encode.categorical import CategoricalEncoder
 from driftwatch.encode.content import TextEncoder, VectorEncoder
@@ -31,7 +32,7 @@ from driftwatch.errors import StorageError
 from driftwatch.files import local_path, replacing
 from driftwatch.phrases import Phrase
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_UNPACKED_BYTES = 2 * 2**30
 _MOST_MANIFEST_BYTES = 64 * 2**20
 _MANIFEST = "driftwatch.json"
@@ -59,8 +60,6 @@ _RECORDS: dict[str, type] = {
     "text": TextEncoder,
     "vector": VectorEncoder,
 }
-_RENAMED_FIELDS = {"slots": "bins", "zero_slot": "zero_bin", "discreet": "redacted"}
-"""What version 1 called them."""
 
 
 def is_archive(data: object) -> bool:
@@ -91,6 +90,27 @@ def table_from_bytes(data: bytes) -> pa.Table:
 
 
 def write_archive(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        if (unpacked := _write(file, content)) > MOST_UNPACKED_BYTES:
+            raise StorageError(_too_large(path, unpacked) + ". Leave out its widest columns with --ignore")
+
+
+def to_bytes(content: Mapping[str, Any]) -> bytes:
+    """The same format, for the records of a state folder."""
+    _write(buffer := io.BytesIO(), content, zipfile.ZIP_STORED)
+    return buffer.getvalue()
+
+
+def from_bytes(data: bytes) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return dict(_unpack(json.loads(_read(archive, _MANIFEST))["content"], archive, set()))
+    except zipfile.BadZipFile as error:
+        raise ValueError(str(error)) from None
+
+
+def _write(file: BinaryIO, content: Mapping[str, Any], compression: int = zipfile.ZIP_DEFLATED) -> int:
+    """Returns the unpacked size."""
     members: list[Any] = []
 
     def pack(value: Any) -> Any:
@@ -101,7 +121,8 @@ def write_archive(path: Path, content: Mapping[str, Any]) -> None:
             return {"array" if isinstance(value, np.ndarray) else "table": str(len(members))}
         if dataclasses.is_dataclass(value):
             name = next(name for name, kind in _RECORDS.items() if kind is type(value))
-            return {name: {field.name: pack(getattr(value, field.name)) for field in dataclasses.fields(value)}}
+            stored = (field.name for field in dataclasses.fields(value) if field.name != "outcomes")
+            return {name: {field: pack(getattr(value, field)) for field in stored}}
         if isinstance(value, Phrase):
             return {"phrase": {"text": value, "redacted": value.redacted}}
         if isinstance(value, Mapping):
@@ -109,17 +130,16 @@ def write_archive(path: Path, content: Mapping[str, Any]) -> None:
         return [pack(item) for item in value] if isinstance(value, list | tuple) else value
 
     manifest = json.dumps({"version": FORMAT_VERSION, "content": pack(content)})
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
 
         def add(name: str, data: bytes) -> None:
             # The default date of a ZipInfo is fixed, so the same reference gives the same bytes.
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
+            archive.writestr(zipfile.ZipInfo(name), data, compression, compresslevel=1)
 
         add(_MANIFEST, manifest.encode())
         for number, member in enumerate(members, 1):
             add(str(number), _array_to_bytes(member) if isinstance(member, np.ndarray) else table_to_bytes(member))
-        if (unpacked := sum(info.file_size for info in archive.infolist())) > MOST_UNPACKED_BYTES:
-            raise StorageError(_too_large(path, unpacked) + ". Leave out its widest columns with --ignore")
+        return sum(info.file_size for info in archive.infolist())
 
 
 def read_archive(path: Path) -> dict[str, Any]:
@@ -137,7 +157,8 @@ def read_archive(path: Path) -> dict[str, Any]:
                     f"{path} has format version {manifest['version']}, and this driftwatch reads up to version "
                     f"{FORMAT_VERSION}. Upgrade driftwatch, or fit the reference again"
                 )
-            return dict(_unpack(manifest["content"], archive, set()))
+            content = dict(_unpack(manifest["content"], archive, set()))
+            return content if manifest["version"] == FORMAT_VERSION else current_content(content)
     except OSError as error:
         raise StorageError(f"cannot read the reference file {path}: {error.strerror or error}") from None
     except (
@@ -172,14 +193,10 @@ def _unpack(value: Any, archive: zipfile.ZipFile, used: set[str]) -> Any:
     fields = {key: _unpack(item, archive, used) for key, item in body.items()}
     if kind in ("mapping", "totals"):
         return fields
+    fields = current_fields(kind, fields)
     if kind == "summary":
-        fields = _summary_of_version_1(**fields) if "totals" in fields else fields
         fields["reservoir"] = Sample.of(fields["reservoir"], fields["rows"])
-    return _RECORDS[kind](**{_RENAMED_FIELDS.get(key, key): item for key, item in fields.items()})
-
-
-def _summary_of_version_1(totals: Mapping[str, Any], sample: pa.Table, label: str) -> dict[str, Any]:
-    return {**totals, "rows": totals["counts"].rows, "reservoir": sample, "span": Span(label=label)}
+    return _RECORDS[kind](**fields)
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -1,289 +1,238 @@
-"""The detector: every test of a verdict under one alpha."""
+"""The detector: it measures a window with the suite, forecasts it from the history, and judges it by the rule."""
 
 import functools
-import itertools
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import cast
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
+from scipy import special
 
 from driftwatch.arrays import Flags, Floats
-from driftwatch.checks.bank import Bank
-from driftwatch.checks.base import (
-    ENOUGH_WINDOWS,
-    MIN_ROWS,
-    Basis,
-    Check,
-    Judgement,
-    Observation,
-    Standing,
-    Test,
-    subjects,
-)
-from driftwatch.checks.collapse import level as mean_level
-from driftwatch.checks.joint import Joint
-from driftwatch.checks.registry import CHECKS, SCHEMA
-from driftwatch.checks.volume import row_range
-from driftwatch.detect.calibration import SamplingNull
-from driftwatch.detect.model import Model
+from driftwatch.checks.base import FEWEST_WINDOWS, Basis, Observation
+from driftwatch.detect import forecast as forecasting
+from driftwatch.detect.forecast import Choice, Past
+from driftwatch.detect.history import History, Horizon, Row, Tables
+from driftwatch.detect.pooling import Pooler, Pools, design_effects, pooled_sample
 from driftwatch.detect.reference import Reference
-from driftwatch.detect.suite import Suite
-from driftwatch.detect.window_null import FEWEST_WINDOWS
-from driftwatch.encode.spans import Context
-from driftwatch.encode.summary import Summary
-from driftwatch.errors import DataError, OptionError
+from driftwatch.detect.rule import Forecast, Rule, Scores, share_z
+from driftwatch.detect.suite import Suite, part_of
+from driftwatch.encode.spans import Span
 from driftwatch.options import FitOptions
-from driftwatch.phrases import listed
 from driftwatch.results import NullName
-from driftwatch.sources.headings import Finder
 
-_SEGMENT_SHARE = 0.3
-"""Of alpha, for all segments together."""
-_OF_PAIRS = ("dependence", "lookup")
+AFTER_A_STEP = 1 / 3
+"""Of a step's size: the error that is ordinary until the new level has shown how it varies."""
+_FAILURE_LEVEL = 0.002
+"""The chance that independent rows are taken to vary from window to window."""
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
-    """What each of a detector's tests found. A test whose score is above 1 has found drift."""
+class Memory:
+    """All that a detector has learned beyond its reference."""
 
-    stats: Sequence[Floats]
-    """Each check's sufficient statistics."""
-    neg_log_p: Floats
-    effect: Floats
-    score: Floats
-    large_enough: Flags
-    """Whether the effect reaches `min_effect`, or need not."""
-    gross: Flags
-    """Whether the effect is too large to become ordinary by lasting."""
-    unmuted: Floats
-    """The score as it would be if no column were muted."""
+    history: History
+    null: NullName = "sampling"
+    pooled_until: int = -1
+    """The last window that has been pooled. Pooling costs more than judging, so it is done every few windows."""
+    relearned: Reference | None = None
+    """The rows from which the features were last learned, once those are no longer the reference's."""
+    regrowing: Mapping[str, int] = field(default_factory=dict)
+    """The subjects that learn from the stream although the reference is fixed, each up to some window."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """A `forecast`, and how it came about."""
+
+    forecast: Forecast
+    candidates: Floats
+    choice: Choice
+    past: Past
 
 
 class Detector:
-    """Judges summaries against a reference.
+    """It judges by whichever `memory` it was last given. With `rolling`, that many windows make the usual level."""
 
-    `fewest_windows` is how many windows ``null="auto"`` needs before it may take the window null. `reserve` is a share
-    of alpha that is kept back for tests made elsewhere. `standings` say what may be learned from each window, and a
-    test with few windows borrows their variation from a `lender`. Rows that span many windows have no `contextual`
-    expectation. A `bank` that was learned from this reference already need not be learned again.
-    """
+    def __init__(self, reference: Reference, options: FitOptions, rolling: int | None, memory: Memory) -> None:
+        self.reference, self.options, self.rolling = reference, options, rolling
+        self.horizon = Horizon.of(options, rolling, len(reference.windows))
+        self.muted: frozenset[str] = frozenset()
+        """Columns that are measured but find no drift. Nor do whole rows then, which they are part of."""
+        self.memory = memory
+        self._pools: Pools | None = None
+        self._learn_features()
 
-    def __init__(
-        self,
-        reference: Reference,
-        options: FitOptions,
-        *,
-        fewest_windows: int = ENOUGH_WINDOWS,
-        reserve: float = 0.0,
-        standings: Sequence[Standing] = (),
-        lender: "Detector | None" = None,
-        contextual: bool = True,
-        bank: Bank | None = None,
-    ) -> None:
-        if unknown := [name for name in options.skip_checks if name not in (*CHECKS, SCHEMA)]:
-            known = ", ".join([*CHECKS, SCHEMA])
-            raise OptionError(f"--skip-checks names {listed(unknown)}, but the checks are {known}")
-        self.reference, self.options, self.layout = reference, options, reference.layout
-        whole = Observation(reference.whole, self.layout.encode(reference.whole.sample, own=True))
-        basis = Basis(self.layout, options, whole, reference.windows, standings, bank=bank)
-        self.whole: Suite = Suite(basis, contextual, lender.whole if lender else None)
-        self.joint = cast(Joint, self.whole.checks["joint"])
-        self.suites: dict[str | None, Suite] = {None: self.whole}
-        for part in self._segment_bases(basis):
-            lent = lender.suites.get(part.segment, lender.whole) if lender else None
-            self.suites[part.segment] = Suite(part, contextual, lent)
-        self.model: Model | None = (
-            Model(reference, options, lender.model if lender else None) if options.prediction else None
+    def remember(self, memory: Memory) -> None:
+        before, self.memory = self.memory, memory
+        if memory.relearned is not before.relearned:
+            self._learn_features()
+        self._outlooks.clear()
+        vars(self).pop("tables", None)
+
+    def pool(self, history: History | None = None) -> None:
+        """Measure against the windows that the memory has pooled, or else against those of another `history`."""
+        if history is None:
+            history, until = self.memory.history, self.memory.pooled_until
+            history = replace(history, windows=tuple(window for window in history.windows if window.number <= until))
+        pools = Pools.of(history, self.layout.names, self.horizon.level)
+        if pools != self._pools:
+            fitted = None if self.memory.relearned else (self.reference.filled_numbers, self.reference.whole)
+            self._pools, self.basis = pools, self._pooler.basis(history, pools, fitted)
+            self.suite.follow(self.basis)
+            self._outlooks.clear()
+            for name in "of_basis", "design_effect":
+                vars(self).pop(name, None)
+
+    def score_by(self, forecast: Forecast, measured: Floats, span: Span) -> Scores:
+        clumps = self.design_effect if self.memory.null == "windows" else None
+        return Scores(self.rule, measured, forecast, clumps, span.is_special)
+
+    def outlook(self, span: Span, number: int) -> Outlook:
+        if (span, number) not in self._outlooks:
+            past = self.tables.past
+            candidates = forecasting.candidates(past, span.context, number)
+            choice = Choice.of(past, self.follows, ~np.isnan(candidates))
+            self._outlooks[span, number] = Outlook(self._forecast(span, candidates, choice), candidates, choice, past)
+        return self._outlooks[span, number]
+
+    def centres(self, span: Span, candidates: Floats, choice: Choice) -> Floats:
+        """The chosen forecast, the same with its day of the month's effect, and any others that are as ordinary."""
+        past = self.tables.past
+        centre = candidates[choice.method, np.arange(len(choice.method))]
+        offsets = [np.zeros(len(centre)), forecasting.monthly_effect(past, span)]
+        if "timezone" not in self.options.model_fields_set:
+            offsets += list(forecasting.neighbouring_hours(past, span.context, choice))
+        return np.asarray(centre + offsets)
+
+    def recurred_breaks(self) -> Floats:
+        """A kind of window that keeps coming and going is ordinary, however gross, unless it is a fault of form."""
+        peaks = forecasting.episode_peaks(self.tables.past.gaps * self.tables.past.weights)
+        return forecasting.recurred(peaks, forecasting.RECURRED_BREAK)
+
+    def typical_rows(self) -> Floats:
+        tables = self.tables
+        sizes = np.where(self.rule.is_count, np.exp(np.minimum(tables.past.values, 70)), tables.rows)
+        return np.nan_to_num(forecasting.median(np.where(tables.learned, sizes, np.nan)))
+
+    def _forecast(self, span: Span, candidates: Floats, choice: Choice) -> Forecast:
+        tables, past = self.tables, self.tables.past
+        episodes = self.recurred_breaks()
+        recurred = np.maximum(
+            forecasting.recurred(choice.peaks, forecasting.RECURRED_SHIFT), episodes * ~self.rule.form
         )
-        self.null: NullName = "windows" if lender and lender.null == "windows" else self._choose_null(fewest_windows)
-        for suite in self.suites.values():
-            suite.calibrate(self.null)
+        dismissed = np.zeros_like(recurred)
+        if tables.dismissed.any():
+            errors = np.where(tables.dismissed, past.gaps * past.weights, 0)
+            dismissed = forecasting.recurred(forecasting.episode_peaks(errors), 1)
+        mean, total = self._mean_of_past()
+        return Forecast(
+            centres=self.centres(span, candidates, choice),
+            spreads=choice.spreads(),
+            precedents=np.maximum(recurred, AFTER_A_STEP * tables.step_sizes),
+            episodes=episodes,
+            dismissed=dismissed,
+            windows=choice.windows * (past.has_seen(span.context) | ~self.rule.needs_past),
+            typical=self.typical_rows(),
+            mean=mean,
+            rows=total,
+        )
 
-        self.checks = [
-            (segment, name, check) for segment, suite in self.suites.items() for name, check in suite.checks.items()
-        ]
-        self.tests = [replace(test, segment=segment) for segment, _, check in self.checks for test in check.tests]
-        self.owners = [place for place, (*_, check) in enumerate(self.checks) for _ in check.tests]
-        """For each test, the place of its check in `checks`."""
-        self.names = np.array([self.checks[place][1] for place in self.owners])
-        """For each test, the name of its check."""
-        ends = list(itertools.accumulate((len(check.tests) for *_, check in self.checks), initial=0))
-        self.spans = list(map(slice, ends, ends[1:]))
-        """Where each check's tests stand among all."""
-        self.shares = (1 - reserve) * self._shares()
-        """Each test's share of alpha. They add up to at most 1, so alpha holds for all of them together."""
-        self._skipped = np.isin(self.names, options.skip_checks)
-        self._gross, self._special = (self._of_checks(name) for name in ("gross_effect", "special_effect"))
-        nulls = (self.suites[segment].calibrations[name] for segment, name, _ in self.checks)
-        self.by_sampling = np.array([isinstance(null, SamplingNull) for null in nulls])[self.owners]
-        """For each test, whether it takes rows to be independent."""
-        self.is_mmd = np.array([check.windows == "optional" for *_, check in self.checks])[self.owners]
-        """For each test, whether its effect is an MMD, whatever it finds."""
-        self._tolerances = self._find_tolerances()
-        self.mute(())
+    def row(self, scores: Scores, outlook: Outlook) -> Row:
+        """What is stored of a judged window."""
+        centres, linked = outlook.forecast.centres, scores.linked
+        if scores.is_special:
+            linked = np.full_like(linked, np.nan)
+        # An error that the day of the month explains must not widen the band of all other days.
+        monthly = np.where(np.abs(linked - centres[1]) < np.abs(linked - centres[0]), centres[1] - centres[0], 0)
+        gap = linked - np.where(np.isnan(centres[0]), scores.centre, centres[0])
+        numbers = np.array([scores.value, scores.rows, scores.neg_log_p, linked, scores.weight, gap])
+        return Row(self.rule.ids, numbers, (linked - monthly - outlook.candidates).astype(np.float32))
 
-    def mute(self, columns: Collection[str]) -> None:
-        """From now on, these columns are measured but find no drift. Nor do whole rows, which they are part of."""
-        self.muted = frozenset(columns).intersection(self.layout.names)
-        self._muted = self.about(self.muted)
-
-    def about(self, names: Iterable[str]) -> Flags:
-        """The tests that concern any of these subjects."""
-        wanted = set(names)
-        return np.array([bool(wanted) and not wanted.isdisjoint(own) for own in self.subjects])
+    @property
+    def pools(self) -> Pools:
+        assert self._pools
+        return self._pools
 
     @functools.cached_property
-    def subjects(self) -> list[Sequence[str]]:
-        return [subjects(name, test, self.layout) for name, test in zip(self.names, self.tests, strict=True)]
+    def tables(self) -> Tables:
+        return Tables(self.memory.history, self.rule, self.horizon.level)
 
-    def measure(self, observation: Observation, joint: Floats | None = None) -> list[Floats]:
-        """Every check's statistics. Those of the `joint` test may be known already."""
-        observations: dict[str | None, Observation] = {None: observation}
-        if len(self.suites) > 1:
-            parts, nothing = observation.summary.by_segment(self.layout), self.without_rows(observation.summary)
-            for value in list(self.suites)[1:]:
-                part = parts.get(value or "", nothing)
-                encoded = self.layout.encode(part.sample)
-                observations[value] = replace(observation, summary=part, encoded=encoded, draw=0)
+    @property
+    def follows(self) -> Flags:
+        """The statistics that learn from the stream."""
+        return self.rule.traffic | self.rule.about(self.memory.regrowing) | bool(self.rolling)
 
-        def stats(segment: str | None, check: Check) -> Floats:
-            if check is self.joint and joint is not None:
-                return joint
-            enough = observations[segment].summary.counts.rows >= check.fewest_rows
-            return check.measure(observations[segment]) if enough else np.zeros_like(check.baseline)
+    def choose_null(self) -> NullName:
+        """Past errors cost power, so `auto` applies them only once the windows differ more than independent rows do."""
+        if self.options.null != "auto":
+            return self.options.null
+        has_past = sum(window.is_filled for window in self.memory.history.windows) >= FEWEST_WINDOWS
+        return "windows" if self.memory.null == "windows" or (has_past and self.windows_vary()) else "sampling"
 
-        return [stats(segment, check) for segment, _, check in self.checks]
+    def windows_vary(self) -> bool:
+        tables, rule = self.tables, self.rule
+        tested = tables.learned & tables.current & (rule.is_share | rule.is_mmd) & ~rule.needs_past
+        mean, total = self._mean_of_past()
+        with np.errstate(all="ignore"):
+            z = share_z(rule.unlink(tables.past.values), tables.rows, mean, total)
+        neg_log_p = np.where(rule.is_mmd, tables.neg_log_p, -np.log(2) - special.log_ndtr(-z))
+        # Fisher's method: it notices a few outliers as well as many slightly odd windows.
+        chances = special.gammaincc(np.maximum(tested.sum(axis=0), 1), np.where(tested, neg_log_p, 0).sum(axis=0))
+        return bool((chances < _FAILURE_LEVEL * rule.shares).any())
 
-    def judge(
-        self,
-        stats: Sequence[Floats],
-        context: Context | None = None,
-        exact_joint_p: float | None = None,
-        level: float | None = None,
-    ) -> Scores:
-        """Each test at its share of alpha, or all at one `level`."""
-        judgements = [
-            self.suites[segment].calibrations[name].test(of_check, context)
-            if of_check[:, 0].any()
-            else Judgement(*np.zeros((2, len(of_check))))
-            for (segment, name, _), of_check in zip(self.checks, stats, strict=True)
-        ]
-        neg_log_p = np.concatenate([judgement.neg_log_p for judgement in judgements])
-        if exact_joint_p is not None and self.null == "sampling":
-            neg_log_p[self.span_of("joint")] = -np.log(exact_joint_p)
-        effect = np.concatenate([judgement.effect for judgement in judgements])
-        exempt = np.concatenate([np.broadcast_to(j.exempt, j.effect.shape) for j in judgements])
-        bar = -np.log(level or self.options.alpha * self.shares)
-        size = self._size(effect, exempt)
-        if context and context.special:
-            size = np.minimum(size, effect / np.maximum(self._special, 1e-12))
-        repeats = self.names == "duplicates"
-        if (np.minimum(neg_log_p / bar, size)[repeats] > 1).any():  # Rows that come twice are half the evidence.
-            neg_log_p = np.where(repeats | (self.names == "volume"), neg_log_p, neg_log_p / 2)
-        score = np.minimum(neg_log_p / bar, size)
-        gross = (effect >= self._gross) | (exempt & (self.names == "rates"))
-        if (joins := np.flatnonzero(np.isin(self.names, _OF_PAIRS) & gross & (score > 1))).size:
-            # A broken join changes the outer slices of its partners grossly, but the fault is not in those.
-            score[(self.names == "slice") & self.about(name for i in joins for name in self.tests[i].columns)] = 0
-        return Scores(stats, neg_log_p, effect, score * ~self._muted, (size > 1) & ~self._muted, gross, score)
+    def values_before(self, name: str, segment: str | None = None, alike: Flags | None = None) -> pa.Array:
+        return self.rows_before(name, segment, alike).values(name)
 
-    def score(self, name: str, stats: Floats, context: Context | None) -> Floats:
-        """The scores of one check of all rows."""
-        judgement, span = self.whole.calibrations[name].test(stats, context), self.span_of(name)
-        bar = -np.log(self.options.alpha * self.shares[span])
-        return np.minimum(judgement.neg_log_p / bar, self._size(judgement.effect, judgement.exempt, span))
+    def rows_before(self, name: str, segment: str | None = None, alike: Flags | None = None) -> Observation:
+        """Normal rows of a column. They may be narrowed to some of the history's windows."""
+        numbers = self.pools.columns[name]
+        wanted = set(numbers if alike is None else self.tables.past.numbers[alike].tolist())
+        windows = [w for w, number in zip(self.basis.windows[name], numbers, strict=True) if number in wanted]
+        if not windows or (len(windows) == len(numbers) and numbers == self.pools.rows):
+            return part_of(self.basis.whole, segment)
+        parts = [part_of(window, segment).summary for window in windows]
+        return Observation(parts[0].with_sample(pooled_sample(parts, self.options.seed)), self.layout)
 
-    def expected_rows(self, context: Context | None) -> tuple[int, int] | None:
-        """The usual range of a window's row count, if that is known."""
-        usual = self.whole.calibrations["volume"].expect(context).usual if "volume" in self.whole.checks else None
-        return None if usual is None or context is None or np.isnan(usual[0, 0]) else row_range(tuple(usual[0]))
-
-    def mean_rows(self, context: Context | None) -> float:
-        """The mean row count of the windows in a context, or 0 if that is unknown."""
-        volume = self.whole.calibrations.get("volume")
-        return float(mean_level(volume.expect(context).baseline[0])) if volume else 0
-
-    @functools.cached_property
+    @property
     def window_rows(self) -> float:
         """The size of a typical window."""
         if self.options.window.unit == "rows":
             return self.options.window.size
-        return float(np.median([window.rows for window in self.reference.filled] or [self.reference.rows]))
+        windows = max(self.basis.windows.values(), key=len)
+        return float(np.median([window.summary.rows for window in windows]))
 
-    def span_of(self, name: str) -> slice:
-        """Where the tests of one check of all rows stand."""
-        return self.spans[list(self.whole.checks).index(name)]
+    def _learn_features(self) -> None:
+        source = self.memory.relearned or self.reference
+        self.layout = source.layout
+        self.suite = Suite(Basis(self.options, Observation(source.whole, self.layout)))
+        self.rule = Rule(self.suite.statistics, self.layout.names, self.options)
+        self._pooler, self._outlooks = Pooler(self.layout, self.options), dict[tuple[Span, int], Outlook]()
+        self._pools = None
 
-    @functools.cached_property
-    def column_tests(self) -> dict[tuple[str | None, str], list[int]]:
-        """For each segment and column, the tests of that column alone."""
-        found: dict[tuple[str | None, str], list[int]] = {}
-        for index, test in enumerate(self.tests):
-            if len(test.columns) == 1:
-                found.setdefault((test.segment, test.columns[0]), []).append(index)
-        return found
-
-    @functools.cached_property
-    def pair_tests(self) -> list[tuple[int, Test]]:
-        return [(index, test) for index, test in enumerate(self.tests) if len(test.columns) == 2]
-
-    def _size(self, effect: Floats, exempt: Flags | bool, span: slice = slice(None)) -> Floats:
-        """Each effect over the least that counts. A column's own tolerance knows no exemptions."""
-        tolerance = self._tolerances[span]
-        least = np.where(tolerance >= 0, tolerance, np.where(exempt, 0, self.options.min_effect))
-        return np.where(self._skipped[span], 0, np.where(least > 0, effect / np.maximum(least, 1e-300), np.inf))
-
-    def _find_tolerances(self) -> Floats:
-        """For each test, the highest tolerance of its columns, or -1."""
-        finder, tolerances = Finder(self.layout.names), np.full(len(self.tests), -1.0)
-        for name, tolerance in self.options.tolerance:
-            if not (found := finder.find(name)) and name not in self.options.ignore:
-                raise OptionError(f"--tolerance names {name!r}, but the reference has no such column")
-            own = self.about(self.layout.names[i] for i in found)
-            # Other columns can drift in the same pair or row, so a column's tolerance does not lower the bar there.
-            shared = np.array([len(names) > 1 for names in self.subjects]) & (tolerance < self.options.min_effect)
-            tolerances = np.where(own & ~shared, np.maximum(tolerances, tolerance), tolerances)
-        return tolerances
-
-    def _of_checks(self, attribute: str) -> Floats:
-        return np.array([getattr(check, attribute) for *_, check in self.checks], np.float64)[self.owners]
-
-    def without_rows(self, window: Summary) -> Summary:
-        """A segment that has no rows in `window`."""
-        return replace(self._empty, span=window.span)
+    def _mean_of_past(self) -> tuple[Floats, Floats]:
+        """Each statistic's value over all past rows, and their number. Without enough windows, it is the basis' own."""
+        tables, rule = self.tables, self.rule
+        counted = tables.learned & tables.current
+        rows = np.where(counted, tables.rows, 0)
+        total, is_mean = rows.sum(axis=0), ~rule.needs_past & ~rule.is_mmd
+        sums = np.where(counted, rule.unlink(tables.past.values) * rows, 0).sum(axis=0)
+        mean = np.where(rule.is_mmd, 0, sums / np.maximum(total, 1e-9))
+        if (is_short := is_mean & (counted.sum(axis=0) < FEWEST_WINDOWS)).any():
+            mean, total = np.where(is_short, self.of_basis[:, :2].T, [mean, total])
+        return mean, total
 
     @functools.cached_property
-    def _empty(self) -> Summary:
-        return Summary.empty(self.layout)
+    def of_basis(self) -> Floats:
+        return self.suite.measure_basis()
 
-    def _segment_bases(self, basis: Basis) -> list[Basis]:
-        layout, bases = self.layout, []
-        windows = [(window.by_segment(layout), window) for window in basis.windows] if layout.by else []
-        for value, part in sorted(self.reference.whole.by_segment(layout).items()):
-            if part.rows >= MIN_ROWS:
-                whole = Observation(part, layout.encode(part.sample, own=True))
-                own = [parts.get(value) or self.without_rows(window) for parts, window in windows]
-                bases.append(replace(basis, whole=whole, windows=own, segment=value, bank=self.joint.bank))
-        return bases
-
-    def _choose_null(self, fewest_windows: int) -> NullName:
-        """The window null costs power, so `auto` takes it only if the reference refutes the sampling null."""
-        windows = len(self.reference.filled)
-        if self.options.null == "windows" and windows < FEWEST_WINDOWS:
-            raise DataError(
-                f"the window null needs at least {FEWEST_WINDOWS} reference windows, "
-                f"but --window {self.options.window} gives {windows}. Use a smaller window or a longer reference"
-            )
-        if self.options.null != "auto":
-            return self.options.null
-        return "sampling" if windows < fewest_windows or self.whole.sampling_null_holds() else "windows"
-
-    def _shares(self) -> Floats:
-        segments = len(self.suites) - 1
-        shares = []
-        for segment, _, check in self.checks:
-            suite_share = _SEGMENT_SHARE / segments if segment is not None else 1 - _SEGMENT_SHARE * bool(segments)
-            check_share = check.weight / sum(other.weight for other in self.suites[segment].checks.values())
-            shares.append(np.full(len(check.tests), suite_share * check_share / len(check.tests)))
-        return np.concatenate(shares)
+    @functools.cached_property
+    def design_effect(self) -> Floats:
+        """Of each statistic: that of its columns if it is of their values, and else that of the typical column."""
+        effects = design_effects(max(self.basis.windows.values(), key=len))
+        typical = float(np.median([*effects.values()] or 1))
+        each = (
+            max(effects.get(name, typical) for name in s.columns) if s.of_values else typical
+            for s in self.rule.statistics
+        )
+        return np.fromiter(each, np.float64)

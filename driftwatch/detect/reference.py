@@ -1,7 +1,7 @@
 """The reference: what has been learned from the data that counts as normal."""
 
 import os
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,12 @@ class Reference:
         """The windows with enough rows for a verdict."""
         return [window for window in self.windows if window.counts.rows >= MIN_ROWS]
 
+    @property
+    def filled_numbers(self) -> tuple[int, ...]:
+        """Of the ordinary ones among those, counted back from -1."""
+        numbered = enumerate(self.windows, -len(self.windows))
+        return tuple(number for number, w in numbered if w.rows >= MIN_ROWS and not w.span.is_special)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `load`, and every command that takes a reference, can read."""
         write_archive(Path(path), vars(self))
@@ -54,7 +60,7 @@ class Reference:
         columns, windows = counted(len(self.layout.tested), "tested column"), counted(len(self.filled), "window")
         return f"<Reference of {self.rows:,} rows, {columns}, {windows}>"
 
-    def restricted(self, wanted: Container[str]) -> "Reference":
+    def restricted(self, wanted: Collection[str]) -> "Reference":
         """The same reference for some of its columns."""
         kept = [i for i, name in enumerate(self.layout.names) if name in wanted]
         if len(kept) == len(self.layout.names):
@@ -62,14 +68,17 @@ class Reference:
         features = [row for row, i in enumerate(self.layout.with_features) if i in kept]
 
         def cut(counts: Counts) -> Counts:
-            return Counts(counts.rows, counts.bins[kept], counts.unseen[kept], counts.features[features])
+            digests = tuple(counts.digests[i] for i in kept)
+            return Counts(counts.rows, counts.bins[kept], counts.unseen[kept], counts.features[features], digests)
 
         def restrict(summary: Summary) -> Summary:
             segments = {value: cut(counts) for value, counts in summary.segments.items()}
             return replace(summary, counts=cut(summary.counts), segments=segments)
 
         encoders = tuple(self.layout.encoders[i] for i in kept)
-        layout = replace(self.layout, encoders=encoders, row_keys=self.layout.row_keys.within(wanted))
+        layout = replace(
+            self.layout, encoders=encoders, row_keys=self.layout.row_keys.without(set(self.layout.names) - set(wanted))
+        )
         return replace(self, layout=layout, whole=restrict(self.whole), windows=tuple(map(restrict, self.windows)))
 
 
@@ -112,8 +121,6 @@ def load(path: str | os.PathLike[str]) -> Reference:
         reference = Reference(**read_archive(Path(path)))
         FitOptions.parse(reference.settings)
         reference.layout.validate(reference.whole.counts)
-        if reference.layout.blanks is None:
-            reference = replace(reference, layout=reference.layout.upgraded(reference.whole.sample))
     except (TypeError, AttributeError, IndexError, ValueError) as error:
         raise StorageError(f"{path} is a damaged reference file: {error}") from None
     return reference

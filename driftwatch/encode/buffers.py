@@ -1,6 +1,7 @@
 """The columns of plain rows as what an encoder needs: numbers, strings or vectors, whatever they are stored as."""
 
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,9 @@ from driftwatch.arrays import Flags, Floats, Ints, Singles
 from driftwatch.arrow.buffers import batch_of, from_numpy, not_null, raw_values
 from driftwatch.arrow.casts import as_numbers, as_text, contiguous
 from driftwatch.arrow.meanings import read_numbers
+
+Key = TypeVar("Key")
+Value = TypeVar("Value", bound=Any)
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table
 """Plain rows. A table has one chunk a column."""
@@ -101,3 +105,8 @@ def value_counts(array: pa.Array) -> dict[str, int]:
     counted = strings(array).drop_null().value_counts()
     pairs = zip(counted.field("values").to_pylist(), counted.field("counts").to_pylist(), strict=True)
     return dict(sorted(pairs, key=lambda pair: (-pair[1], pair[0])))
+
+
+def merged(first: Mapping[Key, Value], second: Mapping[Key, Value]) -> dict[Key, Value]:
+    """Both mappings in one, with the values of a shared key added."""
+    return {**first, **{key: first[key] + value if key in first else value for key, value in second.items()}}

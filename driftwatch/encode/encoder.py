@@ -1,6 +1,8 @@
 """What every kind of column is turned into: a bin for each row, and coordinates for the joint test."""
 
-from dataclasses import dataclass
+import functools
+import zlib
+from dataclasses import dataclass, fields
 from typing import ClassVar
 
 import numpy as np
@@ -41,6 +43,17 @@ class Encoder:
     def width(self) -> int:
         """The number of coordinates."""
         return 0
+
+    @functools.cached_property
+    def digest(self) -> int:
+        """Tells this encoder's bins from those of any other."""
+        digest = zlib.crc32(self.name.encode(errors="backslashreplace"))
+        for value in (getattr(self, field.name) for field in fields(self)):
+            if isinstance(value, Encoder):
+                value = value.digest
+            if isinstance(value, np.ndarray | int | float):
+                digest = zlib.crc32(np.asarray(value).tobytes(), digest)
+        return digest
 
     def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
         """Fill bins[row] and coordinates[axis, row], which are padded. `own` rows are the reference's."""

@@ -35,11 +35,12 @@ class Counts:
     unseen: Ints
     features: Floats
     """For the text and vector columns only."""
+    digests: tuple[int, ...] = ()
+    """Of the encoders that made the bins."""
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(
-            self.rows + other.rows, self.bins + other.bins, self.unseen + other.unseen, self.features + other.features
-        )
+        sums = self.bins + other.bins, self.unseen + other.unseen, self.features + other.features
+        return Counts(self.rows + other.rows, *sums, self.digests)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +53,12 @@ class Encoded:
     unseen: Mapping[int, Flags] = field(default_factory=dict)
     """For each column of categories, the rows whose value is unseen."""
 
-    def counts_of(self, rows: slice) -> Counts:
-        """The counts of a run of rows, without their features."""
+    def counts_of(self, rows: slice | Ints) -> Counts:
+        """The counts of some of the rows, without their features."""
         bins, unseen = np.ascontiguousarray(self.bins[:, rows]), np.zeros_like(self.counts.unseen)
         count_bins(bins, bins.shape[1], histograms := np.zeros_like(self.counts.bins))
         unseen[list(self.unseen)] = [np.count_nonzero(flags[rows]) for flags in self.unseen.values()]
-        return Counts(bins.shape[1], histograms, unseen, np.zeros_like(self.counts.features))
+        return Counts(bins.shape[1], histograms, unseen, np.zeros_like(self.counts.features), self.counts.digests)
 
     def points(self) -> Singles:
         """The coordinates, row by row."""
@@ -151,6 +152,13 @@ class Layout:
         return tuple(encoder.name for encoder in self.encoders)
 
     @functools.cached_property
+    def digests(self) -> tuple[int, ...]:
+        return tuple(encoder.digest for encoder in self.encoders)
+
+    def encoder(self, name: str) -> Encoder:
+        return self._by_name[name]
+
+    @functools.cached_property
     def _by_name(self) -> dict[str, Encoder]:
         return dict(zip(self.names, self.encoders, strict=True))
 
@@ -186,8 +194,18 @@ class Layout:
                 features.append(extras.feature_sums)
         histograms = np.zeros((len(self.encoders), BINS), np.int64)
         count_bins(bins, rows.num_rows, histograms)
-        counts = Counts(rows.num_rows, histograms, unseen, np.reshape(features, (-1, FEATURES)))
+        counts = Counts(rows.num_rows, histograms, unseen, np.reshape(features, (-1, FEATURES)), self.digests)
         return Encoded(counts, bins, coordinates, flags)
+
+    def recounted(self, counts: Counts, sample: Rows, own: bool) -> Counts:
+        """`counts` in these bins. A column whose bins were others is counted again, from a `sample` of the rows."""
+        if counts.digests == self.digests:
+            return counts
+        fresh, places = self.encode(sample, own).counts, {digest: i for i, digest in enumerate(counts.digests)}
+        for i, digest in enumerate(self.digests):
+            if digest in places and i not in self.with_features:
+                fresh.bins[i], fresh.unseen[i] = counts.bins[places[digest]], counts.unseen[places[digest]]
+        return replace(fresh, rows=counts.rows)
 
     def split(self, rows: Rows) -> Iterator[tuple[str, Rows]]:
         """The rows of each segment that occurs, in their order."""
@@ -218,7 +236,9 @@ def _blanks(encoders: tuple[Encoder, ...], sample: pa.Table, source: str) -> Bla
 
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
     """Each distinct key, rising, with the indices at which it stands."""
-    if len(keys):
+    if len(keys) and (keys == keys[0]).all():  # As in most chunks of data in time order
+        yield int(keys[0]), np.arange(len(keys))
+    elif len(keys):
         order = np.argsort(keys, kind="stable")
         for indices in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
             yield int(keys[indices[0]]), indices

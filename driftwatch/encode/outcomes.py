@@ -8,10 +8,9 @@ import pyarrow as pa
 
 from driftwatch.arrays import Codes, Ints
 from driftwatch.arrow.buffers import from_numpy
-from driftwatch.encode.buffers import Rows, column, numbers, present, quantities
+from driftwatch.encode.buffers import Rows, column, merged, numbers, present, quantities
 from driftwatch.encode.categorical import value_hashes
-from driftwatch.encode.layout import Encoded, Layout
-from driftwatch.encode.summary import merged
+from driftwatch.encode.layout import Layout
 from driftwatch.native.bins import BINS
 from driftwatch.options import FitOptions
 
@@ -32,13 +31,13 @@ class Outcomes:
     compared: int = 0
 
     @classmethod
-    def of(cls, layout: Layout, options: FitOptions, rows: Rows, encoded: Encoded) -> "Outcomes":
+    def of(cls, layout: Layout, options: FitOptions, rows: Rows, bins: Codes) -> "Outcomes":
         if options.label is None or options.prediction not in layout.names:
             return NO_OUTCOMES
         labels, predictions = (quantities(column(rows, name)) for name in (options.label, options.prediction))
         labelled = np.flatnonzero(present(labels))
         labels = labels.take(from_numpy(labelled))
-        bins = encoded.bins[layout.names.index(options.prediction), labelled]
+        bins = bins[layout.names.index(options.prediction), labelled]
         with np.errstate(invalid="ignore"):
             errors = np.abs(numbers(labels).astype(np.float64) - numbers(predictions)[labelled])
         errors = errors[np.isfinite(errors)]

@@ -37,6 +37,11 @@ def window_capacity(rows: Rows, windows: int) -> int:
     return int(np.clip(2 ** int(math.log2(2 * _CELLS / row_cells(rows) / max(windows, 1))), 256, 8192))
 
 
+def kept_capacity(rows: Rows, windows: int) -> int:
+    """The same for a monitor, which keeps them for as long as it runs."""
+    return max(window_capacity(rows, windows) // 2, 256)
+
+
 def key_ceiling(capacity: int, total: int) -> float:
     """A bound that `capacity` of `total` random keys are all but sure to fall under, so others need not be copied."""
     return (capacity + 8 * math.sqrt(capacity) + 32) / max(total, 1)
@@ -63,17 +68,17 @@ class Sample:
     pieces: tuple[Drawn, ...] = ()
 
     @classmethod
-    def of(cls, rows: Rows, total: int) -> "Sample":
+    def of(cls, rows: Rows, total: int, origins: Ints | None = None) -> "Sample":
         """The sample that `rows` are, in random order, of `total` rows. Each gets the key that its rank suggests."""
         keys = np.arange(1, rows.num_rows + 1) / (total + 1)
-        drawn = Drawn(rows, keys, np.zeros((len(keys), 2), np.int64))
+        drawn = Drawn(rows, keys, np.zeros((len(keys), 2), np.int64) if origins is None else origins)
         sample = cls(len(keys) if len(keys) < total else max(len(keys), MOST_ROWS), pieces=(drawn,))
         vars(sample)["drawn"] = drawn  # They are in order already, so no copy is needed.
         return sample
 
-    def offered(self, chunk: Chunk, keys: Array, split: int) -> "Sample":
-        """This sample after it has seen the rows of `chunk`."""
-        chosen = np.flatnonzero(keys <= self.ceiling)
+    def offered(self, chunk: Chunk, keys: Array, split: int, among: Ints | None = None) -> "Sample":
+        """This sample after it has seen the rows of `chunk`, or those `among` some indices."""
+        chosen = np.flatnonzero(keys <= self.ceiling) if among is None else among[keys[among] <= self.ceiling]
         if len(chosen) > self.capacity:
             chosen = chosen[np.argpartition(keys[chosen], self.capacity - 1)[: self.capacity]]
         if not len(chosen) and self.pieces:

@@ -26,29 +26,37 @@ class Sketch:
     copies: Ints
     segments: Array
     """The segment in which each key was first met."""
+    size: int = SIZE
+    """The most keys that it holds."""
 
     @classmethod
-    def of(cls, hashes: Hashes, segments: Ints | None = None) -> "Sketch":
+    def of(cls, hashes: Hashes, segments: Ints | None = None, size: int = SIZE) -> "Sketch":
         # Hashes are uniform, so unless many repeat, only the smallest few need sorting.
-        for bound in min(2 * SIZE * int(_ALL) // max(len(hashes), 1), int(_ALL)), int(_ALL):
+        for bound in min(2 * size * int(_ALL) // max(len(hashes), 1), int(_ALL)), int(_ALL):
             chosen = np.flatnonzero(hashes <= np.uint64(bound))
             distinct, first, copies = np.unique(hashes[chosen], return_index=True, return_counts=True)
-            if len(distinct) >= SIZE or bound == _ALL:
+            if len(distinct) >= size or bound == _ALL:
                 break
         where = np.zeros(len(first), np.int16) if segments is None else segments[chosen[first]].astype(np.int16)
-        return cls(len(hashes), distinct[:SIZE].copy(), copies[:SIZE].copy(), where[:SIZE].copy())
+        return cls(len(hashes), distinct[:size].copy(), copies[:size].copy(), where[:size].copy(), size)
 
     def __add__(self, other: "Sketch") -> "Sketch":
         hashes = np.append(self.hashes, other.hashes)
         distinct, first, which = np.unique(hashes, return_index=True, return_inverse=True)
         copies = np.bincount(which, np.append(self.copies, other.copies), len(distinct)).astype(np.int64)
         segments = np.append(self.segments, other.segments)[first]
-        return Sketch(self.rows + other.rows, distinct[:SIZE], copies[:SIZE], segments[:SIZE])
+        return Sketch(self.rows + other.rows, distinct, copies, segments).cut(min(self.size, other.size))
+
+    def cut(self, size: int) -> "Sketch":
+        """The sketch that a smaller one would have been."""
+        return Sketch(
+            self.rows, self.hashes[:size].copy(), self.copies[:size].copy(), self.segments[:size].copy(), size
+        )
 
     def of_segment(self, index: int) -> "Sketch":
         own = self.segments == index
         rows = round(self.rows * self.copies[own].sum() / max(self.copies.sum(), 1))
-        return Sketch(rows, self.hashes[own], self.copies[own], self.segments[own])
+        return Sketch(rows, self.hashes[own], self.copies[own], self.segments[own], self.size)
 
     def found_in(self, other: "Sketch") -> tuple[int, int]:
         """Of the keys that both sketches would hold if they had them: how many this has, and how many both have."""

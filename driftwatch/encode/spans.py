@@ -10,8 +10,8 @@ class Context:
     hour: int | None = None
     weekday: int | None = None
     """Monday is 0."""
-    month_end: bool | None = None
-    """Whether it lies on the last day of a month."""
+    day: int | None = None
+    """Of the month, with 0 for the last."""
     special: bool = False
     """Whether it lies on a holiday, or on one of the user's special days."""
 
@@ -26,7 +26,7 @@ class Span:
     """What a user calls these rows, such as the start of their window."""
     context: Context | None = None
     partial: bool = False
-    """Whether the start or the end of finite data cuts it short, so that its row count means nothing."""
+    """Whether its row count means nothing, as when the start or the end of finite data cuts it short."""
 
     @classmethod
     def of_rows(cls, start: int, end: int) -> "Span":

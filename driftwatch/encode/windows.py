@@ -102,16 +102,14 @@ class Windowing:
         if self._window.unit != "seconds":
             return Span.of_rows(key * size, (key + 1) * size) if self._window.unit == "rows" else Span()
         start, end = self.starts(np.array([key, key + 1])).tolist()
-        return Span(start, end, self.label(start), self._context(start, end))
+        return Span(start, end, self.label(start), self._context(start, end), partial=self._is_ambiguous(start))
 
     def located(self, stored: Span) -> Span:
-        """A stored span with its context. Version 1 of the formats kept only its label, which was then in UTC."""
+        """A stored span with its context, under a calendar whose holidays may be new."""
         if self._window.unit != "seconds" or not stored.label:
             return stored
         start = stored.start
-        if not stored.end:
-            start = int(np.datetime64(stored.label.removesuffix("Z"), "us").astype(np.int64))
-        return replace(self.span(self.key_at(start)), partial=stored.partial)
+        return replace(self.span(self.key_at(start)), partial=stored.partial or self._is_ambiguous(start))
 
     def label(self, time: int) -> str:
         """An instant in ISO 8601, to the second, with the zone's offset."""
@@ -121,6 +119,12 @@ class Windowing:
 
     def _offset(self, time: int) -> int:
         return int(wall_clock(np.array([time]), self._zone)[0]) - time
+
+    def _is_ambiguous(self, start: int) -> bool:
+        """Whether a short window lies in the hour that the clocks repeat, whose times all read as the first."""
+        if self._zone == UTC or self._size > 6 * HOUR:
+            return False
+        return self._offset(start - HOUR) > self._offset(start + max(self._size, HOUR))
 
     def _look_up(self, times: Ints) -> Ints:
         shown = wall_clock(times, self._clock)
@@ -138,7 +142,8 @@ class Windowing:
             return Context(special=7 * sum(map(self._is_special, days)) >= len(days))
         today, tomorrow = np.array([day, day + 1]).astype("M8[D]").astype("M8[M]")
         hour = first % DAY // HOUR if self._size < DAY else None
-        return Context(hour, (day + 3) % 7, bool(today != tomorrow), self._is_special(day))
+        of_month = 0 if today != tomorrow else day + 1 - int(today.astype("M8[D]").astype(np.int64))
+        return Context(hour, (day + 3) % 7, of_month, self._is_special(day))
 
     def _is_special(self, day: int) -> bool:
         when = np.datetime64(day, "D").item()  # Outside the years 1 to 9999 this is no date.

@@ -1,33 +1,37 @@
 """One verdict on two data sets of any size."""
 
 import contextlib
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftwatch.checks.base import MIN_ROWS
-from driftwatch.detect.detector import Detector
-from driftwatch.detect.evaluate import Evaluation, annotated, evaluate, too_few_rows
-from driftwatch.detect.inspection import reference_notes
-from driftwatch.detect.partitions import PARTITION_SHARE
+from driftwatch.checks.bank import Bank
+from driftwatch.checks.base import MIN_ROWS, Observation
+from driftwatch.checks.joint import JointTest, WholeRows
 from driftwatch.detect.reference import Reference
-from driftwatch.detect.window_null import FEWEST_WINDOWS
-from driftwatch.encode.layout import Layout
+from driftwatch.detect.startup import start
+from driftwatch.detect.verdict import Verdict, judge
+from driftwatch.encode.layout import Encoded, Layout
 from driftwatch.encode.spans import Span
 from driftwatch.encode.summary import Summary
 from driftwatch.encode.windows import NO_TIME, Windowing, require_time_column
 from driftwatch.engine.backends import open_backend
-from driftwatch.engine.examples import with_examples
-from driftwatch.engine.fit import adapt, as_fitted, learn_layout
-from driftwatch.engine.measure import measure_joint
-from driftwatch.engine.passes import Passes, read_both
-from driftwatch.engine.scan import Scan, file_paths, files_per_partition
+from driftwatch.engine.fit import adapt, as_fitted, assemble, has_every_column, learn_layout, plan_windows
+from driftwatch.engine.pooled import PooledBlocks
+from driftwatch.engine.scan import Scan, file_paths, files_per_partition, scan
 from driftwatch.engine.side import CURRENT, REFERENCE, Side, open_side
+from driftwatch.explain.examples import with_examples
+from driftwatch.explain.inspection import reference_notes
+from driftwatch.explain.location import located
+from driftwatch.explain.model import Model
+from driftwatch.explain.partitions import PARTITION_SHARE, with_partitions
+from driftwatch.explain.results import annotated, tabulate, too_few_rows
 from driftwatch.options import CompareOptions, FitOptions
 from driftwatch.phrases import harmless, listed
 from driftwatch.results import Result, Rows
 
+_MISLED_Z = 4
 _UNEQUAL = 1.5
 _MARGIN = 100
 """The tests share `alpha` unequally, so a column's p-value must be this far below an even share to be remarked on."""
@@ -37,68 +41,114 @@ _PERIODS_DIFFER = harmless(
 )
 
 
-def run_comparison(reference: Any, current: Any, options: CompareOptions) -> Evaluation:
+class Comparison(NamedTuple):
+    """A result, and the verdict behind it. There is none with too few rows."""
+
+    result: Result
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Scans:
+    """What reading both sides gave. A reference that was fitted beforehand has no scan."""
+
+    reference: Reference
+    before: Scan | None
+    current: Side
+    now: Scan
+    pooled: PooledBlocks | None
+    has_head_anchors: bool
+
+
+def run_comparison(reference: Any, current: Any, options: CompareOptions) -> Comparison:
     if (fitted := as_fitted(reference)) is not None:
         fitted, options = adapt(fitted, options)
     require_time_column(options)
     with open_backend(options) as backend, contextlib.ExitStack() as stack:
         source: Reference | Side
-        layout: Layout | None
+        layout: Layout | None = None
         if fitted:
-            source = fitted if _uses_windows(options) else replace(fitted, windows=())
-            layout = fitted.layout
+            source, layout = fitted if _uses_windows(options) else replace(fitted, windows=()), fitted.layout
         else:
-            allow_heads = not _uses_windows(options)  # Which windows there are, only all rows can tell.
-            source = stack.enter_context(
-                open_side(reference, REFERENCE, backend, options, options.reference_filter, allow_heads=allow_heads)
-            )
-            layout = learn_layout(source, options) if source.rows >= MIN_ROWS else None
-        side = stack.enter_context(
-            open_side(current, CURRENT, backend, options, options.filter, layout, allow_heads=True)
-        )
+            opened = open_side(reference, REFERENCE, backend, options, options.reference_filter, allow_heads=True)
+            if (source := stack.enter_context(opened)).rows >= MIN_ROWS:
+                source, layout = learn_layout(source, options)
+        opened = open_side(current, CURRENT, backend, options, options.filter, layout, allow_heads=True)
+        side = stack.enter_context(opened)
         if layout is None or side.rows < MIN_ROWS:
             result = too_few_rows(Rows(source.rows, side.rows), "sampling", options.method)
-            return Evaluation(annotated(result, side.rejected, [*source.notes, *side.notes]))
-        return _evaluate(read_both(source, side, layout, options, _uses_windows(options)), options)
+            return Comparison(annotated(result, side.rejected, [*source.notes, *side.notes]))
+        return _evaluate(_scan_both(source, side.evenly_sampled(layout), layout, options), options)
 
 
 def _uses_windows(options: FitOptions) -> bool:
     return options.null == "windows" or (options.null == "auto" and "window" in options.model_fields_set)
 
 
-def _evaluate(read: Passes, options: FitOptions) -> Evaluation:
-    side, found, before = read.current, read.current_scan, read.reference_scan
-    reserve = PARTITION_SHARE * side.dataset.partitioned
-    span = _one_window(side, options)
-    detector = Detector(
-        read.reference,
-        options,
-        fewest_windows=FEWEST_WINDOWS,
-        reserve=reserve,
-        contextual=bool(span.label),
-        bank=read.bank,
-    )
-    encoded = detector.layout.encode(side.sample)
-    evaluation = evaluate(
-        replace(side.summary(found.summary), span=span),
-        detector,
-        encoded=encoded,
-        joint=measure_joint(detector, encoded, found, read.pooled, before),
-        partitions=_partitions(side, found, detector.layout) if side.dataset.partitioned else None,
-        reference_partitions=list(before.partitions.values()) if before else (),
-        outcomes=found.outcomes,
-        thorough=True,
-    )
-    result, notes = evaluation.result, [*reference_notes(detector), *side.notes]
+def _scan_both(source: Reference | Side, current: Side, layout: Layout, options: FitOptions) -> _Scans:
+    sample = source.sample if isinstance(source, Side) else source.whole.sample
+    readable = source.rows if isinstance(source, Side) else sample.num_rows
+    bank = Bank.learn(layout.encode(sample.slice(0, Bank.ROWS)).points(), options)
+    pooled = PooledBlocks.between(layout, bank, sample, readable, current.sample, current.rows, options)
+    before, has_head_anchors = None, current.heads_only
+    if isinstance(source, Side):
+        plan = plan_windows(source, layout, options) if _uses_windows(options) else None
+        before = scan(source, layout, options, windows=plan, pooled=pooled, partitions=current.dataset.partitioned)
+        is_complete, has_head_anchors = (
+            has_every_column(source, before.summary.sample),
+            has_head_anchors or source.heads_only,
+        )
+        source = source.with_sample(before.summary.reservoir)
+        if not is_complete:
+            source, layout = learn_layout(source, options)
+            return _scan_both(source, current, layout, options)
+        source = assemble(source, layout, before, plan, options)
+    now = scan(current, layout, options, pooled=pooled, partitions=True)
+    return _Scans(source, before, current.with_sample(now.summary.reservoir), now, pooled, has_head_anchors)
+
+
+def _evaluate(scans: _Scans, options: FitOptions) -> Comparison:
+    side, layout, span = scans.current, scans.reference.layout, _one_window(scans.current, options)
+    alpha = options.alpha * (1 - PARTITION_SHARE * side.dataset.partitioned)
+    started = start(scans.reference, options.model_copy(update={"alpha": alpha}), is_contextual=bool(span.label))
+    detector, summary = started.detector, replace(side.summary(scans.now.summary), span=span)
+    encoded = layout.encode(side.sample)
+    joint = _joint_test(scans, detector.suite.joint.rows, encoded)
+    verdict = judge(detector, Observation(summary, layout, every_row=encoded, joint=joint))
+
+    result = tabulate(verdict, thorough=True)
+    if side.dataset.partitioned:
+        earlier = list(scans.before.partitions.values()) if scans.before else []
+        result = with_partitions(result, verdict, _partitions(side, scans.now, layout), earlier)
+    result = located(result, detector, side.sample)
+    if options.prediction:
+        result = Model(scans.reference, options).assess(result, detector.basis, summary)
+    if result.status == "drift" and not side.is_sample:
+        paths, broken = [split.path for split in side.dataset.splits], _broken_files(side, result, layout)
+        result = with_examples(result, detector, side.drawn, paths, scans.now.candidates, broken)
+
+    result = replace(result, rows=replace(result.rows, reference=scans.reference.rows))
+    notes = [*reference_notes(started), *side.notes]
     notes += _unequal_sizes(result.rows.current, detector.window_rows if span.label else result.rows.reference, span)
     if result.status != "drift":
         notes += _small_changes(result, options)
-    elif options.null == "auto" and not _uses_windows(options) and not (evaluation.verdict and evaluation.verdict.lost):
+    elif options.null == "auto" and not _uses_windows(options) and set(result.cause) <= set(side.sample.column_names):
         notes.append(_PERIODS_DIFFER)
-    if result.status == "drift" and not side.is_sample:
-        paths, broken = [split.path for split in side.dataset.splits], _broken_files(side, result, detector.layout)
-        result = with_examples(result, detector, side.drawn, paths, found.candidates, broken)
-    return replace(evaluation, result=annotated(result, side.rejected, notes))
+    return Comparison(annotated(result, side.rejected, notes), verdict)
+
+
+def _joint_test(scans: _Scans, whole_rows: WholeRows, sample: Encoded) -> JointTest:
+    """By pooled blocks, which score every row, unless the samples hold all rows."""
+    pooled, layout = scans.pooled, scans.reference.layout
+    if pooled:
+        before = scans.before.witness if scans.before else pooled.score_spare(layout, scans.reference.whole.sample)
+        test = pooled.test(whole_rows, before, scans.now.witness)
+        if test and test.estimate:
+            # Anchors from heads keep the level, but miss a change that only later rows have. The samples have those.
+            other = whole_rows.test_window(sample.points(), 0).estimate if scans.has_head_anchors else None
+            if not other or other.z < _MISLED_Z or other.mmd2 < 2 * test.estimate.mmd2:
+                return test
+    return whole_rows.test_once(sample.points())
 
 
 def _one_window(side: Side, options: FitOptions) -> Span:
@@ -124,7 +174,7 @@ def _partitions(side: Side, found: Scan, layout: Layout) -> dict[str, Summary]:
 
 
 def _partition_files(side: Side, layout: Layout) -> dict[str, list[str]]:
-    paths, size = file_paths(side), files_per_partition(side, layout)
+    paths, size = file_paths(side.dataset), files_per_partition(side, layout)
     shares = (paths[first : first + size] for first in range(0, len(paths), size))
     return {" to ".join(dict.fromkeys([files[0], files[-1]])): files for files in shares}
 

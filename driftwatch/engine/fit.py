@@ -1,17 +1,18 @@
 """Learning a reference from data, or taking up one that was learned before."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from driftwatch.arrays import Ints
-from driftwatch.checks.base import MIN_ROWS
+from driftwatch.checks.base import FEWEST_WINDOWS, MIN_ROWS
 from driftwatch.detect.archive import is_archive
 from driftwatch.detect.reference import Reference, load, most_windows, windows_to_keep
-from driftwatch.detect.window_null import FEWEST_WINDOWS
+from driftwatch.encode.buffers import column, present
 from driftwatch.encode.coverage import Coverage
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import window_capacity
@@ -19,6 +20,7 @@ from driftwatch.encode.spans import Span
 from driftwatch.encode.summary import Summary
 from driftwatch.encode.windows import NO_TIME, Windowing, require_time_column
 from driftwatch.engine.backends import open_backend
+from driftwatch.engine.census import rows_by_place, take_census, total
 from driftwatch.engine.named_columns import ignored_notes, unmatched
 from driftwatch.engine.scan import Scan, WindowPlan, file_paths, scan
 from driftwatch.engine.side import REFERENCE, Side, open_side
@@ -52,37 +54,70 @@ def prepare(data: Any, options: Options) -> tuple[Reference, Options]:
     require_time_column(options)
     with (
         open_backend(options) as backend,
-        open_side(data, REFERENCE, backend, options, options.reference_filter) as side,
+        open_side(data, REFERENCE, backend, options, options.reference_filter, allow_heads=True) as side,
     ):
-        if side.rows < MIN_ROWS:
-            raise DataError(f"a reference needs at least {MIN_ROWS} rows, but {side.dataset.name} gives {side.rows}")
-        layout = learn_layout(side, options)
-        found = scan(side, layout, options, windows=plan_windows(side, layout, options))
-        return assemble(side, layout, found, options), options
+        require_rows(side)
+        while True:
+            side, layout = learn_layout(side, options)
+            plan = plan_windows(side, layout, options)
+            found = scan(side, layout, options, windows=plan)
+            is_complete = has_every_column(side, found.summary.sample)
+            side = side.with_sample(found.summary.reservoir)
+            if is_complete:
+                return assemble(side, layout, found, plan, options), options
+
+
+def require_rows(side: Side) -> None:
+    if side.rows < MIN_ROWS:
+        raise DataError(f"a reference needs at least {MIN_ROWS} rows, but {side.dataset.name} gives {side.rows}")
 
 
 def as_fitted(data: Any) -> Reference | None:
     return data if isinstance(data, Reference) else load(data) if is_archive(data) else None
 
 
-def learn_layout(side: Side, options: FitOptions) -> Layout:
+def learn_layout(side: Side, options: FitOptions) -> tuple[Side, Layout]:
+    """The features of a side, and that side with the sample that they come from."""
+    if side.heads_only:
+        try:
+            layout = _learn_layout(side, options)
+        except DataError:  # What the heads lack may come later.
+            side = side.resampled()
+        else:
+            if (sampled := side.evenly_sampled(layout)) is side:
+                return side, layout
+            side = sampled
+    return side, _learn_layout(side, options)
+
+
+def _learn_layout(side: Side, options: FitOptions) -> Layout:
     side.require_columns(options)
     layout = Layout.learn(side.sample, side.rows, options)
     layout.require_tests()
     return layout
 
 
+def has_every_column(side: Side, whole: pa.Table) -> bool:
+    """Whether the sample that features came from had values in each column that has any. If not, one is untested."""
+    if not side.heads_only:
+        return True
+    return all(
+        present(column(side.sample, name)).any() for name in whole.column_names if present(column(whole, name)).any()
+    )
+
+
 def plan_windows(side: Side, layout: Layout, options: FitOptions) -> WindowPlan:
     if options.window.unit == "seconds":
-        keys = np.setdiff1d(Windowing(options).keys(side.sample), [NO_TIME])
-        if not len(keys):
+        rows = total([census.rows for census in take_census(list(side.units.values()), options, side.backend)])
+        rows.pop(NO_TIME, None)
+        if not rows:
             raise DataError(f"the time column {options.time_column!r} of {side.dataset.name} holds no times")
-        keys = _with_short_gaps(keys, options.window.size)
-        kept = keys[windows_to_keep(len(keys), most_windows(layout))]
+        keys, most = _with_short_gaps(np.array(sorted(rows)), options.window.size), most_windows(layout)
     else:
-        count = len(file_paths(side)) if options.window.unit == "file" else -(-side.rows // options.window.size)
-        kept = windows_to_keep(count, _MOST_UNTIMED_WINDOWS)
-    return WindowPlan(kept, window_capacity(side.sample, len(kept)))
+        rows = total(rows_by_place(side.split_rows, side.places.files.tolist(), options))
+        keys, most = np.array(sorted(rows)), _MOST_UNTIMED_WINDOWS
+    kept = keys[windows_to_keep(len(keys), most)].tolist()
+    return WindowPlan({key: rows[key] for key in kept}, window_capacity(side.sample, len(kept)))
 
 
 def _with_short_gaps(keys: Ints, seconds: int) -> Ints:
@@ -92,36 +127,37 @@ def _with_short_gaps(keys: Ints, seconds: int) -> Ints:
     return np.unique(np.concatenate([keys, *gaps]))
 
 
-def assemble(side: Side, layout: Layout, found: Scan, options: FitOptions) -> Reference:
-    windowing, windows = Windowing(options), list[Summary]()
-    if found.windows and options.window.unit == "seconds":
-        empty, coverage, times = Summary.empty(layout), Coverage(windowing, side.sample), windowing.times(side.sample)
-        for key in plan_windows(side, layout, options).keys.tolist():
-            window, span = found.windows.get(key, empty), windowing.span(key)
-            own = windowing.times(window.sample)
-            if len(own) and (span.start <= times[times != NO_TIME].min() or span.end > times.max()):
-                first, last = own.min() if not windows else None, own.max() if span.end > times.max() else None
-                span = replace(span, partial=coverage.is_partial(span, len(own), first, last))
-            windows.append(replace(window, span=span))
-    else:
-        paths = file_paths(side) if options.window.unit == "file" else None
-        for key, window in sorted(found.windows.items()):
-            if window.rows >= MIN_ROWS:
-                windows.append(replace(window, span=Span(label=paths[key]) if paths else windowing.span(key)))
-    return Reference(_settings(options), layout, side.summary(found.summary), tuple(windows), side.notes)
+def assemble(side: Side, layout: Layout, found: Scan, plan: WindowPlan | None, options: FitOptions) -> Reference:
+    keys = list(plan.rows) if plan else []
+    windows = spanned(keys, found.windows, layout, side.sample, file_paths(side.dataset), options)
+    return Reference(settings_of(options), layout, side.summary(found.summary), windows, side.notes)
 
 
-def _in_calendar(windows: Sequence[Summary], options: FitOptions) -> tuple[Summary, ...]:
-    """The windows with their contexts under these options, whose holidays may be new.
-
-    Version 1 of the reference file left out thin and empty windows. If any is missing, row counts would mislead.
-    """
-    spans = list(map(Windowing(options).located, (window.span for window in windows)))
-    is_old = not any(window.span.end for window in windows)
-    latest = spans[-_MOST_UNTIMED_WINDOWS // 2 :]
-    if is_old and any(earlier.end != later.start for earlier, later in itertools.pairwise(latest)):
-        spans = [replace(span, partial=True) for span in spans]
-    return tuple(replace(window, span=span) for window, span in zip(windows, spans, strict=True))
+def spanned(
+    keys: Sequence[int],
+    found: Mapping[int, Summary],
+    layout: Layout,
+    sample: pa.Table,
+    paths: Sequence[str],
+    options: FitOptions,
+) -> tuple[Summary, ...]:
+    """A reference's windows with their spans. Thin and empty ones count only where windows are of time."""
+    windowing = Windowing(options)
+    if options.window.unit != "seconds":
+        filled = (key for key in keys if key in found and found[key].rows >= MIN_ROWS)
+        is_file = options.window.unit == "file"
+        return tuple(
+            replace(found[key], span=Span(label=paths[key]) if is_file else windowing.span(key)) for key in filled
+        )
+    empty, coverage, windows = Summary.empty(layout), Coverage(windowing, sample), []
+    for key in keys:
+        window, span = found.get(key, empty), windowing.span(key)
+        if window.rows and key in (keys[0], keys[-1]):
+            times = windowing.times(window.sample)
+            first, last = times.min() if key == keys[0] else None, times.max() if key == keys[-1] else None
+            span = replace(span, partial=span.partial or coverage.is_partial(span, len(times), first, last))
+        windows.append(replace(window, span=span))
+    return tuple(windows)
 
 
 def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
@@ -148,10 +184,11 @@ def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
     chosen = (finder.find_all(options.columns) if options.columns else set(range(len(names)))) - ignored
     untested = (options.time_column, options.label)
     wanted = {n for i, n in enumerate(names) if n == options.by or (i in chosen and n not in untested)}
-    reference = replace(reference.restricted(wanted), settings=_settings(options), notes=notes)
+    reference = replace(reference.restricted(wanted), settings=settings_of(options), notes=notes)
     reference.layout.require_tests()
-    if (options.window.unit, options.window.size) == (fitted.window.unit, fitted.window.size):  # 7d stands for 1w.
-        return replace(reference, windows=_in_calendar(reference.windows, options)), options
+    if options.window == fitted.window:
+        windows = (replace(window, span=Windowing(options).located(window.span)) for window in reference.windows)
+        return replace(reference, windows=tuple(windows)), options
     if options.null != "sampling" and "window" in fitted.model_fields_set and len(reference.filled) >= FEWEST_WINDOWS:
         raise OptionError(
             f"the reference was fitted with --window {fitted.window}, so it cannot tell how windows of "
@@ -161,6 +198,6 @@ def adapt(reference: Reference, options: Options) -> tuple[Reference, Options]:
     return replace(reference, windows=(), notes=reference.notes + (note,) * (options.null == "auto")), options
 
 
-def _settings(options: FitOptions) -> dict[str, Any]:
+def settings_of(options: FitOptions) -> dict[str, Any]:
     zone = {"timezone": options.timezone} if "timezone" in options.model_fields_set else {}
     return options.given(ColumnOptions) | options.given(LearningOptions) | options.given(VerdictOptions) | zone

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from driftwatch.arrays import Flags, Floats, Ints, Singles
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.joint import affordable_size, joint_stats, studentised_variances
-from driftwatch.encode.layout import Encoded
-from driftwatch.native.bins import RUN
+from driftwatch.checks.joint import JointTest, WholeRows, affordable_size, joint_stats, studentised_variances
+from driftwatch.encode.layout import Encoded, Layout
+from driftwatch.native.bins import RUN, VALUE_BINS
 from driftwatch.native.hashing import random_keys
 from driftwatch.options import FitOptions
 from driftwatch.stats.blocks import tile_arguments
@@ -27,6 +28,8 @@ _RUNS_PER_BLOCK = 6
 """From each side, on average, so that hardly any block is left without one."""
 _MOST_ANCHORS = 16_384
 _SMALLEST_SIZE, _LARGEST_SIZE = 4, 64
+_TIED_SHARE = 3 / VALUE_BINS
+"""Only ties put so many of the reference's rows in one bin."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,22 @@ class PooledBlocks:
         size = 1 if options.method == "linear" else max(size, 1)
         blocks = min(anchors // size, fewer // (_RUNS_PER_BLOCK * RUN))
         return (blocks, size) if blocks >= (4 if options.block_size else _FEWEST_BLOCKS) else None
+
+    @classmethod
+    def between(
+        cls, layout: Layout, bank: Bank, before: pa.Table, m: int, now: pa.Table, n: int, options: FitOptions
+    ) -> "PooledBlocks | None":
+        """For sides of `m` and `n` rows that can be read, from their samples. None if those hold all rows, or too few."""
+        if m <= before.num_rows and n <= now.num_rows:
+            return None
+        plan = cls.plan(min(before.num_rows, now.num_rows), min(m, n), max(m, n), layout.axes[-1].stop, options)
+        if plan is None:
+            return None
+        old, new = (layout.encode(table.slice(0, plan[0] * plan[1])) for table in (before, now))
+        # Categories do not count: their coordinates never move by a little.
+        binned = [index for index in layout.tested if layout.encoders[index].kind != "categorical"]
+        tied = old.counts.bins[binned, :VALUE_BINS].max(initial=0) > _TIED_SHARE * old.counts.rows
+        return cls.of(bank, old.points(), new.points(), *plan, tied=bool(tied))
 
     @classmethod
     def of(
@@ -88,6 +107,14 @@ class PooledBlocks:
         """The totals and witness values of rows whose order is random already."""
         rows, totals = encoded.counts.rows, self.no_totals()
         return totals, self.score(encoded, np.ones(rows, np.bool_), np.arange(_runs_in(rows)) % self.blocks, totals)
+
+    def score_spare(self, layout: Layout, sample: pa.Table) -> Floats:
+        """The totals of a side of which only the `sample` is at hand: those of its rows that are no anchors."""
+        return self.score_shuffled(layout.encode(sample.slice(self.anchor_rows)))[0]
+
+    def test(self, whole_rows: WholeRows, reference: Floats, current: Floats) -> JointTest | None:
+        stats = self.stats(reference, current)
+        return None if stats is None else whole_rows.with_bank(self.bank).test_of(stats, self.size)
 
     def stats(self, reference: Floats, current: Floats) -> Floats | None:
         """The joint test's statistics, from the totals of the two sides; None if too few blocks met both."""

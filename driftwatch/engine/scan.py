@@ -1,24 +1,24 @@
-"""The second pass: every row into the histograms, the pooled blocks, and its window or partition."""
+"""The one scan: every row, in any order, into addable summaries of the whole, of its window and of its partition."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from driftwatch.arrays import Floats, Ints
+from driftwatch.encode.buffers import merged
 from driftwatch.encode.layout import Encoded, Layout, groups
-from driftwatch.encode.outcomes import NO_OUTCOMES, Outcomes
 from driftwatch.encode.sample import Sample, capacity_for, key_ceiling
-from driftwatch.encode.summary import Summary, merged
-from driftwatch.encode.windows import Windowing, rows_at
+from driftwatch.encode.summary import Summariser, Summary
+from driftwatch.encode.windows import Windowing
 from driftwatch.engine.bundles import length_of
 from driftwatch.engine.pooled import PooledBlocks
-from driftwatch.engine.side import REFERENCE, Keys, Side, head_rows, select
+from driftwatch.engine.side import REFERENCE, Places, Side, head_rows, select
 from driftwatch.errors import DataError
 from driftwatch.native.bins import BINS
 from driftwatch.options import FitOptions
-from driftwatch.sources.base import Chunk, Selection, Split
+from driftwatch.sources.base import Chunk, Dataset, Selection, Split
 
 _CANDIDATES = 64
 _PARTITION_BYTES = 96 * 2**20
@@ -26,17 +26,16 @@ _PARTITION_BYTES = 96 * 2**20
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """What the pass found. It holds no rows but bounded samples, and two of them add up."""
+    """What the scan found. It holds no rows but bounded samples, and two of them add up."""
 
     summary: Summary
-    """Of all rows. It has a sample only if the first pass drew just a head sample."""
+    """Of all rows. It has a sample only if the side had just a head sample."""
     witness: Floats
     """The pooled blocks' totals."""
     candidates: Sample
     """Current rows with the lowest witness values."""
     windows: Mapping[int, Summary] = field(default_factory=dict)
     partitions: Mapping[int, Summary] = field(default_factory=dict)
-    outcomes: Outcomes = NO_OUTCOMES
 
     def __add__(self, other: "Scan") -> "Scan":
         return Scan(
@@ -45,97 +44,121 @@ class Scan:
             self.candidates + other.candidates,
             merged(self.windows, other.windows),
             merged(self.partitions, other.partitions),
-            self.outcomes + other.outcomes,
         )
 
 
 @dataclass(frozen=True, eq=False)
 class WindowPlan:
-    """Which of the reference's windows are kept, and how many sampled rows of each."""
+    """Which windows are summarised, each with its number of rows, and how many rows are sampled of each."""
 
-    keys: Ints
+    rows: Mapping[int, int]
     capacity: int
+    reference_until: int | None = None
+    """In a replay, the first window that is not the reference's. Rows outside the plan's windows are then left out."""
 
 
 @dataclass(frozen=True, eq=False)
 class _ScanTask:
     layout: Layout
-    empty: Summary
     options: FitOptions
     selection: Selection
-    keys: Keys
-    offsets: Sequence[int]
-    files: Ints
-    """The number of each split's file."""
+    side: Places
     files_per_partition: int | None
     windows: WindowPlan | None
     pooled: PooledBlocks | None
     last_anchor_key: float
     empty_sample: Sample | None
-    """Where to draw the uniform sample, if the first pass drew just a head sample."""
+    """Where to draw the uniform sample, if the side has just a head sample."""
 
     def __call__(self, index: int, split: Split) -> Scan:
-        own, stream = self.keys.side == REFERENCE, self.keys.stream(index, purpose=1)
+        empty, side, rows = Summary.empty(self.layout), self.side, 0
         witness = self.pooled.no_totals() if self.pooled else np.zeros(0)
-        total: Summary | None = None
-        candidates, windows, partitions = Sample(_CANDIDATES), dict[int, Summary](), self._no_partitions(index, split)
-        sample, outcomes = self.empty_sample or Sample(0), NO_OUTCOMES
-        for chunk, before, keys in self.keys.chunks(index, split, self.selection):
-            encoded = self.layout.encode(chunk.batch, own)
-            counted = Summary.of(self.layout, chunk.batch, own, encoded.counts)
-            total = total + counted if total else counted
-            if not own:
-                outcomes += Outcomes.of(self.layout, self.options, chunk.batch, encoded)
-            no_anchor = keys > self.last_anchor_key
+        found = Scan(empty, witness, Sample(_CANDIDATES), {}, self._no_partitions(index, split, empty))
+        sample, total = self.empty_sample or Sample(0), None
+        for chunk, before, keys in side.keys.chunks(index, split, self.selection):
+            rows += len(keys)
+            if self.windows and self.windows.reference_until is not None:
+                for own, part, part_keys, numbers in self._planned(self.windows, index, chunk, before, keys):
+                    summariser = Summariser(self.layout, self.options, part.batch, own)
+                    windows = self._by_window(self.windows, summariser, index, part, part_keys, numbers)
+                    found = replace(found, windows=merged(found.windows, windows))
+                continue
+            summariser = Summariser(self.layout, self.options, chunk.batch, side.keys.side == REFERENCE)
+            total = total + summariser.whole if total else summariser.whole
             if self.empty_sample:
                 sample = sample.offered(chunk, keys, index)
-                no_anchor[max(head_rows(index, len(self.files)) - before, 0) :] = True
             if self.pooled:
-                values = self.pooled.score(encoded, no_anchor, self.pooled.deal(stream, before, len(keys)), witness)
-                if not own:
-                    candidates = candidates.offered(chunk, values, index)
+                found = self._with_witness(found, self.pooled, summariser.encoded, index, chunk, before, keys)
             if self.files_per_partition:
-                partitions = merged(partitions, self._by_partition(index, chunk, encoded, self.files_per_partition))
+                partitions = self._by_partition(index, chunk, summariser.encoded, self.files_per_partition)
+                found = replace(found, partitions=merged(found.partitions, partitions))
             if self.windows:
-                windows = merged(windows, self._cut(self.windows, index, chunk, before, keys))
-        total = total or self.empty
-        if total.rows != self.offsets[index + length_of(split)] - self.offsets[index]:
+                numbers = self._window_numbers(index, chunk, before)
+                windows = self._by_window(self.windows, summariser, index, chunk, keys, numbers)
+                found = replace(found, windows=merged(found.windows, windows))
+        if rows != side.offsets[index + length_of(split)] - side.offsets[index]:
             raise DataError(f"{split.path} changed while it was being read")
-        return Scan(replace(total, reservoir=sample), witness, candidates, windows, partitions, outcomes)
+        return replace(found, summary=replace(total or empty, reservoir=sample))
 
-    def _no_partitions(self, index: int, split: Split) -> dict[int, Summary]:
+    def _with_witness(
+        self, found: Scan, pooled: PooledBlocks, encoded: Encoded, index: int, chunk: Chunk, before: int, keys: Floats
+    ) -> Scan:
+        no_anchor = keys > self.last_anchor_key
+        if self.empty_sample:
+            no_anchor[max(head_rows(index, len(self.side.files)) - before, 0) :] = True
+        blocks = pooled.deal(self.side.keys.stream(index, purpose=1), before, len(keys))
+        values = pooled.score(encoded, no_anchor, blocks, found.witness)
+        if self.side.keys.side == REFERENCE:
+            return found
+        return replace(found, candidates=found.candidates.offered(chunk, values, index))
+
+    def _no_partitions(self, index: int, split: Split, empty: Summary) -> dict[int, Summary]:
         """A file without rows is a partition too."""
         if not self.files_per_partition:
             return {}
-        numbers = self.files[index : index + length_of(split)] // self.files_per_partition
-        return dict.fromkeys(numbers.tolist(), self.empty)
+        numbers = self.side.files[index : index + length_of(split)] // self.files_per_partition
+        return dict.fromkeys(numbers.tolist(), empty)
 
     def _by_partition(self, index: int, chunk: Chunk, encoded: Encoded, size: int) -> dict[int, Summary]:
         if chunk.members is None:
-            return {int(self.files[index]) // size: Summary(encoded.counts.rows, encoded.counts, {})}
-        numbers, starts = np.unique(self.files[chunk.splits_of(index)] // size, return_index=True)
+            return {int(self.side.files[index]) // size: Summary(encoded.counts.rows, encoded.counts, {})}
+        numbers, starts = np.unique(self.side.files[chunk.splits_of(index)] // size, return_index=True)
         counts = map(encoded.counts_of, map(slice, starts, [*starts[1:], encoded.counts.rows]))
         return {number: Summary(own.rows, own, {}) for number, own in zip(numbers.tolist(), counts, strict=True)}
 
-    def _cut(self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats) -> dict[int, Summary]:
-        files = self.files[chunk.splits_of(index)]
-        numbers = Windowing(self.options).keys(chunk.batch, self.offsets[index] + before, files)
-        kept, parts = np.flatnonzero(np.isin(numbers, plan.keys)), {}
-        for number, members in groups(numbers[kept]):
-            indices = kept[members]
-            rows = rows_at(chunk.batch, indices)
-            sample = Sample(plan.capacity).offered(Chunk(rows, 0, indices), keys[indices], index)
-            parts[number] = replace(Summary.of(self.layout, rows, own=True), reservoir=sample)
-        return parts
+    def _window_numbers(self, index: int, chunk: Chunk, before: int) -> Ints:
+        files = self.side.files[chunk.splits_of(index)]
+        return Windowing(self.options).keys(chunk.batch, self.side.offsets[index] + before, files)
+
+    def _planned(
+        self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats
+    ) -> Iterator[tuple[bool, Chunk, Floats, Ints]]:
+        """The rows of the reference's windows and those of the later ones, each with their keys and windows."""
+        numbers = self._window_numbers(index, chunk, before)
+        wanted = (numbers >= min(plan.rows)) & (numbers <= max(plan.rows))
+        for own in True, False:
+            if len(kept := np.flatnonzero(wanted & ((numbers < (plan.reference_until or 0)) == own))):
+                yield own, chunk.part(kept), keys[kept], numbers[kept]
+
+    def _by_window(
+        self, plan: WindowPlan, summariser: Summariser, index: int, chunk: Chunk, keys: Floats, numbers: Ints
+    ) -> dict[int, Summary]:
+        found = {}
+        for number, members in groups(numbers):
+            if number in plan.rows:
+                ceiling = key_ceiling(plan.capacity, plan.rows[number])
+                sample = Sample(plan.capacity, ceiling).offered(chunk, keys, index, among=members)
+                found[number] = replace(summariser.part(members), reservoir=sample)
+        return found
 
 
-def file_paths(side: Side) -> list[str]:
-    return [path for path, _ in itertools.groupby(split.path for split in side.dataset.splits)]
+def file_paths(dataset: Dataset) -> list[str]:
+    return [path for path, _ in itertools.groupby(split.path for split in dataset.splits)]
 
 
 def files_per_partition(side: Side, layout: Layout) -> int:
     """Each file is a partition, unless their histograms would fill memory: then neighbouring files share one."""
-    return 1 + len(file_paths(side)) * (len(layout.encoders) + 8) * BINS * 8 // _PARTITION_BYTES
+    return 1 + len(file_paths(side.dataset)) * (len(layout.encoders) + 8) * BINS * 8 // _PARTITION_BYTES
 
 
 def scan(
@@ -147,19 +170,17 @@ def scan(
     pooled: PooledBlocks | None = None,
     partitions: bool = False,
 ) -> Scan:
-    paths = [split.path for split in side.dataset.splits]
-    time = options.time_column if options.window.unit == "seconds" else None
-    only_tested = replace(select(options, layout), include=(), time=time, threads=side.selection.threads)
-    selection = replace(side.selection, known=layout.names) if side.heads_only else only_tested
+    # Columns that the layout lacks are read only for a sample, which shows that they are new.
+    selection = replace(side.selection, known=layout.names)
+    if not side.heads_only and not (windows and windows.reference_until is not None):
+        time = options.time_column if options.window.unit == "seconds" else None
+        selection = replace(select(options, layout), include=(), time=time, threads=side.selection.threads)
     capacity = capacity_for(side.sample)
     task = _ScanTask(
         layout=layout,
-        empty=Summary.empty(layout),
         options=options,
         selection=selection,
-        keys=side.keys,
-        offsets=list(itertools.accumulate(side.split_rows, initial=0)),
-        files=np.cumsum([0, *(a != b for a, b in itertools.pairwise(paths))]),
+        side=side.places,
         files_per_partition=files_per_partition(side, layout) if partitions and side.dataset.partitioned else None,
         windows=windows,
         pooled=pooled,

@@ -1,7 +1,11 @@
-"""One side of a comparison, and the first pass over it: count its rows and draw a uniform sample."""
+"""One side of a comparison: its rows are counted, and sampled so that features can be learned before the scan.
+
+Where the splits know their sizes, a *head sample* of their first rows does that without a pass of its own.
+"""
 
 import contextlib
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +15,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from driftwatch.arrays import Floats
+from driftwatch.arrays import Floats, Ints
+from driftwatch.checks.histograms import mmd
+from driftwatch.encode.buffers import take
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import MOST_ROWS, Drawn, Sample, capacity_for, key_ceiling
 from driftwatch.encode.summary import Summary
@@ -28,8 +34,9 @@ from driftwatch.sources.memory import scratch_folder
 
 T = TypeVar("T")
 REFERENCE, CURRENT = "reference", "current"
-_HEAD_ROWS, _HEAD_SPLITS = 65_536, 4
+_HEAD_ROWS, _HEAD_SPLITS = 65_536, 12
 _FEWEST_ROWS_FOR_HEADS = 500_000
+_ORDERED_MMD = 0.02
 _FEW_HITS, _KEYS_AT_ONCE = 32, 65_536
 _MOST_THREADS_A_SPLIT = 8
 _UNBOUNDED = 2**62
@@ -52,7 +59,7 @@ def select(options: FitOptions, layout: Layout | None = None) -> Selection:
 
 
 def head_rows(index: int, splits: int) -> int:
-    """How many leading rows of a split a head sample takes. Of many splits, it opens four, or one in sixteen."""
+    """How many leading rows of a split a head sample takes. Of many splits, it opens twelve, or one in sixteen."""
     step = min(max(splits / _HEAD_SPLITS, 1), 16)
     return _HEAD_ROWS if (index + 1 + step / 2) // step > (index + step / 2) // step else 0
 
@@ -74,6 +81,17 @@ class Keys:
         for chunk in split.read(selection):
             yield chunk, before, random_keys(stream, before, chunk.batch.num_rows)
             before += chunk.batch.num_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """What a task needs to know of where its split lies."""
+
+    keys: Keys
+    offsets: Sequence[int]
+    """How many rows come before each split, and after the last."""
+    files: Ints
+    """The number of each split's file."""
 
 
 @dataclass(frozen=True)
@@ -186,6 +204,18 @@ class Side:
             heads_only=heads,
         )
 
+    def evenly_sampled(self, layout: Layout) -> "Side":
+        """With a sample of all its rows, if its heads are few and its rows are in some order. Those would mislead."""
+        origins = self.drawn.origins
+        if not self.heads_only or len(np.unique(origins[:, 0])) >= _HEAD_SPLITS // 2:
+            return self
+        halves = np.array_split(np.lexsort((origins[:, 1], origins[:, 0])), 2)
+        earlier, later = (layout.encode(take(self.sample, half)).counts.bins for half in halves)
+        kernels = np.array([encoder.kernel() for encoder in layout.encoders])
+        if mmd(kernels, earlier, later, noise=8).max() < _ORDERED_MMD:
+            return self
+        return self.resampled()
+
     def resampled(self) -> "Side":
         return Side.draw(self.dataset, self.backend, self.keys, self.selection, units=self.units)
 
@@ -199,7 +229,11 @@ class Side:
 
     def summary(self, counted: Summary) -> Summary:
         """What the second pass has `counted`, with this sample."""
-        return replace(counted, reservoir=Sample.of(self.sample, self.rows))
+        return counted.with_sample(self.sample, self.drawn.origins)
+
+    @property
+    def places(self) -> Places:
+        return Places(self.keys, list(itertools.accumulate(self.split_rows, initial=0)), file_numbers(self.dataset))
 
     @property
     def rows(self) -> int:
@@ -251,6 +285,10 @@ def open_side(
             note = f"Only a uniform sample of the {side} data was tested: {inner.rows:,} of {first.rows:,} rows."
             notes = first.notes + (harmless(note),) * (inner.rows < first.rows)
             yield replace(inner, rejected=first.rejected, notes=notes, is_sample=True)
+
+
+def file_numbers(dataset: Dataset) -> Ints:
+    return np.cumsum([0, *(first.path != second.path for first, second in itertools.pairwise(dataset.splits))])
 
 
 def _fold(units: Mapping[int, Split], backend: Backend, description: str, task: Callable[[int, Split], T]) -> T:

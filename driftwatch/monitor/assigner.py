@@ -8,6 +8,7 @@ from typing import Any
 
 from driftwatch.encode.buffers import Rows
 from driftwatch.encode.spans import Span
+from driftwatch.encode.summary import Summary
 from driftwatch.monitor.spill import Part, SpillStore
 from driftwatch.options import MonitorOptions
 from driftwatch.sources.base import Preview, Rejection
@@ -23,10 +24,12 @@ class Closed:
     start: int | str
     end: int | str
     parts: list[Part]
+    summary: Summary | None = None
+    """In place of the parts, if a scan has read the rows."""
 
     @property
     def rows(self) -> int:
-        return sum(part.rows for part in self.parts)
+        return self.summary.rows if self.summary else sum(part.rows for part in self.parts)
 
 
 class WindowAssigner:

@@ -1,193 +1,215 @@
-"""What counts as normal just now: the fitted reference, until windows are rolled into it or a change is accepted.
+"""How a monitor's idea of normal moves on: by the windows that it has judged, and by what people tell it."""
 
-A *subject* is what a finding is about: a column, or a check of the whole table. A window that drifted joins a rolling
-reference like any other, but is excluded for the subjects that drifted in it.
-"""
-
-import functools
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from driftwatch.checks.base import ENOUGH_WINDOWS
+import numpy as np
+
+from driftwatch.arrays import Flags, Floats
+from driftwatch.checks.base import Observation
+from driftwatch.checks.histograms import mmd
+from driftwatch.detect import forecast as forecasting
 from driftwatch.detect.detector import Detector
-from driftwatch.detect.reference import Reference, most_windows
-from driftwatch.detect.refit import refit
-from driftwatch.encode.sample import Sample, window_capacity
-from driftwatch.encode.sketch import Sketch
-from driftwatch.encode.spans import Span
-from driftwatch.encode.summary import Summary
-from driftwatch.encode.windows import DAY, MICROSECONDS, Windowing
+from driftwatch.detect.history import FEWEST_POOLED, VALUE, History, Label, PastWindow, Step, ids_of, without
+from driftwatch.detect.pooling import relearned
+from driftwatch.detect.verdict import Verdict
+from driftwatch.encode.sample import kept_capacity
 from driftwatch.errors import OptionError
-from driftwatch.monitor.kept import WEEKS_KEPT, Kept, retained
-from driftwatch.monitor.spill import Part, SpillStore
-from driftwatch.options import MonitorOptions
+from driftwatch.native.bins import VALUE_BINS
 
-SETTLING_WINDOWS = 3
-"""A marginal change that has shown in so many of a rolling reference's windows becomes ordinary."""
+_POOLINGS = 8
+"""How often the reference's rows are pooled anew while its windows turn over once."""
 _REGROWN_WINDOWS = 56
-"""After a change is accepted, a fixed reference grows back to its first size, but no further than this."""
-_REFITS = 8
-"""How often the detector is fitted anew while the reference turns over once."""
-_LISTS = ("basis", "members", "recent")
+"""After a change is accepted, a fixed reference learns from so many more windows."""
+_OUTGROWN_MMD, _OUTGROWN_UNSEEN = 0.35, 0.1
+"""A column's features are learned anew once its values have moved this far from them."""
+_STEP_WINDOWS = 7
+_NEGLIGIBLE_STEP = 0.05
 
 
 class Baseline:
-    """Refitting costs far more than judging, so the detector catches up with its members only every few windows."""
+    """It gives a detector one memory after another."""
 
-    def __init__(self, reference: Reference, options: MonitorOptions, spill: SpillStore) -> None:
-        self._reference, self._options, self._spill = reference, options, spill
-        self._columns = frozenset(reference.layout.names)
-        self._size = options.rolling or max(len(reference.filled), ENOUGH_WINDOWS)
-        if options.window.unit == "seconds":  # With fewer, row counts would no longer be judged.
-            self._size = max(self._size, ENOUGH_WINDOWS)
-        self._recent_size = options.rolling or min(self._size, _REGROWN_WINDOWS)
-        self._most = max(most_windows(reference.layout), 2 * self._size)
-        weeks = 7 * WEEKS_KEPT * DAY // (options.window.size * MICROSECONDS) * (options.window.unit == "seconds")
-        self._capacity = window_capacity(reference.whole.sample, max(self._size, min(weeks, self._most)))
-        self._traffic = 1.0
-        """The stream's rows over those of the fitted reference."""
-        self._basis: list[Kept] = []
-        """The windows that the detector was fitted to. While there are none, it is the fitted reference's."""
-        self._members = self._first_members() if options.rolling else []
-        """The windows that it will be fitted to next."""
-        self._recent: list[Kept] = []
-        """The last windows of the stream, members or not."""
-        self._admitted = 0
-        self._fitted = Detector(reference, options)
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._capacity = kept_capacity(detector.reference.whole.sample, detector.horizon.errors)
 
-    @functools.cached_property
-    def detector(self) -> Detector:
-        if self._basis:
-            windows = [kept.sampled() for kept in self._basis]
-            reference, standings = refit(self._reference, windows, self._options), [w.standing for w in windows]
-            return Detector(reference, self._options, standings=standings, lender=self._fitted)
-        if self._traffic == 1:
-            return self._fitted
-        scaled = tuple(replace(window, rows=round(window.rows * self._traffic)) for window in self._reference.windows)
-        return Detector(replace(self._reference, windows=scaled), self._options)
+    def learn(self, verdict: Verdict, number: int, held: Flags, subjects: Collection[str]) -> None:
+        """Remember a judged window. The `held` statistics, of some `subjects`, seem broken still."""
+        detector, memory, rule = self._detector, self._detector.memory, self._detector.rule
+        regrowing = {subject: last for subject, last in memory.regrowing.items() if last > number}
+        traffic = (statistic.subject for statistic in rule.among(rule.traffic))
+        label = Label(
+            frozen=ids_of(rule, verdict.unlearned() | held),
+            broken=verdict.broken_subjects.union(subjects),
+            only=None if detector.rolling else frozenset([*memory.regrowing, *traffic]),
+        )
+        window = PastWindow(number, verdict.observation.summary, detector.row(verdict.scores, verdict.outlook), label)
+        history = memory.history.with_window(window.cut(self._capacity))
+        detector.remember(replace(memory, history=history, regrowing=regrowing))
 
-    def sketches_before(self, span: Span) -> Mapping[str, Sketch]:
-        """Those of the stream's last window with rows, if it lies before `span`."""
-        earlier = (kept for kept in reversed(self._recent) if kept.is_filled and kept.span.end <= span.start)
-        return next((kept.sketches() for kept in earlier), {})
+    def pool_if_due(self) -> None:
+        """A column with few windows, as after an accept, needs each new one at once."""
+        detector = self._detector
+        waiting = detector.memory.history.windows[-1].number - detector.memory.pooled_until
+        if waiting >= min(map(len, detector.basis.windows.values())) // _POOLINGS:
+            self._pool()
+            self._relearn(self._outgrown())
+            detector.remember(replace(detector.memory, null=detector.choose_null()))
 
-    def observe(self, window: Summary, gross: Collection[str], marginal: Collection[str]) -> list[str]:
-        """Take note of a judged window, and of the subjects that drifted in it. Returns those that have settled."""
-        kept = Kept.of(window, self._capacity, self._spill)
-        kept = replace(kept, excluded=frozenset([*gross, *marginal]), marginal=frozenset(marginal))
-        self._recent = [*self._recent, kept][-self._recent_size - 1 :]
-        if window.span.is_special or not (self._options.rolling or self._is_regrowing()):
-            return []
-        self._members = retained([*self._members, kept], self._size, self._most, self._columns)
-        self._admitted += 1
-        if settled := frozenset(name for name in marginal if self._options.rolling and self._has_settled(name)):
-            self._change(lambda kept: kept.admitted(kept.marginal & settled, vouched=True))
-        # A subject that has few windows, as after an accept, needs each new one at once.
-        stale = self._admitted >= max(self._fewest_usable() // _REFITS, 1)
-        if settled or stale or not (self._options.rolling or self._is_regrowing()):
-            self._refit()
-        return sorted(settled)
+    def set_level(self, verdict: Verdict, number: int) -> None:
+        """Take it that all past windows had as many more rows as this one."""
+        sizes = np.where(verdict.scores.rule.is_count & verdict.scores.is_judged, verdict.scores.gap, 0)
+        self._add_step(number, number - 1, sizes)
 
-    def accept(self, subjects: Collection[str], windows: int | None) -> int:
-        """Make the last `windows` the reference of some subjects. Returns how many of those have rows.
+    def settle(self, shifted: Flags, first: int, columns: Collection[str]) -> None:
+        """Make a shift of some statistics normal. It began in the window `first`."""
+        detector = self._detector
+        windows = self._since(first)
+        if detector.memory.null == "sampling":  # An MMD is then expected to be 0, so it is the rows that must change.
+            self._set_history(replace(self._history, since={**self._history.since, **dict.fromkeys(columns, first)}))
+        sizes = self._errors(windows, [self._values(window) for window in windows])
+        self._add_step(first, windows[-1].number, np.where(shifted, sizes, 0))
+        self._pool()
 
-        Without a number, it is the recent windows, as far as no incident has excluded them.
+    def accept(self, firsts: Mapping[str, int], broken_too: Collection[str]) -> int:
+        """Make the windows from each subject's first one on its new normal. Returns how many those are at most.
+
+        Windows in which it was broken are left out, unless it is among those that are meant to be `broken_too`.
         """
-        chosen, names = self._last(windows or len(self._recent)), frozenset(subjects)
-        if windows is None:
-            names = frozenset(name for name in names if any(k.is_filled and name not in k.excluded for k in chosen))
-        count = sum(kept.is_filled and (windows is not None or names.isdisjoint(kept.excluded)) for kept in chosen)
-        if not count and not (windows and names.isdisjoint(self._columns)):
-            why = "the last windows lack rows" if windows else "no window has been judged outside a past incident"
+        detector, rule = self._detector, self._detector.rule
+        chosen = {
+            subject: [w for w in self._since(first) if subject in broken_too or subject not in w.label.broken]
+            for subject, first in firsts.items()
+        }
+        columns = [name for name in chosen if name in detector.layout.names]
+        chosen |= {name: [window for window in chosen[name] if window.is_filled] for name in columns}
+        if not any(chosen[name] for name in columns or chosen):
+            why = "the last windows lack rows" if broken_too else "no window has been judged outside a past incident"
             raise OptionError(f"there is nothing to accept yet: {why}")
-        numbers = {kept.sample.number for kept in self._join(chosen)}
+        chosen = {subject: windows for subject, windows in chosen.items() if windows}
+        columns = [name for name in columns if name in chosen]
 
-        def accepted(kept: Kept) -> Kept:
-            if kept.sample.number not in numbers:
-                return replace(kept, excluded=kept.excluded | names, marginal=kept.marginal - names)
-            return kept if windows is None else kept.admitted(names, vouched=False)
+        labels = {window.number: window.label for window in self._history.windows}
+        for subject, windows in chosen.items():
+            labels |= {window.number: without(labels[window.number], [subject], rule) for window in windows}
+        since = {**self._history.since, **{name: chosen[name][0].number for name in columns}}
+        until = self._history.windows[-1].number + min(detector.horizon.level, _REGROWN_WINDOWS)
+        regrowing = {**detector.memory.regrowing, **dict.fromkeys(chosen, until)}
+        history = replace(self._history.relabelled(labels), since=since)
+        detector.remember(replace(detector.memory, history=history, regrowing=regrowing))
+        self._pool()
+        self._relearn(columns)
 
-        self._change(accepted)
-        self._refit()
-        return count or len(chosen)
+        together: dict[tuple[bool, tuple[PastWindow, ...]], list[str]] = {}
+        for subject, windows in chosen.items():
+            together.setdefault((subject in columns, tuple(windows)), []).append(subject)
+        for (are_columns, own), subjects in together.items():
+            (self._step_to_pool if are_columns else self._step_to_windows)(subjects, own)
+        return max(map(len, chosen.values()))
 
-    def dismiss(self, subjects: Collection[str], windows: int, vouched: bool = True) -> None:
-        """Let some subjects learn from the last `windows`. If those are `vouched` for, their like is ordinary too."""
-        numbers = {kept.sample.number for kept in self._join(self._last(windows))}
-        self._change(lambda k: k.admitted(frozenset(subjects), vouched) if k.sample.number in numbers else k)
-        self._refit()
+    def dismiss(self, firsts: Mapping[str, int]) -> None:
+        """Take each subject's errors, from its first window on, as precedents. They move no forecast."""
+        labels = {window.number: window.label for window in self._history.windows}
+        for subject, first in firsts.items():
+            for window in self._since(first):
+                label = labels[window.number]
+                labels[window.number] = replace(label, dismissed=label.dismissed | {subject})
+        self._set_history(self._history.relabelled(labels))
 
-    def rescale(self, factor: float, but_last: int) -> None:
-        """Take it that all windows had `factor` times their rows, except for the last few of the stream."""
-        spared = {kept.sample.number for kept in self._last(but_last)}
-        self._change(lambda kept: kept if kept.sample.number in spared else replace(kept, rows=kept.rows * factor))
-        self._traffic *= factor
-        self._refit()
-
-    def windows_since_change(self, subjects: Collection[str]) -> int | None:
-        """For how many windows running these subjects have drifted, or None if they did not in the last."""
-        for age, kept in enumerate(reversed(self._recent)):
-            if kept.is_filled and kept.excluded.isdisjoint(subjects):
-                return age or None
-        return len(self._recent) or None
-
-    def recent_windows(self, count: int) -> list[tuple[float, Span]]:
-        """The size and the span of each of the last windows."""
-        return [(kept.rows, kept.span) for kept in self._last(count)]
+    def latest_run(self, subject: str, is_broken: bool) -> int:
+        """Where the last few windows of the stream begin; or where those begin in which a subject `is_broken`."""
+        windows = self._since(self._history.since.get(subject, 0))
+        if is_broken and (sound := [w for w in windows if w.is_filled and subject not in w.label.broken]):
+            windows = self._since(sound[-1].number + 1) or windows
+        return windows[-FEWEST_POOLED:][0].number if windows else 0
 
     @property
-    def parts(self) -> list[Part]:
-        return [part for kept in (*self._basis, *self._members, *self._recent) for part in kept.parts]
+    def _history(self) -> History:
+        return self._detector.memory.history
 
-    def state(self) -> dict[str, Any]:
-        lists = {name: [kept.state() for kept in getattr(self, f"_{name}")] for name in _LISTS}
-        return {**lists, "admitted": self._admitted, "traffic": self._traffic}
+    def _set_history(self, history: History) -> None:
+        self._detector.remember(replace(self._detector.memory, history=history))
 
-    def restore(self, state: Mapping[str, Any], parts: Mapping[int, Part]) -> None:
-        windowing = Windowing(self._options)
-        self._basis, members, self._recent = ([Kept.restore(k, parts, windowing) for k in state[n]] for n in _LISTS)
-        self._admitted, self._traffic = state["admitted"], state["traffic"]
-        self._members = members or (self._first_members() if self._options.rolling else [])
-        vars(self).pop("detector", None)
+    def _since(self, first: int) -> list[PastWindow]:
+        return [window for window in self._history.windows if window.number >= first]
 
-    def _last(self, count: int) -> list[Kept]:
-        return self._recent[-count:] if count else []
+    def _pool(self) -> None:
+        detector = self._detector
+        history = self._history.pruned(detector.horizon)
+        detector.remember(replace(detector.memory, history=history, pooled_until=history.windows[-1].number))
+        detector.pool()
 
-    def _join(self, windows: list[Kept]) -> list[Kept]:
-        """Make members of some recent windows, as a fixed reference has not done by itself."""
-        self._members = self._members or self._first_members()
-        known = {kept.sample.number for kept in self._members}
-        self._members = [*self._members, *(kept for kept in windows if kept.sample.number not in known)]
-        return windows
+    def _outgrown(self) -> list[str]:
+        detector = self._detector
+        then, now = (detector.memory.relearned or detector.reference).whole.counts, detector.basis.whole.summary.counts
+        if now is then:
+            return []
+        rises = now.unseen / np.maximum(now.bins.sum(axis=1), 1) - then.unseen / np.maximum(then.bins.sum(axis=1), 1)
+        found = []
+        for i in detector.layout.tested:
+            encoder = detector.layout.encoders[i]
+            moved = mmd(encoder.bin_kernel(), then.bins[i, :VALUE_BINS], now.bins[i, :VALUE_BINS])
+            if (moved > _OUTGROWN_MMD and encoder.kind == "numeric") or rises[i] > _OUTGROWN_UNSEEN:
+                found.append(encoder.name)
+        return found
 
-    def _change(self, change: Callable[[Kept], Kept]) -> None:
-        self._members, self._recent = list(map(change, self._members)), list(map(change, self._recent))
+    def _relearn(self, columns: Sequence[str]) -> None:
+        """Give some columns new bins. Past values move by as much as the same rows now measure differently."""
+        if not columns:
+            return
+        detector = self._detector
+        before = dict(zip(detector.rule.ids.tolist(), self._measure_rows(detector.basis.whole), strict=True))
+        source = detector.memory.relearned or detector.reference
+        source = relearned(source, self._history, detector.pools, columns, detector.options)
+        detector.remember(replace(detector.memory, relearned=source))
+        detector.pool()
+        sizes = self._measure_rows(detector.basis.whole) - [
+            before.get(key, np.nan) for key in detector.rule.ids.tolist()
+        ]
+        last = self._history.windows[-1].number
+        self._add_step(last + 1, last, np.where(np.abs(sizes) > _NEGLIGIBLE_STEP, sizes, 0))
 
-    def _refit(self) -> None:
-        self._basis, self._admitted = self._members, 0
-        vars(self).pop("detector", None)
+    def _step_to_pool(self, columns: Sequence[str], windows: Sequence[PastWindow]) -> None:
+        """Their windows were measured with other features, so the new level is that of their pooled rows."""
+        detector, rule = self._detector, self._detector.rule
+        summary = detector.basis.whole.summary.with_sample(detector.rows_before(columns[0]).summary.sample)
+        level = self._measure_rows(Observation(summary, detector.layout))
+        sizes = self._errors(windows, [level] * len(windows))
+        # Rows look more ordinary beside themselves than any new ones will, so only a loss of ordinariness counts.
+        is_moved = rule.about(columns) & ~(rule.relative & (sizes * rule.direction < 0))
+        self._add_step(windows[0].number, windows[-1].number, np.where(is_moved, sizes, 0))
 
-    def _fewest_usable(self) -> int:
-        """How many windows with rows the subject with the fewest has."""
-        filled = [kept for kept in self._members if kept.is_filled]
-        return len(filled) - max(Counter(name for kept in filled for name in kept.excluded).values(), default=0)
+    def _step_to_windows(self, subjects: Sequence[str], windows: Sequence[PastWindow]) -> None:
+        """A new row count keeps the pattern of the week. Windows without rows are no level, and become precedents."""
+        if filled := [window for window in windows if window.summary.rows]:
+            sizes = self._errors(filled, [self._values(window) for window in filled])
+            self._add_step(
+                windows[0].number, windows[-1].number, np.where(self._detector.rule.about(subjects), sizes, 0)
+            )
+        else:
+            self.dismiss(dict.fromkeys(subjects, windows[0].number))
 
-    def _is_regrowing(self) -> bool:
-        return bool(self._members) and self._fewest_usable() < self._recent_size
+    def _measure_rows(self, observation: Observation) -> Floats:
+        detector = self._detector
+        return detector.rule.link(detector.suite.measure(observation, only=~detector.rule.is_mmd)[:, 0])
 
-    def _has_settled(self, subject: str) -> bool:
-        """Whether the last few times that it drifted were all marginal."""
-        troubled = [kept for kept in self._members[-self._size :] if subject in kept.excluded][-SETTLING_WINDOWS:]
-        return len(troubled) == SETTLING_WINDOWS and all(subject in kept.marginal for kept in troubled)
+    def _values(self, window: PastWindow) -> Floats:
+        rule = self._detector.rule
+        return rule.link(window.row.aligned(rule.ids).numbers[VALUE])
 
-    def _first_members(self) -> list[Kept]:
-        """The reference's last windows. Where it has none of this size, pieces of its sample stand in."""
-        windows, rows = [w for w in self._reference.windows if not w.span.is_special], self._reference.whole.sample
-        if not self._reference.filled:
-            pieces = (rows.slice(start, self._capacity) for start in range(0, rows.num_rows, self._capacity))
-            blank = replace(self._reference.whole, sketches={}, span=Span())
-            windows = [replace(blank, rows=len(piece), reservoir=Sample.of(piece, len(piece))) for piece in pieces]
-        kept = [Kept.of(window, self._capacity, self._spill) for window in windows]
-        return retained([replace(k, rows=k.rows * self._traffic) for k in kept], self._size, self._most, self._columns)
+    def _errors(self, windows: Sequence[PastWindow], values: Sequence[Floats]) -> Floats:
+        """How far the `values` of the last of some windows lie from what the history before all of them forecast."""
+        detector = self._detector
+        past, errors = detector.tables.past.before(windows[0].number), []
+        for window, own in list(zip(windows, values, strict=True))[-_STEP_WINDOWS:]:
+            candidates = forecasting.candidates(past, window.summary.span.context, window.number)
+            method = forecasting.Choice.of(past, detector.follows, ~np.isnan(candidates)).method
+            errors.append(own - candidates[method, np.arange(len(method))])
+        return forecasting.median(np.array(errors))
+
+    def _add_step(self, first: int, last: int, sizes: Floats) -> None:
+        moved = np.flatnonzero(np.nan_to_num(sizes))
+        step = Step(first, last, dict(zip(self._detector.rule.ids[moved].tolist(), sizes[moved].tolist(), strict=True)))
+        if step.sizes:
+            self._set_history(replace(self._history, steps=(*self._history.steps, step)))

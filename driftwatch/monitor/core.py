@@ -7,14 +7,13 @@ from typing import Any
 
 from driftwatch.detect.reference import Reference
 from driftwatch.errors import OptionError, StorageError
-from driftwatch.monitor.engine import Engine
+from driftwatch.monitor.engine import Engine, Stored
 from driftwatch.monitor.identity import (
     REFERENCE_COPY,
     Changes,
     fixed_options,
     load_copy,
     require_compatible,
-    with_stored_weeks,
 )
 from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
@@ -29,21 +28,23 @@ class Core:
     """Threads take turns at the engine. Any of them may read `status` and `store` at any time."""
 
     def __init__(self, store: Store, reference: Reference, options: MonitorOptions, changes: Changes) -> None:
-        self.store, self.engine = store, Engine(reference, options, store.folder and store.folder / "scratch")
-        self.turn = threading.RLock()
+        self.store, self.turn = store, threading.RLock()
         self.is_open = True
         self._retain = getattr(options, "retain", RETAINED_WINDOWS)
-        self._stored_parts = store.part_numbers()
+        self._stored_parts, self._stored_records = store.part_numbers(), store.record_keys()
+        scratch = store.folder and store.folder / "scratch"
         if state := store.fact("engine"):
             with store.explained():
                 parts = ((number, store.part(number)) for number in self._stored_parts)
-                self.engine.restore(state, parts, next(store.windows(last=1), None), changes)
+                stored = Stored(state, parts, store.record, next(store.windows(last=1), None), changes)
+                self.engine = Engine(reference, options, scratch, stored)
+        else:
+            self.engine = Engine(reference, options, scratch)
         self.status = self.engine.status()
 
     @classmethod
     def start(cls, store: Store, data: Any, reference: Reference, options: MonitorOptions) -> "Core":
         """Resume the stored state, if it was made with these windows and this `reference`, prepared from `data`."""
-        options = with_stored_weeks(store, options)
         core = cls(store, reference, options, require_compatible(store, data, reference, options))
         if core.engine.journal:  # Before the copy is replaced, since that tells the next start what has changed.
             core._commit({})
@@ -101,14 +102,19 @@ class Core:
         store, engine = self.store, self.engine
         try:
             with store.transaction():
+                for number, bands in engine.tracker.take_reference_bands():
+                    store.add_bands(number, bands)
                 store.add(engine.journal, self._retain)
                 if store.folder:
                     parts = engine.parts
                     added = ((number, parts[number].table()) for number in parts.keys() - self._stored_parts)
                     store.change_parts(added, removed=self._stored_parts - parts.keys())
+                    records = engine.records
+                    new = {key: records[key] for key in records.keys() - self._stored_records}
+                    store.change_records(new, removed=self._stored_records - records.keys())
                     store.set_offsets(offsets)
                     store.set_facts({"engine": engine.state(), **facts})
-                    self._stored_parts = set(parts)
+                    self._stored_parts, self._stored_records = set(parts), set(records)
         except BaseException:  # The engine is now ahead of the store, and a later commit would store a failed step.
             self.close()
             raise

@@ -1,19 +1,21 @@
 """The intake of a monitor: it counts rows, assigns them to windows, and hands each closed one to the tracker."""
 
 import contextlib
+import functools
 import logging
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from driftwatch.detect.reference import Reference
 from driftwatch.encode.buffers import Rows
 from driftwatch.encode.windows import MICROSECONDS
 from driftwatch.engine.side import select
 from driftwatch.errors import DataError, OptionError
+from driftwatch.monitor import snapshots
 from driftwatch.monitor.assigner import Closed, WindowAssigner
 from driftwatch.monitor.feedback import Feedback
 from driftwatch.monitor.health import Counts, with_counts_noted
@@ -22,7 +24,8 @@ from driftwatch.monitor.journal import Action, Entry, iso_time
 from driftwatch.monitor.rejections import Rejections
 from driftwatch.monitor.spill import Part, SpillStore
 from driftwatch.monitor.timing import TimeAssigner
-from driftwatch.monitor.tracker import Tracker
+from driftwatch.monitor.tracker import Snapshot, Tracker
+from driftwatch.monitor.upgrade import measured_if_old
 from driftwatch.options import MonitorOptions
 from driftwatch.phrases import listed
 from driftwatch.results import Incident, MonitorStatus, WindowResult
@@ -34,13 +37,25 @@ _STORED_STATUS = ("windows", "rows", "rejected", "alarms", "last_row_time", "las
 _STORED_COUNTS = ("_earlier_counts", "_counts_at_verdict")
 
 
+class Stored(NamedTuple):
+    """What an engine resumes from."""
+
+    state: Mapping[str, Any]
+    parts: Iterable[tuple[int, Rows]]
+    record: Callable[[str], dict[str, Any]]
+    last: WindowResult | None
+    changes: Changes
+
+
 class Engine:
-    """Everything that a monitor knows. `state` and `parts` together are enough to resume it exactly.
+    """Everything that a monitor knows. `state`, `parts` and `records` together are enough to resume it exactly.
 
     A method that returns an iterator does its work as that is read. An engine that was left half-way is of no more use.
     """
 
-    def __init__(self, reference: Reference, options: MonitorOptions, scratch: Path | None = None) -> None:
+    def __init__(
+        self, reference: Reference, options: MonitorOptions, scratch: Path | None = None, stored: Stored | None = None
+    ) -> None:
         if options.lateness is not None and options.window.unit != "seconds":
             raise OptionError(f"--lateness needs windows of event time, such as 1h, but --window is {options.window}")
         self.reference, self.options, self._by_time = reference, options, options.window.unit == "seconds"
@@ -49,7 +64,6 @@ class Engine:
         self._assigner = WindowAssigner(options, self._spill)
         if self._by_time:
             self._assigner = TimeAssigner(options, self._spill, reference.whole.sample)
-        self._start_tracking()
         self._status = with_counts_noted(MonitorStatus(options.name, _counts_at_verdict=(0, 0, 0, 0)))
         self._waiting_since: float | None = None
         """When the first rows since the last window arrived."""
@@ -58,6 +72,10 @@ class Engine:
         """How many have opened, which is the id of the latest."""
         self.journal: list[Entry] = []
         """The steps that are not stored yet."""
+        if stored:
+            self._restore(stored)
+        else:
+            self._track(Tracker(reference, options))
 
     def check_first_rows(self, rows: Rows) -> None:
         """Refuse first rows that lack the time column. Later ones are only set aside."""
@@ -108,11 +126,12 @@ class Engine:
         for note in self._rejections.notes:
             log.warning("No window reports this yet: %s", note)
 
-    def judge(self, window: Closed) -> WindowResult:
+    def judge(self, window: Closed, in_full: bool = True) -> WindowResult:
+        """A replay needs only the outline of most results."""
         self._end_mutes(window.span.start)
         rejections, self._rejections = self._rejections, Rejections()
         status, earlier_alarms = self._status, self.tracker.alarms
-        result = self.tracker.observe(window, sum(status.windows.values()), rejections)
+        result, bands = self.tracker.observe(window, self.next_index, rejections, in_full)
         if result.incident and not (status.incident and status.incident.since == result.incident.since):
             self._incidents += 1
         incident, alarms = self._open_incident(), self.tracker.alarms
@@ -128,7 +147,7 @@ class Engine:
             _counts_at_verdict=Counts.of(status, time.time()) if window.rows else status._counts_at_verdict,
         )
         self._waiting_since = None
-        self.journal.append(Entry(result, incident, alarms > earlier_alarms, time.time()))
+        self.journal.append(Entry(result, incident, alarms > earlier_alarms, time.time(), bands))
         self._feedback.count(window.rows)
         self._end_mutes(window.span.end)
         if self.tracker.has_lasted:
@@ -152,34 +171,41 @@ class Engine:
             muted=self._feedback.muted,
             undoable=self._feedback.undoable,
             event_time=self._assigner.event_time,
-            reference_window_rows=self.tracker.window_rows,
+            reference_window_rows=self.tracker.detector.window_rows,
             stall_after=self.options.stall_after or MonitorStatus.stall_after,
             overdue=bool(since and latest and latest - since > self._assigner.patience),
         )
 
     @property
     def parts(self) -> dict[int, Part]:
-        return {part.number: part for part in (*self._assigner.parts, *self.tracker.parts, *self._feedback.parts)}
+        return {part.number: part for part in self._assigner.parts}
+
+    @property
+    def records(self) -> dict[str, snapshots.Content]:
+        undo = self._feedback.undo_snapshot
+        return (snapshots.records(undo) if undo else {}) | snapshots.records(self.tracker.snapshot())
+
+    @property
+    def next_index(self) -> int:
+        return sum(self._status.windows.values())
 
     def state(self) -> dict[str, Any]:
         return {
             "status": {name: getattr(self._status, name) for name in _STORED_STATUS + _STORED_COUNTS},
             "waiting_since": self._waiting_since,
             "assigner": self._assigner.state(),
-            "tracker": self.tracker.state(),
+            "tracker": snapshots.to_state(self.tracker.snapshot()),
             "feedback": self._feedback.state(),
             "incidents": self._incidents,
             "rejected": [[total.reason, total.count, total.detail] for total in self._rejections.totals],
             "next_part": self._spill.next_number,
         }
 
-    def restore(
-        self, state: Mapping[str, Any], rows: Iterable[tuple[int, Rows]], last: WindowResult | None, changes: Changes
-    ) -> None:
+    def _restore(self, stored: Stored) -> None:
+        state, last, changes = stored.state, stored.last, stored.changes
         self._spill.next_number = max(self._spill.next_number, state["next_part"])
-        parts = {number: self._spill.put([table], number) for number, table in rows}
-        self._assigner.restore(state["assigner"], parts)
-        remark = self._restore_tracking(state, parts, changes)
+        self._assigner.restore(state["assigner"], {key: self._spill.put([rows], key) for key, rows in stored.parts})
+        remark = self._restore_tracking(stored)
         self._incidents = state["incidents"]
         self._rejections = Rejections(Rejection(*total) for total in state["rejected"])
         self._status = MonitorStatus(self.options.name, last, self._open_incident(), **state["status"])
@@ -198,23 +224,27 @@ class Engine:
             else:
                 yield self.judge(event)
 
-    def _start_tracking(self) -> None:
-        self.tracker = Tracker(self.reference, self.options, self._spill)
-        self._feedback = Feedback(self.tracker, self.reference.layout.names, self.options.timezone)
+    def _track(self, tracker: Tracker) -> None:
+        self.tracker = tracker
+        self._feedback = Feedback(tracker, self.reference.layout.names, self.options.timezone)
 
-    def _restore_tracking(self, state: Mapping[str, Any], parts: dict[int, Part], changes: Changes) -> str:
+    def _restore_tracking(self, stored: Stored) -> str:
         """Returns a sentence on what could not be carried over, if anything."""
-        tracking, feedback, remark = state["tracker"], state["feedback"], ""
+        read, changes, feedback = functools.cache(stored.record), stored.changes, stored.state["feedback"]
+
+        def load(state: Mapping[str, Any]) -> Snapshot:
+            return measured_if_old(snapshots.from_state(state, read), self.reference, self.options)
+
+        snapshot, remark = load(stored.state["tracker"]), ""
         if changes.added or changes.removed:
-            tracking, feedback = tracking | {"running": None}, feedback | {"undo": None}
-        past = parts.keys() - {part.number for part in self._assigner.parts}
-        if changes.added and any(set(changes.added) - set(parts[number].table().column_names) for number in past):
-            self._start_tracking()  # Again, so that its parts get numbers which the stored ones do not have.
-            tracking = self.tracker.state() | {"incidents": tracking["incidents"]}
-            parts = {part.number: part for part in self.tracker.parts}
+            snapshot = Snapshot(snapshot.memory, {**snapshot.facts, "running": None})
+            feedback = feedback | {"undo": None}
+        if changes.added:
             remark = " Past windows were read without the new columns, so the reference is the fitted one again."
-        self.tracker.restore(tracking, parts)
-        self._feedback.restore(feedback, parts)
+        if str(changes):
+            snapshot = snapshots.reconfigured(snapshot, self.reference, self.options, is_wider=bool(changes.added))
+        self._track(Tracker(self.reference, self.options, snapshot))
+        self._feedback.restore(feedback, load)
         return remark
 
     def _log(self, action: Action) -> Action:

@@ -1,18 +1,17 @@
 """What people tell a monitor: which columns to mute, and which changes are normal. The last of those can be undone."""
 
-import copy
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from driftwatch.detect.window_null import FEWEST_WINDOWS
+from driftwatch.checks.base import FEWEST_WINDOWS
 from driftwatch.errors import OptionError
+from driftwatch.monitor import snapshots
 from driftwatch.monitor.journal import Action, iso_time
-from driftwatch.monitor.spill import Part
-from driftwatch.monitor.tracker import Tracker
+from driftwatch.monitor.tracker import Snapshot, Tracker
 from driftwatch.options.values import parse_duration
 from driftwatch.phrases import counted, listed
 from driftwatch.sources.headings import Finder
@@ -25,8 +24,7 @@ class _Before(NamedTuple):
 
     kind: str
     window: int | None
-    state: dict[str, Any]
-    parts: dict[int, Part]
+    snapshot: Snapshot
 
 
 class Feedback:
@@ -81,16 +79,18 @@ class Feedback:
             self._tell_tracker()
 
     @property
-    def parts(self) -> list[Part]:
-        return list(self._before.parts.values()) if self._before else []
+    def undo_snapshot(self) -> Snapshot | None:
+        return self._before.snapshot if self._before else None
 
     def state(self) -> dict[str, Any]:
-        before = self._before and {**self._before._asdict(), "parts": list(self._before.parts)}
-        return {"muted": self.muted, "overlooked": self._overlooked, "undo": before}
+        undo = None
+        if before := self._before:
+            undo = {"kind": before.kind, "window": before.window, "tracker": snapshots.to_state(before.snapshot)}
+        return {"muted": self.muted, "overlooked": self._overlooked, "undo": undo}
 
-    def restore(self, state: Mapping[str, Any], parts: Mapping[int, Part]) -> None:
-        self.muted, self._overlooked, before = state["muted"], state["overlooked"], state["undo"]
-        self._before = before and _Before(**{**before, "parts": {number: parts[number] for number in before["parts"]}})
+    def restore(self, state: Mapping[str, Any], load: Callable[[Mapping[str, Any]], Snapshot]) -> None:
+        self.muted, self._overlooked, undo = state["muted"], state["overlooked"], state["undo"]
+        self._before = undo and _Before(undo["kind"], undo["window"], load(undo["tracker"]))
         self._tell_tracker()
 
     def _mute(self, action: Action, now: float | None) -> Action:
@@ -108,8 +108,7 @@ class Feedback:
 
     def _make_normal(self, action: Action) -> Action:
         tracker, warning = self._tracker, None
-        parts = {part.number: part for part in tracker.parts}
-        before = _Before(action.kind, action.window, copy.deepcopy(tracker.state()), parts)
+        before = _Before(action.kind, action.window, tracker.snapshot())
         if action.kind == "dismiss":
             if not tracker.incident:
                 raise OptionError("there is nothing to dismiss: no incident is open")
@@ -131,14 +130,14 @@ class Feedback:
         if not (before := self._before):
             raise OptionError("there is nothing to undo: only the last accept or dismiss can be taken back, once")
         # Once more windows have been judged, the incident of that time is past, and only the reference goes back.
-        since = {} if action.window == before.window else {"incidents": self._tracker.state()["incidents"]}
-        self._tracker.restore(before.state | since, before.parts)
+        facts = before.snapshot.facts if action.window == before.window else self._tracker.snapshot().facts
+        self._tracker.restore(Snapshot(before.snapshot.memory, facts))
         self._tell_tracker()
         self._before = None
         return replace(action, summary=f"Took back the last {before.kind}: the reference is as it was before.")
 
     def _tell_tracker(self) -> None:
-        self._tracker.muted = {*self.muted, *self._overlooked}
+        self._tracker.mute({*self.muted, *self._overlooked})
 
     def _find(self, names: list[str]) -> list[str]:
         """The columns that users mean by `names`. An incident can blame one that the reference lacks."""

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import logging
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,10 +20,8 @@ from driftwatch.engine.scan import scan
 from driftwatch.engine.side import REFERENCE, open_side
 from driftwatch.errors import StorageError
 from driftwatch.monitor.store import Store
-from driftwatch.options import MonitorOptions, VerdictOptions, Window
+from driftwatch.options import MonitorOptions, VerdictOptions
 from driftwatch.phrases import flag, listed
-
-log = logging.getLogger("driftwatch")
 
 REFERENCE_COPY = "reference-copy.driftwatch"
 _FIXED_OPTIONS = ("window", "time_column", "timezone", "by", "seed")
@@ -50,16 +47,6 @@ class Changes:
 def fixed_options(options: MonitorOptions) -> dict[str, Any]:
     """Given or not, since a default may change."""
     return options.model_dump(mode="json", include=set(_FIXED_OPTIONS))
-
-
-def with_stored_weeks(store: Store, options: MonitorOptions) -> MonitorOptions:
-    """Release 0.1.0 took ``1w`` for ``7d``. Its state goes on with those windows, which start on a Thursday."""
-    days, fixed = Window("seconds", options.window.size), store.fact("fixed_options")
-    if not (options.window.weeks and store.fact("engine") and fixed["window"] == str(days)):
-        return options
-    message = "The state in %s has windows of %s, and keeps them. A new one would start on Mondays."
-    log.warning(message, store.folder, days)
-    return options.model_copy(update={"window": days})
 
 
 def require_options(folder: Path, fixed: Mapping[str, Any], options: MonitorOptions) -> None:

@@ -1,25 +1,39 @@
-"""From a verdict on each window to incidents: one change opens one alarm, which closes after recovery."""
+"""From a verdict on each window to incidents. What is broken pages at once, and a shift only once it has lasted."""
 
 import copy
-import json
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from driftwatch.arrays import Flags
-from driftwatch.checks.base import MIN_ROWS, Check, table_subject
-from driftwatch.detect.detector import Detector
+from driftwatch.arrays import Flags, Floats
+from driftwatch.checks.base import table_subject
 from driftwatch.detect.verdict import Verdict
-from driftwatch.monitor.cusums import Cusums
-from driftwatch.results import Finding, Incident, Result, Slice
+from driftwatch.results import Finding, Incident, worst
 
-_CALM_WINDOWS = 3
+CALM_WINDOWS = 3
 _MOST_FINDINGS = 16
-_CLEAR_SCORE = 1.25
-"""A large effect is gross only if it is also clearly beyond ordinary variation."""
+_UNFOLDING_WINDOWS = 2
+"""A fault can begin midway through a window, so it may take so many to show in full."""
+_THIN = 0.7
+"""A window whose errors weigh less than this, such as a night's, may be too small to show a fault."""
+
+
+@dataclass
+class Cause:
+    """One subject that an incident has paged for. A state folder stores these fields by name."""
+
+    first: int
+    """The window in which it began."""
+    is_broken: bool
+    calm: int = 0
+    """How many of the latest windows have shown it to be over."""
+    calm_since: int | None = None
+    gaps: dict[str, float] = field(default_factory=dict)
+    """The statistics that are broken, by their ids, each with its last error."""
+    known: list[int] = field(default_factory=list)
+    """Those that it has moved at all. If any other breaks, that is a new fault."""
 
 
 @dataclass
@@ -28,187 +42,144 @@ class OpenIncident:
 
     since: int | str
     windows: int = 0
-    """How many were judged since it opened."""
-    spanned: int = 0
-    """The same, with those that were too thin to tell."""
-    calm: int = 0
-    """How many of the latest windows showed nothing."""
+    """How many with something to show were judged since it opened."""
+    causes: dict[str, Cause] = field(default_factory=dict)
+    """Those that are not over."""
     votes: dict[str, float] = field(default_factory=dict)
-    paged: list[str] = field(default_factory=list)
-    """The subjects that it has raised an alarm for."""
-    gross: dict[str, float] = field(default_factory=dict)
-    """For each subject whose change is gross, its effect."""
+    """For each column that it blames: how often, and how high up, its windows have named it."""
     findings: dict[str, str] = field(default_factory=dict)
     """The strongest finding on each subject, in its stored form."""
-    beyond_sums: bool = False
-    """Whether a test without a cumulative sum has fired."""
 
     def take(self, cause: Sequence[str], findings: Sequence[Finding]) -> None:
+        """Note what a window says of the incident's causes."""
+        blamed = set(self.causes)
+        for finding in findings:
+            is_about_rows = table_subject(finding.check) in self.causes
+            subject = table_subject(finding.check) if is_about_rows or not finding.columns else finding.columns[0]
+            if subject in self.causes:
+                blamed.update(finding.columns if is_about_rows else ())
+                known = self.findings.get(subject)
+                if known is None or _strength(Finding.from_stored(known)) < _strength(finding):
+                    self.findings[subject] = finding.to_stored()
         for rank, name in enumerate(cause, 1):
-            self.votes[name] = self.votes.get(name, 0) + 1 / rank
-        for finding in findings[:_MOST_FINDINGS]:
-            known = self.findings.get(subject := _subject(finding))
-            if known is None or json.loads(known)["score"] < finding.score:
-                self.findings[subject] = finding.to_stored()
+            if name in blamed:
+                self.votes[name] = self.votes.get(name, 0) + 1 / rank
 
     def public(self) -> Incident:
-        """It blames the columns that it has paged for, and those that its windows have named often or high up."""
         ranked, most = sorted(self.votes, key=lambda name: -self.votes[name]), max(self.votes.values(), default=0)
-        cause = [name for name in ranked if self.votes[name] >= most / 8 or name in self.paged]
+        cause = [
+            name for name in ranked if self.votes[name] >= most / 8 or name in self.findings or name in self.causes
+        ]
         # What drifted first stays first, unless another column has since taken the lead.
         columns = iter([name for name in cause if name in self.findings])
-        told = [s if s not in self.votes else next(columns, None) for s in self.findings]
-        findings = [Finding.from_stored(self.findings[subject]) for subject in told if subject is not None]
-        return Incident(self.since, cause, findings=findings[:_MOST_FINDINGS])
-
-    @property
-    def subjects(self) -> set[str]:
-        return {*self.votes, *self.paged, *self.findings}
-
-    def drop(self, subjects: Collection[str]) -> None:
-        self.paged = [name for name in self.paged if name not in subjects]
-        for name in subjects:
-            for known in self.votes, self.gross, self.findings:
-                known.pop(name, None)
+        told = [subject if subject not in self.votes else next(columns) for subject in self.findings]
+        findings = [Finding.from_stored(self.findings[subject]) for subject in told[:_MOST_FINDINGS]]
+        return Incident(self.since, cause, findings=findings, severity=worst(findings) or "broken")
 
 
-def _subject(finding: Finding) -> str:
-    return finding.columns[0] if finding.columns else table_subject(finding.check)
+def _strength(finding: Finding) -> tuple[bool, float]:
+    return finding.severity == "broken", finding.score
 
 
 class Incidents:
-    """Half of the alarm budget goes to single overwhelming windows, and half to evidence from several.
+    """One change opens one incident, which closes once all of its causes are over."""
 
-    For independent rows that evidence is a cumulative sum. Real data wanders, so there weak evidence must not add up:
-    it takes two flagged windows of three.
-    """
-
-    def __init__(self, detector: Detector, budget: int) -> None:
-        self._budget = budget
+    def __init__(self) -> None:
         self.open: OpenIncident | None = None
         self.count = 0
         """Of alarms: incidents, and new causes that they gained."""
-        self._recent: list[list[str]] = [[], []]
-        """The subjects that were flagged in the last two windows."""
-        self.follow(detector)
 
     @property
-    def public(self) -> Incident | None:
-        return self.open.public() if self.open else None
+    def causes(self) -> Mapping[str, Cause]:
+        return self.open.causes if self.open else {}
 
-    def follow(self, detector: Detector) -> None:
-        """Judge by a new reference from now on."""
-        self._detector = detector
-        self._cusums = Cusums(detector, self._budget) if detector.null == "sampling" else None
-
-    def roll(self, detector: Detector) -> None:
-        """Judge by a reference that has taken in the latest windows, and keep the evidence that those gave."""
-        earlier = self._cusums
-        self.follow(detector)
-        if earlier and self._cusums:
-            self._cusums.carry_over(earlier)
-
-    def observe(self, verdict: Verdict, result: Result, start: int | str, excused: Collection[str] = ()) -> None:
-        """`excused` subjects may drift in this window without opening an incident."""
-        detector, scores = self._detector, verdict.scores
-        if self.open:
-            self.open.spanned += 1
-        if verdict.summary.rows < MIN_ROWS and not verdict.fired.any() and not self._can_tell_without_rows(result):
-            return
-        counted = verdict.fired & ~detector.about(excused)
-        overwhelming = counted & self._beyond(verdict, 1 / (2 * self._budget))
-        flagged = counted & self._beyond(verdict, 1 / math.sqrt(4 * self._budget)) & ~detector.by_sampling
-        now = verdict.subjects(flagged) or verdict.cause * bool(flagged.any())
-        earlier = [*self._recent[0], *self._recent[1]]
-        self._recent = [self._recent[1], now]
-        alarming = [*verdict.subjects(overwhelming), *(subject for subject in now if subject in earlier)]
-        opens, cause = bool(alarming or overwhelming.any() or (now and earlier)), verdict.cause
-        beyond_sums = bool(verdict.lost or (counted & ~detector.by_sampling).any())
-        calm = not (beyond_sums or overwhelming.any() or self._lingers(verdict))
-        if self._cusums:
-            summed = self._cusums.observe(scores, overwhelming)
-            alarming, cause = alarming + summed[:1], cause + [name for name in summed if name not in cause]
-            if self._cusums.active.any():
-                opens, calm = True, calm and self._sums_are_calm(self._cusums, verdict)
-
-        if self.open is None and opens:
-            self.open, self.count = OpenIncident(start, spanned=1), self.count + 1
-            self.open.paged = list(dict.fromkeys([*cause, *verdict.subjects(counted)]))
-        if incident := self.open:
-            if gained := [subject for subject in dict.fromkeys(alarming) if subject not in incident.paged]:
-                incident.paged, self.count = [*incident.paged, *gained], self.count + 1
-            incident.take(cause, result.findings)
-            incident.gross |= self.gross_effects(verdict, result.where)
-            incident.beyond_sums |= beyond_sums
-            incident.windows, incident.calm = incident.windows + 1, incident.calm + 1 if calm else 0
-            if incident.calm >= _CALM_WINDOWS or (self._cusums and not opens and not incident.beyond_sums):
-                self.close()
-
-    def gross_effects(self, verdict: Verdict, where: Slice | None) -> dict[str, float]:
-        """The subjects whose change in this window is gross, muted or not, each with its largest effect.
-
-        The other rows dilute a change that is confined to a slice, so it counts by its effect within the slice.
-        """
-        scores, found = verdict.scores, dict.fromkeys(verdict.absent, 1.0)
-        gross = scores.gross
-        if where:
-            diluted = self._detector.about([where.changed]) & (self._detector.names == "distribution")
-            gross = gross | (diluted & (scores.effect / where.share >= Check.gross_effect))
-        blamed = {*verdict.subjects(verdict.fired), *self._detector.muted}
-        for test in np.flatnonzero(gross & (scores.unmuted > _CLEAR_SCORE)).tolist():
-            for subject in blamed.intersection(self._detector.subjects[test]):
-                found[subject] = max(found.get(subject, 0), float(scores.effect[test]))
+    def lingering(self, verdict: Verdict) -> dict[str, Flags]:
+        """For each broken cause, the statistics that are nearer to their fault than to their forecast."""
+        scores, found = verdict.scores, {}
+        reach = np.where(scores.gap > 0, scores.reach[1], scores.reach[0]) * scores.weight
+        for subject, cause in self.causes.items():
+            gaps = _gaps(cause, verdict)
+            is_odd = (np.abs(scores.gap) > reach / 2) & (scores.neg_log_p > 1) & scores.is_large
+            if (still := (scores.gap * gaps > np.square(gaps) / 2) & (gaps != 0) & is_odd).any():
+                found[subject] = still
         return found
+
+    def observe(self, verdict: Verdict, number: int, start: int | str, shifted: Mapping[str, int], held: Flags) -> None:
+        """`shifted` has the subjects whose shift has now lasted, with its first window. `held` ones are not over."""
+        rule, lingering = verdict.scores.rule, self.lingering(verdict)
+        broken, flagged = verdict.subjects(verdict.scores.broken), verdict.subjects(verdict.fired)
+        if self.open is None and (broken or shifted):
+            self.open = OpenIncident(start)
+        if (incident := self.open) is None:
+            return
+
+        new = {subject: first for subject, first in shifted.items() if subject not in incident.causes}
+        incident.causes |= {subject: Cause(first, is_broken=False) for subject, first in new.items()}
+        is_news = [self._note_break(incident, subject, verdict, number) for subject in broken]
+        self.count += bool(new) or any(is_news)
+
+        has_shown = False
+        for subject, cause in list(incident.causes.items()):
+            own = rule.about([subject])
+            if cause.is_broken:
+                cause.known = sorted({*cause.known, *rule.ids[own & (verdict.scores.score > 0.5)].tolist()})
+                is_troubled = subject in broken or subject in lingering or subject in shifted
+            else:
+                is_troubled = subject in flagged or subject in shifted or bool((own & held).any())
+            if is_troubled:
+                cause.calm, cause.calm_since = 0, None
+            elif _could_show(cause, own, verdict) or (cause.calm and rule.traffic[own].any()):
+                cause.calm, cause.calm_since = cause.calm + 1, cause.calm_since or number
+            has_shown |= is_troubled or cause.calm > 0
+            if cause.calm >= CALM_WINDOWS:
+                del incident.causes[subject]
+        incident.windows += has_shown
+        if not incident.causes:
+            self.open = None
 
     def drop(self, subjects: Collection[str]) -> None:
         """Take some subjects out of the open incident. It closes if it was about nothing else."""
-        self._recent = [[name for name in names if name not in subjects] for names in self._recent]
-        if self._cusums:
-            self._cusums.release(self._detector.about(subjects))
-        if self.open and not self.open.subjects.isdisjoint(subjects):
-            self.open.drop(subjects)
-            if not self.open.paged:
-                self.close()
-
-    def close(self) -> None:
-        self.open, self._recent = None, [[], []]
-        if self._cusums:
-            self._cusums.release(self._cusums.active)
+        if incident := self.open:
+            for subject in subjects:
+                for known in incident.causes, incident.votes, incident.findings:
+                    known.pop(subject, None)
+            if not incident.causes:
+                self.open = None
 
     def state(self) -> dict[str, Any]:
-        cusums = self._cusums and self._cusums.state()
-        return {"open": self.open and asdict(self.open), "count": self.count, "recent": self._recent, "cusums": cusums}
+        return {"open": self.open and asdict(self.open), "count": self.count}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.open = state["open"] and OpenIncident(**copy.deepcopy(state["open"]))
-        self.count, self._recent = state["count"], state["recent"]
-        if self._cusums and state["cusums"]:
-            self._cusums.restore(state["cusums"])
+        self.open, self.count = None, state["count"]
+        if stored := copy.deepcopy(state["open"]):
+            causes = {subject: Cause(**fields) for subject, fields in stored["causes"].items()}
+            self.open = OpenIncident(**stored | {"causes": causes})
 
-    def _sums_are_calm(self, cusums: Cusums, verdict: Verdict) -> bool:
-        """A gross change is over once it no longer shows. Waiting for its sums to drain could take weeks."""
-        if not (incident := self.open):
-            return False
-        if not (cusums.active & ~self._detector.about(incident.gross)).any():
-            return not (cusums.active & verdict.fired).any()
-        return cusums.is_calm(verdict.scores, incident.windows - incident.calm)
+    def _note_break(self, incident: OpenIncident, subject: str, verdict: Verdict, number: int) -> bool:
+        """Returns whether it is a new fault: in a new subject, in one that had only shifted, or of a new kind."""
+        scores, rule = verdict.scores, verdict.scores.rule
+        own = rule.about([subject]) & scores.broken & verdict.fired
+        cause = incident.causes.get(subject)
+        if cause is None or not cause.is_broken:
+            cause = incident.causes[subject] = Cause(number, is_broken=True)
+            is_news = True
+        else:
+            is_unfolded = bool(cause.known) and number - cause.first >= _UNFOLDING_WINDOWS
+            is_news = is_unfolded and not set(cause.known).issuperset(rule.ids[own].tolist())
+        cause.gaps |= dict(zip(map(str, rule.ids[own].tolist()), scores.gap[own].tolist(), strict=True))
+        return is_news
 
-    def _beyond(self, verdict: Verdict, level: float) -> Flags:
-        return np.asarray(verdict.scores.neg_log_p > -np.log(level * self._detector.shares))
 
-    def _lingers(self, verdict: Verdict) -> bool:
-        """Whether a gross change still seems to be there, in a window too thin to prove it, such as a night's."""
-        if not (incident := self.open):
-            return False
-        scores, detector = verdict.scores, self._detector
-        is_thin = verdict.summary.rows < detector.window_rows / 2
-        odd = (scores.neg_log_p > -math.log(0.5 if is_thin else 0.05)) & scores.large_enough
-        for subject, effect in incident.gross.items():
-            check = json.loads(incident.findings.get(subject, "{}")).get("check")
-            if (odd & (detector.names == check) & detector.about([subject]) & (scores.effect > effect / 2)).any():
-                return True
-        return False
+def _gaps(cause: Cause, verdict: Verdict) -> Floats:
+    return np.array([cause.gaps.get(str(key), 0) for key in verdict.scores.rule.ids.tolist()])
 
-    def _can_tell_without_rows(self, result: Result) -> bool:
-        """A few rows show that a feed is back only if none at all would have been too few, and no column is broken."""
-        return bool(self.open and not self.open.votes and result.rows.expected and result.rows.expected[0] > 0)
+
+def _could_show(cause: Cause, own: Flags, verdict: Verdict) -> bool:
+    """Whether a window would have shown a cause that had not ended. A night cannot show that the day's rows are back."""
+    scores, rule, gaps = verdict.scores, verdict.scores.rule, _gaps(cause, verdict)
+    if not gaps.any():
+        return bool((own & scores.is_judged).any())
+    possible = np.where(rule.is_count, np.maximum(gaps, rule.link(np.zeros(len(gaps))) - scores.centre), gaps)
+    is_visible = np.abs(possible) > np.where(gaps > 0, scores.reach[1], scores.reach[0])
+    telling = (gaps != 0) & scores.is_judged & ~scores.is_special & (is_visible | (scores.weight > _THIN))
+    return bool(telling.any())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from driftwatch.results import Incident, Record, Status, WindowResult
+from driftwatch.results import Bands, Incident, Record, Status, WindowResult
 
 _BRIEF_COLUMNS, _NOTABLE_SCORE, _CAUSE_SCORE = 32, 0.7, 1.01
 
@@ -120,6 +120,7 @@ class Entry(NamedTuple):
     alarmed: bool = False
     """Whether it raised an alarm: the incident is new, or has gained a cause."""
     time: float | None = None
+    bands: Bands | None = None
 
     def changes(self, latest: IncidentRecord | None) -> list[tuple[EventKind | None, IncidentRecord]]:
         """The records that this step makes of the `latest` one, each with the event that it amounts to."""

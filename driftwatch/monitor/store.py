@@ -1,5 +1,7 @@
 """What a monitor stores. Its results, its state and its place in the source commit together."""
 
+import functools
+import hashlib
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
-from driftwatch.detect.archive import table_from_bytes, table_to_bytes
-from driftwatch.monitor import migration
+from driftwatch.detect.archive import from_bytes, table_from_bytes, table_to_bytes, to_bytes
+from driftwatch.monitor import upgrade
 from driftwatch.monitor.database import Database
 from driftwatch.monitor.journal import Action, Entry, IncidentEvent, IncidentRecord, WindowBrief
-from driftwatch.results import Record, Samples, WindowResult
+from driftwatch.results import Bands, Record, Samples, StatisticName, WindowResult
 
 Stored = TypeVar("Stored", bound=Record)
 
@@ -32,12 +35,13 @@ class Store(Database):
 
     def __init__(self, folder: Path | None = None, *, owner: bool = False) -> None:
         super().__init__(folder, owner=owner)
+        self._last_names: tuple[object, str, str] = None, "", ""
         try:
-            self.is_copy = not migration.is_current(self) and bool(folder) and not owner
+            self.is_copy = not upgrade.is_current(self) and bool(folder) and not owner
             if self.is_copy:
                 self.detach()
-            if not migration.is_current(self):
-                migration.upgrade(self)
+            if not upgrade.is_current(self):
+                upgrade.upgrade(self)
         except BaseException:
             self.close()
             raise
@@ -69,6 +73,41 @@ class Store(Database):
             self.execute("DELETE FROM parts WHERE number = ?", number)
         for number, rows in added:
             self.execute("INSERT INTO parts VALUES (?, ?)", number, table_to_bytes(rows))
+
+    def record_keys(self) -> set[str]:
+        return {key for (key,) in self.execute("SELECT key FROM records")}
+
+    def record(self, key: str) -> dict[str, Any]:
+        with self.explained():
+            return from_bytes(self.execute("SELECT content FROM records WHERE key = ?", key)[0][0])
+
+    def change_records(self, added: Mapping[str, Mapping[str, Any]], removed: Iterable[str]) -> None:
+        for key in removed:
+            self.execute("DELETE FROM records WHERE key = ?", key)
+        for key, content in added.items():
+            self.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", key, to_bytes(content))
+
+    def bands(self, after: int | None = None, before: int | None = None) -> Iterator[tuple[int, Bands]]:
+        """The statistics of the windows between two indices, the oldest first. The reference's have negative ones."""
+        after, before = -_ALL if after is None else max(after, -_ALL), _ALL if before is None else _bounded(before)
+        names = functools.cache(self._statistic_names)
+        query = "SELECT * FROM statistics WHERE number > ? AND number < ? ORDER BY number LIMIT ?"
+        while page := self.execute(query, after, before, _PAGE):
+            for after, start, key, data in page:
+                with self.explained():
+                    numbers = np.frombuffer(zlib.decompress(data), "<f8").reshape(5, -1)
+                    bands = Bands(json.loads(start), names(key), numbers)
+                yield after, bands
+
+    def add_bands(self, index: int, bands: Bands) -> None:
+        """Names are stored once for all the windows that share them."""
+        if bands.names is not self._last_names[0]:
+            names = json.dumps(bands.names)
+            self._last_names = bands.names, hashlib.blake2b(names.encode(), digest_size=8).hexdigest(), names
+        _, key, names = self._last_names
+        self.execute("INSERT OR IGNORE INTO statistic_names VALUES (?, ?)", key, names)
+        data = zlib.compress(bands.numbers.astype("<f8").tobytes(), 1)
+        self.execute("INSERT OR REPLACE INTO statistics VALUES (?, ?, ?, ?)", index, json.dumps(bands.start), key, data)
 
     def windows(self, last: int | None = None, before: int | None = None, after: int = -1) -> Iterator[WindowResult]:
         """The results with an index between `after` and `before`, the oldest first: all, or the `last` few."""
@@ -117,8 +156,12 @@ class Store(Database):
             if isinstance(result := entry.step, WindowResult):
                 index, stored = result.window.index, zlib.compress(result.to_stored().encode(), 1)
                 self.execute("INSERT INTO windows VALUES (?, ?)", index, stored)
-                whole = retain if self.folder else min(retain, _RESULT_BYTES_IN_MEMORY // len(stored) + 1)
-                for table, kept in ("timeline", retain), ("windows", whole), ("pictures", whole):
+                size = len(stored)
+                if entry.bands:
+                    self.add_bands(index, entry.bands)
+                    size += entry.bands.numbers.nbytes // 2
+                whole = retain if self.folder else min(retain, _RESULT_BYTES_IN_MEMORY // size + 1)
+                for table, kept in ("timeline", retain), ("windows", whole), ("pictures", whole), ("statistics", whole):
                     self.execute(f"DELETE FROM {table} WHERE number <= ?", index - kept)
                 if result._samples:
                     self._add_pictures(index, result._samples)
@@ -156,6 +199,10 @@ class Store(Database):
             index,
             _BYTES_OF_ALL_PICTURES,
         )
+
+    def _statistic_names(self, key: str) -> tuple[StatisticName, ...]:
+        [(names,)] = self.execute("SELECT names FROM statistic_names WHERE key = ?", key)
+        return tuple(StatisticName(*name) for name in json.loads(names))
 
     def _with_actions(self, incidents: list[IncidentRecord]) -> list[IncidentRecord]:
         actions: dict[int | None, list[Action]] = {}

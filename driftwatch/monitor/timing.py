@@ -191,7 +191,7 @@ class TimeAssigner(WindowAssigner):
             extremes = [(times.min(), times.max()) for times in each]
             first, last = int(np.min(extremes)) if is_first else None, int(np.max(extremes)) if is_last else None
             partial = self._coverage.is_partial(window.span, window.rows, first, last)
-            window = replace(window, span=replace(window.span, partial=partial))
+            window = replace(window, span=replace(window.span, partial=partial or window.span.partial))
         return [*empty, window]
 
     def _stands_alone(self, key: int, parts: list[Part]) -> bool:

@@ -1,222 +1,261 @@
 """What a monitor makes of its closed windows: a verdict on each, incidents over them, and a reference that moves on."""
 
 import logging
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from driftwatch.arrays import Floats
-from driftwatch.checks.base import table_subject
-from driftwatch.detect.detector import Detector
-from driftwatch.detect.evaluate import Evaluation, annotated
-from driftwatch.detect.inspection import blind_columns, reference_notes
+from driftwatch.checks.base import MIN_ROWS, table_subject
+from driftwatch.detect.detector import Detector, Memory
 from driftwatch.detect.reference import Reference
-from driftwatch.detect.verdict import Verdict
+from driftwatch.detect.startup import start
+from driftwatch.detect.verdict import Verdict, judge
+from driftwatch.explain.examples import with_examples
+from driftwatch.explain.findings import findings
+from driftwatch.explain.inspection import reference_notes
+from driftwatch.explain.location import located
+from driftwatch.explain.model import Model
+from driftwatch.explain.results import annotated, outline, tabulate
 from driftwatch.monitor.assigner import Closed
-from driftwatch.monitor.baseline import SETTLING_WINDOWS, Baseline
-from driftwatch.monitor.incidents import Incidents
-from driftwatch.monitor.judging import judge_window
-from driftwatch.monitor.levels import levels
+from driftwatch.monitor.baseline import Baseline
+from driftwatch.monitor.incidents import Cause, Incidents
+from driftwatch.monitor.lasting import Lasted, Persistence
+from driftwatch.monitor.measuring import WINDOW_PATH, observe
 from driftwatch.monitor.rejections import Rejections
-from driftwatch.monitor.spill import Part, SpillStore
-from driftwatch.monitor.traffic import Traffic
 from driftwatch.options import MonitorOptions
-from driftwatch.phrases import harmless, listed
-from driftwatch.results import Incident, Result, Running, WindowResult, WindowSpan
+from driftwatch.phrases import harmless, listed, number
+from driftwatch.results import Bands, Incident, Result, Running, WindowResult, WindowSpan
 
 log = logging.getLogger("driftwatch")
 
-_VOLUME = table_subject("volume")
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """All that a tracker needs to go on exactly."""
+
+    memory: Memory
+    facts: Mapping[str, Any]
+    """JSON values."""
 
 
 class Tracker:
-    """A closed window in, its result out. `state` and `parts` together are enough to resume it exactly."""
+    """A closed window in, its result out. Without a `snapshot` to go on from, it starts from the reference."""
 
-    def __init__(self, reference: Reference, options: MonitorOptions, spill: SpillStore) -> None:
-        self._options = options
-        self._baseline = Baseline(reference, options, spill)
-        self._detector = self._baseline.detector
-        self._incidents = Incidents(self._detector, options.alarm_budget)
-        self._traffic = Traffic()
+    def __init__(self, reference: Reference, options: MonitorOptions, snapshot: Snapshot | None = None) -> None:
+        self._options, self._model = options, Model(reference, options) if options.prediction else None
+        self._incidents, self._persistence = Incidents(), Persistence(options.alarm_budget)
         self._running: Floats | None = None
-        self._muted: frozenset[str] = frozenset()
+        self._knows_traffic = False
         self._blind: list[str] = []
-        self._first_notes = reference_notes(self._detector)
-        for note in self._first_notes:
-            log.warning("%s", note)
-        self._adopt(self._detector)
+        self._first_notes: list[str] = []
+        self._reference_verdicts: Sequence[Verdict] = ()
+        if snapshot:
+            self.detector = Detector(reference, options, options.rolling, snapshot.memory)
+            self.restore(snapshot)
+        else:
+            started = start(reference, options, options.rolling)
+            self.detector, self._reference_verdicts = started.detector, started.verdicts
+            self._first_notes = reference_notes(started)
+            for note in self._first_notes:
+                log.warning("%s", note)
+        self._baseline = Baseline(self.detector)
 
     @property
     def incident(self) -> Incident | None:
-        return self._incidents.public
+        return self._incidents.open.public() if self._incidents.open else None
 
     @property
     def alarms(self) -> int:
         return self._incidents.count
 
     @property
-    def window_rows(self) -> float:
-        """The size of a typical window of the reference."""
-        return self._detector.window_rows
-
-    @property
     def has_lasted(self) -> bool:
         """Whether the open incident has lasted for `accept_after` windows, so that the caller should accept it."""
         incident, patience = self._incidents.open, self._options.accept_after
-        return bool(incident and patience and not incident.calm and incident.windows >= patience)
+        if not incident or not patience:
+            return False
+        return incident.windows >= patience and not all(cause.calm for cause in incident.causes.values())
 
-    @property
-    def muted(self) -> frozenset[str]:
-        """The columns that are still measured, but cause no drift. An incident about nothing else closes."""
-        return self._muted
+    def take_reference_bands(self) -> list[tuple[int, Bands]]:
+        """How the reference's own windows were judged, by their numbers. It tells that once."""
+        verdicts, self._reference_verdicts = self._reference_verdicts, ()
+        numbered = ((n, v, v.observation.summary.span) for n, v in enumerate(verdicts, -len(verdicts)))
+        is_timed = self._options.window.unit != "rows"
+        return [
+            (n, verdict.bands(span.label if is_timed else span.start)) for n, verdict, span in numbered if span.label
+        ]
 
-    @muted.setter
-    def muted(self, columns: Collection[str]) -> None:
-        self._muted = frozenset(columns)
-        self._detector.mute(self._muted)
-        self._incidents.drop(self._muted)
+    def mute(self, columns: Collection[str]) -> None:
+        """From now on these columns are measured, but cause no drift. An incident about nothing else closes."""
+        self.detector.muted = frozenset(columns)
+        self._drop(columns)
 
     def keep_level(self) -> None:
         """Judge row counts at the reference's level from the first window, as the reference is no sample."""
-        self._traffic.is_known = True
+        self._knows_traffic = True
 
-    def preview(self, window: Closed) -> Result:
-        """The status and the cause that `window` would get now. It leaves no trace."""
-        return self._evaluate(window, 0, brief=True).result
+    def preview(self, window: Closed, index: int) -> Verdict:
+        """The verdict that the `index`-th window would get. It leaves no trace."""
+        return judge(self.detector, observe(self.detector, window, index), index)
 
-    def observe(self, window: Closed, index: int, rejections: Rejections) -> WindowResult:
-        """Judge the `index`-th window, beside which `rejections` were set aside."""
-        notes, factor = [*rejections.notes, *self._first_notes * (index == 0)], self._traffic_factor(window)
-        is_first = factor != 1 and len(self._traffic.ratios) == 1
-        if is_first:
-            log.warning("%s", self._traffic.note)
-            notes.append(self._traffic.note)
-        # Too few rows in the very first window may yet be a fault, so that window is flagged, without an alarm.
-        in_doubt = is_first and factor < 1
-        self._rescale(1 if in_doubt else factor, self._traffic.windows - 1)
-        evaluation = self._evaluate(window, index, brief=False)
-        assert evaluation.verdict
-        judged = replace(evaluation.result, _levels=levels(evaluation.verdict.summary, self._detector.reference))
-        notes += self._learn_from(evaluation.verdict, evaluation.result, window, [_VOLUME] * in_doubt)
-        result = WindowResult(
-            **vars(annotated(judged, rejections.count, notes)),
+    def observe(
+        self, window: Closed, index: int, rejections: Rejections, in_full: bool = True
+    ) -> tuple[WindowResult, Bands | None]:
+        """Judge the `index`-th window, beside which `rejections` were set aside. A replay needs few `in_full`."""
+        notes = [*rejections.notes, *self._first_notes * (index == 0)]
+        verdict = self.preview(window, index)
+        if note := self._learn_traffic(verdict, index):
+            notes.append(note)
+            verdict = judge(self.detector, verdict.observation, index)
+        result = self._explained(verdict) if in_full else outline(verdict)
+        bands = verdict.bands(window.start) if in_full else None
+        if window.rows >= MIN_ROWS:
+            widest = self.detector.suite.joint.test(verdict.observation).widest
+            self._running = widest if self._running is None else self._running + widest
+        notes += self._learn_from(verdict, result, window, index)
+        found = WindowResult(
+            **vars(annotated(result, rejections.count, notes)),
             window=WindowSpan(index, window.start, window.end),
             alarm=self._incidents.open is not None,
             incident=self.incident,
             running=self._running_estimate(),
         )
-        self._rescale(factor if in_doubt else 1, self._traffic.windows)
-        self._roll()
-        return result
+        return found, bands
 
     def accept(self, columns: Collection[str]) -> int:
         """Make the incident's windows normal for what it is about, or for some `columns`. Returns their number.
 
         Without an incident it is the latest windows, for all columns.
         """
-        incident, windows = self._incidents.open, None
-        subjects = set(columns or (incident.subjects if incident else self._detector.layout.names))
-        if incident and (not columns or not subjects.isdisjoint(incident.subjects)):
-            # An incident that has turned calm may be over. And a change may have come midway through its first window.
-            windows = incident.calm or (incident.spanned - 1 if incident.spanned > 2 else incident.spanned)
-        elif columns and (muted := self._muted & subjects):
-            windows = self._baseline.windows_since_change(muted)
-        count = self._baseline.accept(subjects - {_VOLUME}, windows)  # First, since it may refuse.
-        if _VOLUME in subjects and windows:
-            self._accept_volume(windows)
-        self._incidents.drop(subjects)
-        self._start_afresh()
+        causes, last = self._causes(), self.detector.memory.history.windows[-1].number
+        subjects = list(columns or causes or self.detector.layout.names)
+        firsts, broken_too = {}, []
+        for subject in subjects:
+            if cause := causes.get(subject):
+                # A cause that has turned calm may be over. And a change may have come midway through its first window.
+                firsts[subject] = cause.calm_since or cause.first + (last - cause.first > 1)
+            else:
+                firsts[subject] = self._baseline.latest_run(subject, subject in self.detector.muted)
+            if cause or subject in self.detector.muted:
+                broken_too.append(subject)
+        count = self._baseline.accept(firsts, broken_too)
+        self._drop(subjects if columns else [*subjects, *self._incidents.causes])
+        self._running = None
         return count
 
     def dismiss(self) -> None:
         """Close the incident as a false alarm. Windows like its own are ordinary from now on."""
-        if incident := self._incidents.open:
-            self._baseline.dismiss(incident.subjects, incident.spanned + 2)  # It may have taken two more to open it.
-            self._incidents.close()
-            self._start_afresh()
+        self._baseline.dismiss({subject: cause.first for subject, cause in self._incidents.causes.items()})
+        self._drop(list(self._incidents.causes))
+        self._running = None
 
-    @property
-    def parts(self) -> list[Part]:
-        return self._baseline.parts
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "baseline": self._baseline.state(),
+    def snapshot(self) -> Snapshot:
+        facts = {
             "incidents": self._incidents.state(),
-            "traffic": asdict(self._traffic),
+            "persistence": self._persistence.state(),
+            "knows_traffic": self._knows_traffic,
             "running": None if self._running is None else self._running.tolist(),
         }
+        return Snapshot(self.detector.memory, facts)
 
-    def restore(self, state: Mapping[str, Any], parts: Mapping[int, Part]) -> None:
-        self._baseline.restore(state["baseline"], parts)
-        self._traffic = Traffic(**state["traffic"])
-        self._running = None if state["running"] is None else np.array(state["running"])
-        self._adopt(self._baseline.detector)
-        self._incidents.follow(self._detector)
-        self._incidents.restore(state["incidents"])
-        self._incidents.drop([table_subject(name) for name in self._options.skip_checks])
+    def restore(self, snapshot: Snapshot) -> None:
+        self.detector.remember(snapshot.memory)
+        self.detector.pool()
+        facts = snapshot.facts
+        self._incidents.restore(facts["incidents"])
+        self._persistence.restore(facts["persistence"])
+        self._knows_traffic = facts["knows_traffic"]
+        self._running = None if facts["running"] is None else np.array(facts["running"])
+        self._drop([table_subject(name) for name in self._options.skip_checks])
 
-    def _evaluate(self, window: Closed, index: int, brief: bool) -> Evaluation:
-        return judge_window(self._detector, window, index, self._baseline.sketches_before(window.span), brief)
-
-    def _learn_from(self, verdict: Verdict, result: Result, window: Closed, excused: Collection[str]) -> list[str]:
-        """Returns a note if a change has settled."""
-        detector, incidents = self._detector, self._incidents
-        widest = detector.joint.widest(verdict.scores.stats[detector.owners[detector.span_of("joint").start]])
-        self._running = widest if self._running is None else self._running + widest
-        held = set(incidents.open.gross if incidents.open else ())
-        incidents.observe(verdict, result, window.start, excused)
-        gross = held | set(incidents.gross_effects(verdict, result.where))
-        drifted = {*verdict.cause, *verdict.subjects(verdict.fired)}
-        if table_subject("duplicates") in drifted:  # Their number says nothing of the traffic.
-            gross.add(_VOLUME)
-        if not (settled := self._baseline.observe(verdict.summary, gross, drifted - gross)):
-            return []
-        names = listed([subject.strip("<>") for subject in settled])
-        note = f"The small change in {names} has shown in {SETTLING_WINDOWS} windows, and now counts as ordinary."
-        log.warning("%s", note)
-        return [harmless(note)]
-
-    def _traffic_factor(self, window: Closed) -> float:
-        span, traffic = window.span, self._traffic
-        traffic.windows += not traffic.is_known
-        if traffic.is_known or span.partial or span.is_special:
-            return 1
-        usual = self._detector.expected_rows(span.context)
-        return traffic.observe(window.rows, self._detector.mean_rows(span.context), usual) if usual else 1
-
-    def _accept_volume(self, windows: int) -> None:
-        """A new level keeps the old pattern of the week. Windows without rows are no level, and become ordinary."""
-        whole = [(rows, span) for rows, span in self._baseline.recent_windows(windows) if not span.partial]
-        rows = sum(rows for rows, _ in whole)
-        expected = sum(self._detector.mean_rows(span.context) for _, span in whole)
-        is_level = rows > expected / 100 > 0
-        self._baseline.dismiss([_VOLUME], windows, vouched=not is_level)
-        self._baseline.rescale(rows / expected if is_level else 1, windows)
-
-    def _rescale(self, factor: float, but_last: int) -> None:
-        if factor != 1:
-            self._baseline.rescale(factor, but_last)
-            self._roll()
-
-    def _roll(self) -> None:
-        if self._baseline.detector is not self._detector:
-            self._adopt(self._baseline.detector)
-            self._incidents.roll(self._detector)
-
-    def _start_afresh(self) -> None:
-        self._running = None
-        self._roll()
-
-    def _adopt(self, detector: Detector) -> None:
-        self._detector, before = detector, self._blind
-        detector.mute(self._muted)
-        self._blind = blind_columns(detector)
-        if newly := listed([name for name in self._blind if name not in before]):
+    def _explained(self, verdict: Verdict) -> Result:
+        detector, summary = self.detector, verdict.observation.summary
+        result = tabulate(verdict)
+        if summary.rows < MIN_ROWS:
+            return result
+        if newly := listed([name for name in result.blind if name not in self._blind]):
             log.warning("Blind in %s: the reference varies so much there that a gross change would pass.", newly)
+            self._blind += result.blind
+        result = located(result, detector, summary.sample)
+        if self._model:
+            result = self._model.assess(result, detector.basis, summary)
+        return with_examples(result, detector, summary.reservoir.drawn, [WINDOW_PATH])
+
+    def _learn_traffic(self, verdict: Verdict, index: int) -> str | None:
+        """A reference is often a sample of the real traffic, so a stream that starts with more rows sets the level."""
+        scores, is_count = verdict.scores, verdict.scores.rule.is_count
+        if self._knows_traffic or verdict.observation.summary.rows < MIN_ROWS or not scores.is_judged[is_count].any():
+            return None
+        self._knows_traffic, count = True, int(is_count.argmax())
+        if not verdict.fired[count] or scores.gap[count] < 0 or (scores.broken & ~is_count).any():
+            return None
+        self._baseline.set_level(verdict, index)
+        ratio = number(scores.value[count] / max(scores.expected[count], 1), 2)
+        note = (
+            f"The stream starts with {ratio} times the rows that the reference has. The reference is taken for a "
+            "sample, and row counts are judged at the stream's level."
+        )
+        log.warning("%s", note)
+        return harmless(note)
+
+    def _learn_from(self, verdict: Verdict, result: Result, window: Closed, index: int) -> list[str]:
+        """Returns a note on each shift that has become normal."""
+        rule, incidents = self.detector.rule, self._incidents
+        lingering = incidents.lingering(verdict)
+        lasted = self._persistence.observe(verdict, index)
+        broken = {*verdict.broken_subjects, *lingering}
+        if broken:  # Whatever moves along with a fault is no shift of its own.
+            self._persistence.forget(rule, rule.about(broken))
+            lasted = [each._replace(statistics=each.statistics & ~rule.about(broken)) for each in lasted]
+        shifted = {subject: each.first for each in lasted for subject in each.verdict.subjects(each.statistics)}
+
+        incidents.observe(verdict, index, window.start, shifted, self._persistence.holding(rule))
+        if incidents.open:
+            incidents.open.take(result.cause, result.findings)
+            for summed in (each.verdict for each in lasted if each.verdict is not verdict):
+                incidents.open.take(summed.cause, findings(summed, {}))
+
+        held = np.any([np.zeros_like(verdict.fired), *lingering.values()], axis=0)
+        self._baseline.learn(verdict, index, held, lingering)
+        notes = [note for each in lasted if (note := self._settle(each))]
+        self._baseline.pool_if_due()
+        return notes
+
+    def _settle(self, lasted: Lasted) -> str | None:
+        """A shift that has been told of becomes normal, if the reference follows the stream."""
+        rule = self.detector.rule
+        followed = lasted.statistics & self.detector.follows & ~lasted.verdict.scores.malformed
+        if not followed.any():
+            return None
+        subjects = lasted.verdict.subjects(followed)
+        moved = followed | (rule.about(subjects) & lasted.verdict.fired)
+        is_of_rows = any(statistic.of_rows for statistic in rule.among(followed))
+        columns = [name for name in (lasted.verdict.cause if is_of_rows else subjects) if name in rule.of_column]
+        self._baseline.settle(moved, lasted.first, columns)
+        self._persistence.forget(rule, moved | rule.about(subjects))
+        if not subjects:
+            return None
+        note = f"The shift in {listed([subject.strip('<>') for subject in subjects])} has lasted, and now counts as ordinary."
+        log.warning("%s", note)
+        return harmless(note)
+
+    def _causes(self) -> dict[str, Cause]:
+        """Those of the open incident. Whole rows stand for all columns."""
+        rule, causes = self.detector.rule, dict(self._incidents.causes)
+        for subject in {statistic.subject for statistic in rule.statistics if statistic.of_rows} & causes.keys():
+            causes = dict.fromkeys(self.detector.layout.names, causes.pop(subject)) | causes
+        return causes
+
+    def _drop(self, subjects: Collection[str]) -> None:
+        rule = self.detector.rule
+        concerned = rule.about(subjects)
+        of_rows = [statistic.subject for statistic in rule.among(concerned) if statistic.of_rows]
+        self._incidents.drop([*subjects, *of_rows])
+        self._persistence.forget(rule, concerned)
 
     def _running_estimate(self) -> Running:
-        total = None if self._running is None else self._detector.joint.estimate(self._running)
+        total = None if self._running is None else self.detector.suite.joint.rows.estimate(self._running)
         return Running(total.rows, total.mmd2, total.stderr, total.z) if total else Running(0, None, None, None)

@@ -20,7 +20,7 @@ def markdown(result: Result, subject: str) -> str:
     title = _TITLES[result.status] + (", but some columns are blind" if result.blind and result.status == "ok" else "")
     window = f" from {_code(str(result.window.start))}" if isinstance(result, WindowResult) else ""
     rows = f"{counted(result.rows.current, 'row')}{window}, against {result.rows.reference:,} in the reference."
-    findings = [f"**{finding.check}**{_subject(finding)}: {_code(finding.summary)}" for finding in result.findings]
+    findings = [f"**{f.check}**{_subject(f)}: {_code(f.summary)} ({f.severity})" for f in result.findings]
     notes = [_code(note) for note in [blind_sentence(result.blind), *result.notes] if note]
     blocks = [f"### driftwatch: {title}", f"{_code(subject)}: {rows}", _bullets(findings)]
     return "\n\n".join(filter(None, [*blocks, "Notes:" if notes else "", _bullets(notes)])) + "\n"

@@ -13,7 +13,7 @@ from driftwatch.errors import OptionError
 from driftwatch.files import replacing
 from driftwatch.monitor.health import Observable, ProblemName, problems
 from driftwatch.outputs.text import label
-from driftwatch.results import MonitorStatus, Result, Status
+from driftwatch.results import MonitorStatus, Result, Severity, Status
 from driftwatch.sources.base import RejectionReason
 
 MAX_COLUMNS = 100
@@ -36,6 +36,7 @@ _FAMILIES = {
     "windows_total": "Closed windows, by status.",
     "reference_window_rows": "Rows in a typical window of the reference.",
     "alarm": "1 while an incident is open.",
+    "alarm_severity": "1 for the severity of the open incident, 0 for the others.",
     "alarms_total": "Incidents opened, and times that one gained a cause.",
     "incident_id": "The id of the open incident.",
     "alarm_cause": "1 for each column that the open incident blames.",
@@ -162,6 +163,9 @@ def _status_samples(status: MonitorStatus) -> Iterator[_Sample]:
 
     blamed = status.incident.cause if status.incident else []
     yield _Sample("alarm", status.incident is not None)
+    for severity in get_args(Severity):
+        is_open = status.incident is not None and status.incident.severity == severity
+        yield _Sample("alarm_severity", is_open, {"severity": severity})
     yield _Sample("alarms_total", status.alarms)
     yield from (_Sample("alarm_cause", 1, {"column": name}) for name in blamed[:MAX_COLUMNS])
     yield from _rank_samples(blamed)

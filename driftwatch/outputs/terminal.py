@@ -21,7 +21,7 @@ from driftwatch.results import (
     WindowResult,
 )
 
-_STYLES = {"ok": "bold green", "drift": "bold red", "too_few_rows": "bold yellow"}
+_STYLES = {"ok": "bold green", "drift": "bold red", "shifted": "bold yellow", "too_few_rows": "bold yellow"}
 _LABELS = {"ok": "ok", "drift": "DRIFT", "too_few_rows": "too few"}
 _MOST_ROWS = 20
 _PIPE_WIDTH = 160
@@ -48,9 +48,11 @@ class Terminal:
         self._console.print(Text(printable(text), style), soft_wrap=not self._console.is_terminal)
 
     def result(self, result: Result) -> None:
-        self.say(headline(result), _STYLES[result.status])
+        self.say(headline(result), _STYLES[_tone(result)])
         rejected = f" ({result.rows.rejected:,} set aside)" if result.rows.rejected else ""
         rows = f"{counted(result.rows.current, 'row')}{rejected} against {result.rows.reference:,}."
+        if result.severity:
+            rows = f"Severity: {result.severity}. {rows}"
         self.say(f"{rows} {null_sentence(result)}".strip())
         if joint := joint_sentence(result):
             self.say(joint)
@@ -88,12 +90,13 @@ class Terminal:
         self._introduce(result)
         score = "" if result.score is None else f"{min(result.score, 9999):.{2 if result.score < 100 else 0}f}"
         words = [reason(result) if result.status == "drift" else model_sentence(result)]
+        words += ["a shift"] if result.severity == "shifted" else []
         words += self._news(result)
         words += [f"blind in {listed(result.blind, each=str)}"] if result.blind else []
         words += [f"{result.rows.rejected:,} set aside"] if result.rows.rejected else []
         line = Text.assemble(
             f"{result.window.index:>6}  {boundary(result.window.start):<20} {result.rows.current:>9,}  ",
-            (f"{_LABELS[result.status]:<7}", _STYLES[result.status]),
+            (f"{_LABELS[result.status]:<7}", _STYLES[_tone(result)]),
             f" {score:>6}  ",
             ("OPEN " if result.alarm else "     ", "bold red"),
             "  " + printable("; ".join(filter(None, words))),
@@ -205,6 +208,10 @@ class Terminal:
 def boundary(at: int | str) -> str:
     """Where a window starts or ends."""
     return at.removesuffix("T00:00:00Z") if isinstance(at, str) else f"row {at:,}"
+
+
+def _tone(result: Result) -> str:
+    return "shifted" if result.severity == "shifted" else result.status
 
 
 def _mark(drift: bool) -> str:

@@ -1,25 +1,22 @@
 """A monitor's trial on a table's past: the incidents that it would have raised, and the faults that it would catch."""
 
-import contextlib
 from typing import Any
 
 from driftwatch.detect.reference import Reference
 from driftwatch.encode.coverage import Coverage
 from driftwatch.encode.windows import Windowing, require_time_column
-from driftwatch.engine.fit import prepare
 from driftwatch.engine.progress import reporter
 from driftwatch.errors import DataError
 from driftwatch.monitor.assigner import Closed
-from driftwatch.monitor.core import Core
+from driftwatch.monitor.engine import Engine
 from driftwatch.monitor.journal import IncidentRecord, WindowBrief
-from driftwatch.monitor.store import Store
 from driftwatch.options import BacktestOptions
 from driftwatch.phrases import Phrase, counted, harmless, joined
 from driftwatch.replay.advice import advise
 from driftwatch.replay.guessing import Guesser
-from driftwatch.replay.history import History, reference_length
 from driftwatch.replay.outcome import Backtest, PastIncident
 from driftwatch.replay.planting import Planter
+from driftwatch.replay.table import Table, reference_length
 from driftwatch.results import Finding, WindowResult
 from driftwatch.sources.base import Dataset
 from driftwatch.sources.datasets import open_dataset
@@ -32,15 +29,14 @@ def run_backtest(data: Any, options: BacktestOptions, *, rolls: bool = True, who
     """Unless `rolls`, the reference rolls only with ``--rolling``. `whole_weeks` lengthens it for short windows."""
     with open_dataset(data, options, options.filter) as dataset:
         options, notes = _completed(data, dataset, options)
-        history = History(dataset, options)
-        extent = history.extent()
-        usual = reference_length(options.window, options.last) if whole_weeks else options.last
-        length = _reference_length(history, extent, options, usual)
         if rolls and not options.rolling:
             options = options.parse(options.given() | {"rolling": options.last})
-        notes += [*history.notes, *_caveats(history, extent, length, options)]
-        reference, options = prepare(history.part(extent[:length]), options)
-        return _replay(history, extent[length:], reference, options, length, notes)
+        table = Table(dataset, options)
+        extent = table.extent()
+        usual = reference_length(options.window, options.last) if whole_weeks else options.last
+        length = _reference_length(table, extent, options, usual)
+        notes += [*table.notes, *_caveats(table, extent, length, options)]
+        return _replay(table, extent, length, options, notes)
 
 
 def _completed(data: Any, dataset: Dataset, options: BacktestOptions) -> tuple[BacktestOptions, list[str]]:
@@ -55,23 +51,23 @@ def _completed(data: Any, dataset: Dataset, options: BacktestOptions) -> tuple[B
     return options, [harmless(f"Guessed {guess}.") for guess in guesses]
 
 
-def _reference_length(history: History, extent: range, options: BacktestOptions, usual: int) -> int:
+def _reference_length(table: Table, extent: range, options: BacktestOptions, usual: int) -> int:
     """Without ``--last``, it is the `usual` number of windows, or half of a history that is short."""
     is_given = "last" in options.model_fields_set
     length = options.last if is_given else usual if len(extent) >= 1.25 * usual else len(extent) // 2
     is_short = length >= len(extent) or (not is_given and length < _FEWEST_WINDOWS // 2)
-    if is_short or not history.rows_in(extent[:length]):
+    if is_short or not table.rows_in(extent[:length]):
         needed = length + 1 if is_given else _FEWEST_WINDOWS
         raise DataError(
-            f"{history.name} has {counted(len(extent), 'window')} of {options.window}, and a backtest needs at least "
+            f"{table.name} has {counted(len(extent), 'window')} of {options.window}, and a backtest needs at least "
             f"{needed}. Use a shorter --window" + (", or a smaller --last" if is_given else "")
         )
     return length
 
 
-def _caveats(history: History, extent: range, length: int, options: BacktestOptions) -> list[str]:
+def _caveats(table: Table, extent: range, length: int, options: BacktestOptions) -> list[str]:
     notes = []
-    if strays := history.counts.total() - history.rows_in(extent):
+    if strays := table.counts.total() - table.rows_in(extent):
         notes.append(f"Left out {counted(strays, 'stray row')}, dated before or after the bulk of the data.")
     if options.window.unit == "seconds" and length * options.window.size < _TWO_WEEKS:
         notes.append(
@@ -81,43 +77,43 @@ def _caveats(history: History, extent: range, length: int, options: BacktestOpti
     return [harmless(note) for note in notes]
 
 
-def _replay(
-    history: History, replayed: range, reference: Reference, options: BacktestOptions, length: int, notes: list[str]
-) -> Backtest:
+def _replay(table: Table, extent: range, length: int, options: BacktestOptions, notes: list[str]) -> Backtest:
+    reference, scanned = table.learn(extent[:length], extent.stop)
+    replayed, engine = extent[length:], Engine(reference, options)
+    engine.tracker.keep_level()
     planter = Planter(reference, options, replayed)
     timeline: list[WindowBrief] = []
+    records: dict[int | None, IncidentRecord] = {}
     summaries: dict[int, str] = {}
-    with (
-        contextlib.closing(Store()) as store,
-        reporter.get()("Replaying, and planting faults", len(replayed) + planter.steps) as advance,
-    ):
-        core = Core.start(store, reference, reference, options)
-        core.engine.tracker.keep_level()
-        for key, window in zip(replayed, history.windows(replayed, core.engine.selection), strict=True):
+    with reporter.get()("Replaying, and planting faults", len(replayed) + planter.steps) as advance:
+        for key, window in zip(replayed, table.windows(replayed, engine.tracker.detector, scanned), strict=True):
             if key == replayed[-1] and timeline and _is_cut_short(window, reference, options):
                 notes = [*notes, harmless(f"The data ends within the window from {window.start}, which is left out.")]
                 break
-            planter.offer(key, window, core.engine.tracker, advance)
-            [result] = core.advance(map(core.engine.judge, [window]), {})
+            planter.offer(key, window, engine, advance)
+            result = engine.judge(window, in_full=False)
             timeline.append(WindowBrief.of(result))
             if result.incident and result.findings:
                 summaries[result.window.index] = _summary(result)
+            for entry in engine.journal:
+                latest = next(reversed(records.values()), None)
+                records |= {record.id: record for _, record in entry.changes(latest)}
+            engine.journal.clear()
             advance(1)
-        records = store.incidents()[::-1]
     return Backtest(
-        name=options.name if "name" in options.model_fields_set else history.name,
+        name=options.name if "name" in options.model_fields_set else table.name,
         time_column=options.time_column,
         window=str(options.window),
         reference_windows=length,
         windows=len(timeline),
         flagged=sum(window.status == "drift" for window in timeline),
         in_alarm=sum(window.alarm for window in timeline),
-        incidents=[_past(record, summaries) for record in records],
+        incidents=[_past(record, summaries) for record in records.values()],
         faults=planter.results,
         advice=advise(planter.results, reference, options),
         notes=[*notes, *_unjudged(timeline), *planter.notes],
         _timeline=timeline,
-        _records=records,
+        _records=list(records.values()),
     )
 
 
@@ -126,8 +122,9 @@ def _is_cut_short(window: Closed, reference: Reference, options: BacktestOptions
     if options.window.unit != "seconds":
         return options.window.unit == "rows" and window.rows < options.window.size
     windowing = Windowing(options)
-    last = max(int(windowing.times(part.table()).max()) for part in window.parts)
-    return Coverage(windowing, reference.whole.sample).is_partial(window.span, window.rows, last=last)
+    assert window.summary
+    times = windowing.times(window.summary.sample)
+    return Coverage(windowing, reference.whole.sample).is_partial(window.span, len(times), last=int(times.max()))
 
 
 def _summary(result: WindowResult) -> Phrase:

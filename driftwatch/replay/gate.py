@@ -9,8 +9,10 @@ from datetime import datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from driftwatch.checks.base import ENOUGH_WINDOWS, MIN_ROWS
+from driftwatch.checks.base import FEWEST_WINDOWS
+from driftwatch.detect.history import FEWEST_POOLED
 from driftwatch.detect.reference import Reference
+from driftwatch.encode.summary import Summary
 from driftwatch.encode.windows import MICROSECONDS, Windowing, require_time_column
 from driftwatch.engine.fit import prepare
 from driftwatch.engine.progress import reporter
@@ -20,8 +22,8 @@ from driftwatch.monitor.identity import load_copy, require_options
 from driftwatch.monitor.store import Store
 from driftwatch.options import CheckOptions
 from driftwatch.phrases import counted, flag, harmless
-from driftwatch.replay.history import History, current_key, reference_length, require_times
 from driftwatch.replay.pruning import Pruner
+from driftwatch.replay.table import Table, current_key, reference_length, require_times
 from driftwatch.results import WindowResult
 from driftwatch.sources.datasets import open_dataset
 from driftwatch.sources.memory import Memory
@@ -76,25 +78,25 @@ class _Gate:
         self._reach = options.last + reference_length(options.window, options.last)
 
     def judge(self, at: int | None) -> WindowResult:
-        with self._open(at) as history:
-            key = self._latest(history) if at is None else at
-            core, first = self._start(history, key)
+        with self._open(at) as table:
+            key = self._latest(table) if at is None else at
+            core, first, scanned = self._start(table, key)
             core.engine.tracker.keep_level()
             with contextlib.closing(core), reporter.get()("Replaying", key + 1 - first) as advance:
-                windows = history.windows(range(first, key + 1), core.engine.selection)
+                windows = table.windows(range(first, key + 1), core.engine.tracker.detector, scanned)
                 for number, window in enumerate(windows, first):
                     # A window that is judged again, or is not over yet, leaves the state as it is.
-                    if number == self._seen or number >= self._now:
-                        result = core.engine.judge(window)
+                    if number == self._seen or number >= self._now or not self._store.folder:
+                        result = core.engine.judge(window, in_full=number == key)
                     else:
                         [result] = core.advance(map(core.engine.judge, [window]), {})
                     advance(1)
         if key == self._seen:
             result = replace(result, window=replace(result.window, index=result.window.index - 1))
-        return replace(result, notes=[*result.notes, *history.notes, *self._notes(result, key, at)])
+        return replace(result, notes=[*result.notes, *table.notes, *self._notes(result, key, at)])
 
     @contextlib.contextmanager
-    def _open(self, at: int | None) -> Iterator[History]:
+    def _open(self, at: int | None) -> Iterator[Table]:
         """As little of the data as is sure to hold the window to judge, and those before it that are needed."""
         filter, end = self._options.filter, self._windowing.span(self._now if at is None else at).end
         if source_for(self._data) is not Memory and not is_pipe(str(self._data)):  # Those may not open twice.
@@ -112,24 +114,24 @@ class _Gate:
                 with open_dataset(self._data, self._options, self._options.filter) as whole:
                     require_times(whole, self._options)
                 raise
-            yield History(dataset, self._options)
+            yield Table(dataset, self._options)
 
-    def _latest(self, history: History) -> int:
+    def _latest(self, table: Table) -> int:
         """Rows that are dated in the future are mistakes, and must not hide the real latest window."""
-        keys = [key for key in history.counts if key <= self._now] + ([] if self._seen is None else [self._seen])
+        keys = [key for key in table.counts if key <= self._now] + ([] if self._seen is None else [self._seen])
         if not keys:
-            raise DataError(f"{history.name} has no rows to check. Look at it, at --time-column and at any --filter")
+            raise DataError(f"{table.name} has no rows to check. Look at it, at --time-column and at any --filter")
         return max(keys)
 
-    def _start(self, history: History, key: int) -> tuple[Core, int]:
-        """A monitor, and the first window that it has yet to see."""
+    def _start(self, table: Table, key: int) -> tuple[Core, int, dict[int, Summary]]:
+        """A monitor, the first window that it has yet to see, and the summaries that are at hand of those."""
         if self._store.folder and self._seen is not None:
-            return self._resume(load_copy(self._store.folder)), min(self._seen + 1, key)
-        learned = self._reference_windows(history, key)
-        data = history.part(learned)
+            return self._resume(load_copy(self._store.folder)), min(self._seen + 1, key), {}
+        learned = self._reference_windows(table, key)
+        reference, scanned = table.learn(learned, key + 1)
         with self._store.transaction():
             self._store.set_facts({_MADE_BY_CHECK: True})
-        return Core.start(self._store, data, *prepare(data, self._options)), learned.stop
+        return Core.start(self._store, reference, reference, self._options), learned.stop, scanned
 
     def _resume(self, copy: Reference) -> Core:
         reference, options = prepare(copy, self._options)
@@ -139,23 +141,33 @@ class _Gate:
             log.warning("The state keeps %s from an earlier run. To drop that, use a new folder.", ", ".join(kept))
         return Core.start(self._store, copy, reference, options)
 
-    def _reference_windows(self, history: History, key: int) -> range:
+    def _reference_windows(self, table: Table, key: int) -> range:
         """They lie as early as the data allows, so that a lasting fault begins after them and is seen to begin."""
-        extent = history.extent(before=key)
+        extent = table.extent(before=key)
         first = max(extent.start, key - self._reach)
-        filled = [number for number in range(first, key) if history.counts[number] >= MIN_ROWS] if extent else []
+        filled = [number for number in range(first, key) if table.counts[number]] if extent else []
         if len(filled) < _FEWEST_WINDOWS:
-            raise DataError(
-                f"{history.name} has too little history before {self._windowing.span(key).label}: 'check' needs "
-                f"{_FEWEST_WINDOWS} windows of {MIN_ROWS} rows or more among the {self._reach} before it. Look at "
-                f"--at and --window ({self._options.window}), or use 'compare'"
+            raise DataError(f"{table.name} {self._lack_of_history(filled, key)}")
+        enough = filled[:FEWEST_POOLED][-1]
+        return range(first, max(key - self._options.last, first + (key - first) // 3, enough + 1))
+
+    def _lack_of_history(self, filled: list[int], key: int) -> str:
+        label = self._windowing.span(key).label
+        if filled and key - filled[-1] > self._options.last:
+            return f"has stopped: its last rows before {label} are of {self._windowing.span(filled[-1]).label}"
+        if not filled:
+            return (
+                f"has too little history before {label}: none of the {self._reach} windows before it has rows. Either "
+                f"the table has stopped, or it starts later. Look at --at and --window ({self._options.window})"
             )
-        end = max(key - self._options.last, first + (key - first) // 3, filled[:ENOUGH_WINDOWS][-1] + 1)
-        return range(first, end)
+        return (
+            f"has too little history before {label}: 'check' needs {_FEWEST_WINDOWS} windows with rows among the "
+            f"{self._reach} before it. Look at --at and --window ({self._options.window}), or use 'compare'"
+        )
 
     def _notes(self, result: WindowResult, key: int, at: int | None) -> Iterator[str]:
         if result.rows.expected is None and "volume" not in self._options.skip_checks:
-            yield harmless(f"The row count was not judged: that takes {ENOUGH_WINDOWS} windows, one of them like this.")
+            yield harmless(f"The row count was not judged: that takes {FEWEST_WINDOWS} windows, one of them like this.")
         if key >= self._now:
             yield harmless("This window is not over yet, so it may lack rows. --at yesterday judges a whole day.")
         elif at is None and key < self._now - 1:

@@ -19,8 +19,8 @@ from driftwatch.engine.side import REFERENCE, Keys, Side, select
 from driftwatch.errors import DataError, DriftwatchError
 from driftwatch.options import FitOptions
 from driftwatch.phrases import counted, flag, listed
-from driftwatch.replay.history import History
 from driftwatch.replay.pruning import DatePartitions
+from driftwatch.replay.table import Table
 from driftwatch.sources.base import Dataset
 
 _TIME_NAME = re.compile(r"(?i)time|date|day|epoch|(^|[_.\s])(t|ts|at|dt|ds)$")
@@ -112,7 +112,7 @@ class Guesser:
             size = int(np.clip(10 ** int(np.log10(max(self.rows / _ENOUGH_WINDOWS, 1))), _ENOUGH_ROWS, 100_000))
             return Guess("window", str(size), f"without times, {self.rows:,} rows are cut by their number")
         hourly = self._options.parse(self._options.given() | {"time_column": time_column, "window": "1h"})
-        counts = History(self._dataset, hourly).counts
+        counts = Table(self._dataset, hourly).counts
         hours, rows = np.array(list(counts)), np.array(list(counts.values()))
         shapes = {window: _Shape.of(hours // length, rows) for window, length in _HOURS.items()}
         is_busy = shapes["1h"].fitness == 1 and shapes["1h"].rows >= _BUSY_HOUR

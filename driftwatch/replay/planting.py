@@ -4,24 +4,22 @@ import zlib
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from driftwatch.detect.reference import Reference
-from driftwatch.encode.sample import row_cells
+from driftwatch.detect.verdict import Verdict
+from driftwatch.encode.summary import Summariser
 from driftwatch.engine.progress import Advance
 from driftwatch.monitor.assigner import Closed
-from driftwatch.monitor.spill import Part
-from driftwatch.monitor.tracker import Tracker
+from driftwatch.monitor.engine import Engine
 from driftwatch.options import BacktestOptions
 from driftwatch.phrases import counted, harmless
 from driftwatch.replay.faults import Fault, Target
 from driftwatch.replay.outcome import FaultResult
 from driftwatch.replay.targets import MOST_COLUMNS, Targets
-from driftwatch.results import Result
-from driftwatch.sources.plain import concat
 
 _FEWEST_ROWS = 60
 """So that half of a window still gets a verdict."""
-_MOST_CELLS = 2**24
 
 
 class Planter:
@@ -29,33 +27,39 @@ class Planter:
         self._options, self._targets = options, Targets(reference)
         self._trials = self._targets.all()
         self._results = [FaultResult(fault.name, target.column) for fault, target in self._trials]
-        self._most_rows = _MOST_CELLS // row_cells(reference.whole.sample)
         self._wanted = count = min(options.plants, len(replayed))
         # The jitter keeps even steps from all falling on one weekday or hour.
         places = (np.arange(count) + np.random.default_rng(options.seed).uniform(0.1, 0.6, count)) / max(count, 1)
         self._due = [replayed[int(place * len(replayed))] for place in places]
         self.steps = count * len(self._trials)
 
-    def offer(self, key: int, window: Closed, tracker: Tracker, advance: Advance) -> None:
+    def offer(self, key: int, window: Closed, engine: Engine, advance: Advance) -> None:
         """Use this window if one is due and it is ordinary. In a flagged one, every fault would look caught."""
-        if not self._due or key < self._due[0] or window.span.is_special:
+        if not self._due or key < self._due[0] or window.span.is_special or window.rows < _FEWEST_ROWS:
             return
-        if not _FEWEST_ROWS <= window.rows <= self._most_rows or tracker.preview(window).status != "ok":
+        assert window.summary
+        tracker, rows = engine.tracker, window.summary.sample
+
+        def preview(sample: pa.Table) -> Verdict:
+            """The sample stands for the window, and for as many more rows as it did."""
+            summary = Summariser(tracker.detector.layout, self._options, sample).whole
+            summary = replace(summary, rows=round(window.rows * len(sample) / len(rows))).with_sample(sample)
+            return tracker.preview(replace(window, summary=summary), engine.next_index)
+
+        if preview(rows).fired.any():
             return
         del self._due[0]
-        rows = concat([part.table() for part in window.parts])
         for index, (fault, target) in enumerate(self._trials):
             name = zlib.crc32(f"{fault.name} {target.column}".encode(errors="replace"))
             rng = np.random.default_rng([self._options.seed, len(self._due), name])
             if self._targets.is_usable(rows, target) and (broken := fault.planted(rows, target, rng)) is not None:
-                parts = [Part(0, broken.num_rows, broken)] if broken.num_rows else []
-                self._count(index, fault, target, tracker.preview(replace(window, parts=parts)))
+                self._count(index, fault, target, preview(broken))
             advance(1)
 
-    def _count(self, index: int, fault: Fault, target: Target, result: Result) -> None:
+    def _count(self, index: int, fault: Fault, target: Target, verdict: Verdict) -> None:
         damaged = {target.column, target.other} if fault.name == "swap" else {target.column}
-        caught, found = result.status == "drift", self._results[index]
-        named = caught and (target.column is None or not damaged.isdisjoint(result.cause[: fault.suspects]))
+        caught, found = bool(verdict.fired.any()), self._results[index]
+        named = caught and (target.column is None or not damaged.isdisjoint(verdict.cause[: fault.suspects]))
         self._results[index] = replace(
             found, planted=found.planted + 1, caught=found.caught + caught, named=found.named + named
         )
@@ -70,7 +74,7 @@ class Planter:
         if self._due:
             notes.append(
                 f"Faults were planted in {counted(self._wanted - len(self._due), 'window')}, not {self._wanted}: they "
-                f"need ordinary windows without drift, of {_FEWEST_ROWS} to {self._most_rows:,} rows."
+                f"need ordinary windows without drift, of {_FEWEST_ROWS} rows or more."
             )
         if self._targets.left_out and self._wanted:
             notes.append(

@@ -21,8 +21,8 @@ from driftwatch.options import FitOptions
 from driftwatch.outputs.text import printable
 from driftwatch.phrases import counted
 from driftwatch.replay.guessing import Guess, Guesser
-from driftwatch.replay.history import History, reference_length
 from driftwatch.replay.pruning import between, every
+from driftwatch.replay.table import Table, reference_length
 from driftwatch.service.config import DEFAULT_ADDRESS, PUSHED
 from driftwatch.sources.addresses import redact
 from driftwatch.sources.datasets import open_dataset
@@ -76,9 +76,9 @@ def _plan(name: str, address: str, given: FitOptions, output: Path) -> Plan:
         guesses = [column, guesser.window(column.value), guesser.key(column.value)]
         options = given.parse(given.given() | {guess.option: guess.value for guess in guesses if guess.value})
         require_time_column(options)
-        history = History(dataset, options)
-        learned = _reference_windows(history, options)
-        prepare(history.part(learned), options)  # What would stop the service stops this.
+        table = Table(dataset, options)
+        learned = _reference_windows(table, options)
+        prepare(table.part(learned), options)  # What would stop the service stops this.
     variable = None if redact(address) == address else re.sub(r"[^A-Z0-9]", "_", f"DRIFTWATCH_{name}_URL".upper())
     location = _Variable(variable) if variable else _relative(address, output)
     settings: list[Setting] = [("name", name, ""), ("source", location, "New rows are judged as they come.")]
@@ -93,7 +93,7 @@ def _plan(name: str, address: str, given: FitOptions, output: Path) -> Plan:
                 every(given.reference_filter, bounds) if given.reference_filter else bounds,
                 f"{counted(len(learned), 'window')}. Move both dates if those were not ordinary.",
             ),
-            ("stall_after", _longest_silence(history, learned, options), "A longer silence is unhealthy."),
+            ("stall_after", _longest_silence(table, learned, options), "A longer silence is unhealthy."),
         ]
     else:
         settings.append(("reference", location, "Point this at a copy: a reference must not change."))
@@ -107,20 +107,20 @@ def _plan(name: str, address: str, given: FitOptions, output: Path) -> Plan:
     return Plan(name, guesses, settings, variable)
 
 
-def _reference_windows(history: History, options: FitOptions) -> range:
+def _reference_windows(table: Table, options: FitOptions) -> range:
     """They end a little before the data does, so that the console has something to show at once."""
-    extent = history.extent()
+    extent = table.extent()
     if options.window.unit != "seconds":
         return extent
     if len(extent) < 3:
         windows = counted(len(extent), "window")
-        raise DataError(f"{history.name} has {windows} of {options.window}, too few to learn from")
+        raise DataError(f"{table.name} has {windows} of {options.window}, too few to learn from")
     return extent[: -min(_SHOWN_WINDOWS, max(len(extent) // 5, 1))][-reference_length(options.window, _ROLLING) :]
 
 
-def _longest_silence(history: History, learned: range, options: FitOptions) -> str:
+def _longest_silence(table: Table, learned: range, options: FitOptions) -> str:
     """A table may be loaded once a window, and not at all on some days."""
-    filled = [key for key in learned if history.counts[key]]
+    filled = [key for key in learned if table.counts[key]]
     windows = max((later - earlier for earlier, later in itertools.pairwise(filled)), default=1)
     return f"{math.ceil(1.08 * windows * options.window.size / 3600)}h"
 

@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from driftwatch.arrays import Ints
+from driftwatch.arrow.buffers import from_numpy
 
 RejectionReason = Literal["malformed", "unreadable_file", "expired", "bad_time", "late", "too_far_ahead"]
 Preview = Iterable[pa.RecordBatch]
@@ -90,6 +91,13 @@ class Chunk:
 
     def positions_of(self, indices: Ints) -> Ints:
         return self.start + indices if self.positions is None else self.positions[indices]
+
+    def part(self, indices: Ints) -> "Chunk":
+        """The rows at rising `indices`, which keep their places."""
+        if len(indices) == self.batch.num_rows:
+            return self
+        members = None if self.members is None else self.members[indices]
+        return Chunk(self.batch.take(from_numpy(indices)), self.start, self.positions_of(indices), members=members)
 
     def splits_of(self, first: int) -> Ints:
         """The number of each row's split, given that of the `first`."""

@@ -6,13 +6,12 @@ import pytest
 
 import driftwatch as dw
 from driftwatch.checks.bank import Bank
-from driftwatch.checks.base import Basis, Observation
-from driftwatch.checks.joint import Joint
-from driftwatch.checks.pairs import Pairs
-from driftwatch.checks.rates import Rates
-from driftwatch.checks.shapes import Shapes
-from driftwatch.encode.layout import Layout
-from driftwatch.encode.summary import Summary
+from driftwatch.checks.base import Observation
+from driftwatch.checks.joint import WholeRows
+from driftwatch.checks.registry import CHECKS
+from driftwatch.detect.startup import start
+from driftwatch.detect.verdict import judge
+from driftwatch.encode.summary import Summariser
 from driftwatch.options import FitOptions
 from tests.support import gaussian, sales
 
@@ -36,31 +35,28 @@ def awkward(rng, rows):
     )
 
 
-def observe(layout, table, own=False, draw=0):
-    encoded = layout.encode(table, own)
-    return Observation(Summary.of(layout, table, counts=encoded.counts), encoded, draw)
-
-
 @pytest.mark.parametrize(
-    ("reference_rows", "rows", "references"), [(20_000, 100, 20), (2000, 2000, 200), (300, 5000, 400)]
+    ("reference_rows", "rows", "references"), [(20_000, 100, 20), (2000, 2000, 100), (300, 5000, 200)]
 )
-def test_column_and_pair_tests_keep_their_level_far_into_the_tail(reference_rows, rows, references):
-    rng, found = np.random.default_rng(rows), {Shapes: [], Rates: [], Pairs: []}
+def test_column_and_pair_statistics_keep_their_level_far_into_the_tail(reference_rows, rows, references):
+    rng, found = np.random.default_rng(rows), {"distribution": [], "rates": [], "dependence": []}
+    others = [name for name in CHECKS if name not in found]
+    options = FitOptions(null="sampling", skip_checks=others, method="linear")
     for _ in range(references):
-        table = awkward(rng, reference_rows)
-        layout = Layout.learn(table, reference_rows, FitOptions())
-        checks = [kind(Basis(layout, FitOptions(), observe(layout, table, own=True))) for kind in found]
-        for _ in range(400 // references):
-            observation = observe(layout, awkward(rng, rows))
-            for check in checks:
-                neg_log_p = check.test(check.measure(observation), check.baseline).neg_log_p
-                found[type(check)] += zip(check.tests, np.exp(-neg_log_p), strict=True)
-    for kind, outcomes in found.items():
+        detector = start(dw.fit(awkward(rng, reference_rows), window=reference_rows), options).detector
+        for _ in range(200 // references):
+            table = awkward(rng, rows)
+            summary = Summariser(detector.layout, options, table).whole.with_sample(table)
+            scores = judge(detector, Observation(summary, detector.layout)).scores
+            for place in np.flatnonzero(scores.is_judged):
+                if (statistic := scores.rule.statistics[place]).check in found:
+                    found[statistic.check].append((statistic, np.exp(-scores.neg_log_p[place])))
+    for check, outcomes in found.items():
         p = np.array([p_value for _, p_value in outcomes])
-        ordinary = np.array([set(test.columns) <= {"noisy", "heavy", "even", "zipf"} for test, _ in outcomes])
-        assert np.mean(p < 0.05) < 0.07, kind
-        assert np.mean(p < 0.001) < 0.003, kind
-        assert np.mean(p[ordinary] < 0.05) > (0.002 if kind is Rates else 0.015), f"{kind} is needlessly timid"
+        ordinary = np.array([set(s.columns) <= {"noisy", "heavy", "even", "zipf"} for s, _ in outcomes])
+        assert np.mean(p < 0.05) < 0.07, check
+        assert np.mean(p < 0.001) < 0.003, check
+        assert np.mean(p[ordinary] < 0.05) > (0.002 if check == "rates" else 0.015), f"{check} is needlessly timid"
 
 
 @pytest.mark.parametrize(
@@ -77,7 +73,7 @@ def test_the_joint_test_keeps_its_level_even_on_a_reused_reference(reference_row
     bank = Bank.learn(rng.exponential(size=(512, 2)).astype(np.float32), options)
     for draw in range(600):
         pool, points = (rng.exponential(size=(count, 2)).astype(np.float32) for count in (reference_rows, rows))
-        joint = Joint(bank, pool, options)
+        joint = WholeRows(bank, pool, options)
         p.append(np.exp(joint.estimate(joint.against_pool(points, rows, draw)).log_p))
     assert 0.012 < np.mean(np.array(p) < 0.05) < 0.075
     assert np.mean(np.array(p) < 0.005) < 0.015

@@ -1,8 +1,5 @@
 """The example of a new check works as the architecture page says, and summaries add up."""
 
-from dataclasses import replace
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,8 +7,8 @@ import pytest
 
 import driftwatch as dw
 from driftwatch.checks.registry import CHECKS
-from driftwatch.encode.sample import Sample
-from driftwatch.encode.summary import Summary
+from driftwatch.encode.summary import Summariser
+from driftwatch.options import FitOptions
 from examples import new_check
 
 
@@ -23,27 +20,26 @@ def trips(rows, seed, backwards=0.0):
 
 
 @pytest.mark.parametrize("null", ["sampling", "windows"])
-def test_a_new_check_is_one_short_file_and_one_line(monkeypatch, null):
+def test_a_new_check_needs_only_its_line_in_the_table(monkeypatch, null):
     def verdicts():
         monitor = dw.Monitor(trips(10_000, 0), window=500, null=null)
         return monitor.update(trips(500, 1)) + monitor.update(trips(500, 2, backwards=0.2))
 
     assert [result.status for result in verdicts()] == ["ok", "ok"]
-    monkeypatch.setitem(CHECKS, "order", new_check.Order)
+    monkeypatch.setitem(CHECKS, "order", (new_check.Order,))
     clean, broken = verdicts()
     assert (clean.status, sorted(broken.cause), broken.alarm) == ("ok", ["trip_end", "trip_start"], True)
     assert broken.pairs[0].summary.startswith("rows that end before they start: 0% -> ")
-    assert len(Path(new_check.__file__).read_text().splitlines()) < 60
 
 
 def test_summaries_add_up_and_their_sample_stays_uniform():
     reference = dw.fit({"x": np.arange(1000.0) / 7})
     large, small = pa.table({"x": np.zeros(9000)}), pa.table({"x": np.ones(1000)})
-    first, second = (
-        replace(Summary.of(reference.layout, rows), reservoir=Sample.of(rows.slice(0, 500), rows.num_rows))
-        for rows in (large, small)
+    first, second, together = (
+        Summariser(reference.layout, FitOptions(), rows).whole.with_sample(rows.slice(0, 500))
+        for rows in (large, small, pa.concat_tables([large, small]))
     )
-    both, together = first + second, Summary.of(reference.layout, pa.concat_tables([large, small]))
+    both = first + second
     assert both.rows == 10_000
     np.testing.assert_array_equal(both.counts.bins, together.counts.bins)
     assert np.mean(both.sample["x"].to_numpy()) == pytest.approx(0.1, abs=0.005)

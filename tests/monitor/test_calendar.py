@@ -75,12 +75,12 @@ def test_every_instant_lies_in_its_window(window, zone):
 @pytest.mark.parametrize(
     ("time", "window", "options", "context"),
     [
-        ("2024-01-31T03:00Z", "1h", {"timezone": SYDNEY}, Context(14, 2, True)),
-        ("2024-01-31T14:00Z", "1d", {"timezone": SYDNEY}, Context(None, 3, False)),
-        ("2024-07-05T02:00Z", "1d", {"timezone": "America/Chicago", "holidays": "us"}, Context(None, 3, False, True)),
-        ("2024-04-01T12:00Z", "1d", {"holidays": "GB-ENG"}, Context(None, 0, False, True)),
-        ("2024-04-01T12:00Z", "1d", {"holidays": "GB-SCT"}, Context(None, 0, False)),
-        ("2024-11-29T12:00Z", "1d", {"special_days": "2024-11-29, 2024-12-24"}, Context(None, 4, False, True)),
+        ("2024-01-31T03:00Z", "1h", {"timezone": SYDNEY}, Context(14, 2, 0)),
+        ("2024-01-31T14:00Z", "1d", {"timezone": SYDNEY}, Context(None, 3, 1)),
+        ("2024-07-05T02:00Z", "1d", {"timezone": "America/Chicago", "holidays": "us"}, Context(None, 3, 4, True)),
+        ("2024-04-01T12:00Z", "1d", {"holidays": "GB-ENG"}, Context(None, 0, 1, True)),
+        ("2024-04-01T12:00Z", "1d", {"holidays": "GB-SCT"}, Context(None, 0, 1)),
+        ("2024-11-29T12:00Z", "1d", {"special_days": "2024-11-29, 2024-12-24"}, Context(None, 4, 29, True)),
         ("2024-11-25T12:00Z", "1w", {"special_days": [dt.date(2024, 11, 29)]}, Context(special=True)),
         ("2024-11-25T12:00Z", "1mo", {"holidays": "US"}, Context()),
     ],
@@ -160,19 +160,11 @@ def test_the_calendar_is_stored_with_a_reference(tmp_path):
         dw.Monitor(reference, timezone="UTC")
 
 
-def test_a_reference_of_seven_day_windows_serves_for_weeks():
-    reference = dw.fit(steady("2024-01-01", "2024-04-01", "1h"), time_column="at", window="7d", null="windows")
-    [result] = replay(dw.Monitor(reference, window="1w"), [steady("2024-04-08", "2024-04-15", "1h")])
-    assert (result.window.start, result.null) == ("2024-04-08T00:00:00Z", "windows")
-
-
-def test_a_state_of_seven_day_windows_keeps_them_when_it_is_told_weeks(tmp_path):
+def test_seven_days_are_not_a_week_and_the_error_says_what_to_pass(tmp_path):
     past, options = steady("2024-01-01", "2024-04-01", "1h"), {"time_column": "at", "state": tmp_path}
-    with dw.Monitor(past, window="7d", **options) as monitor:
-        monitor.update(steady("2024-04-04", "2024-04-08", "1h"))
-    with dw.Monitor(past, window="1w", **options) as monitor:
-        [result] = replay(monitor, [steady("2024-04-08", "2024-04-11", "1h")])
-    assert (result.window.start, result.rows.current) == ("2024-04-04T00:00:00Z", 168)
+    dw.Monitor(past, window="7d", **options).close()
+    with pytest.raises(dw.DriftwatchError, match="was made with --window 7d"):
+        dw.Monitor(past, window="1w", **options)
 
 
 @pytest.mark.parametrize("form", ["frame", "iterator", "file", "database"])

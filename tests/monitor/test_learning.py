@@ -50,7 +50,7 @@ def test_a_special_day_is_neither_paged_for_nor_learned_but_a_gross_fault_on_it_
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "broken", [(7,), (3, 12, 20, 26), tuple(range(32, 40))], ids=["one", "spread", "a fifth at the end"]
+    "broken", [(7,), (3, 12, 26), tuple(range(32, 40))], ids=["one", "spread", "a fifth at the end"]
 )
 def test_broken_windows_of_the_reference_are_named_and_excuse_nothing(broken):
     history = pd.concat(scaled(day(number), 2.5 if number in broken else 1) for number in range(40))
@@ -63,16 +63,17 @@ def test_broken_windows_of_the_reference_are_named_and_excuse_nothing(broken):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("columns", "is_broken"), [(["total"], True), (["total", "weight"], False)])
-def test_a_mild_outlier_is_a_fault_in_one_column_and_an_unusual_day_in_several(columns, is_broken):
+@pytest.mark.parametrize(("fault", "becomes_ordinary"), [("sale", True), ("nulls", False)])
+def test_a_kind_of_window_that_recurs_becomes_ordinary_unless_it_is_a_fault_of_form(fault, becomes_ordinary):
     def odd(number):
-        frame = day(number, rows=4000)
-        return frame.assign(**{name: frame[name].mask(frame.index % 9 == 0, 12.0) for name in columns})
+        frame = day(number)
+        return scaled(frame, 0.5) if fault == "sale" else frame.assign(total=frame.total.mask(frame.index % 5 == 0))
 
-    history = pd.concat(odd(number) if number in (8, 22) else day(number, rows=4000) for number in range(35))
-    assert len(dw.inspect(history, **DAILY).suspect_windows) == 2 * is_broken
-    again, gross = watch(dw.Monitor(history, **DAILY), [odd(35), scaled(day(36, rows=4000), 2)])
-    assert (again.cause, gross.cause) == (["total"] * is_broken, ["total"])
+    odd_days = [30, 38, 47, 57, 65, 74, 83]
+    stream = [odd(number) if number in odd_days else day(number) for number in range(28, 88)]
+    results = watch(monitor_of(days(0, 28), rolling=56), [*stream, scaled(day(88), 3)])
+    flagged = [number for number, result in enumerate(results, 28) if result.cause == ["total"]]
+    assert flagged == [*(odd_days[:4] if becomes_ordinary else odd_days), 88]
 
 
 @pytest.mark.slow

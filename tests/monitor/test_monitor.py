@@ -7,7 +7,7 @@ import pytest
 
 import driftwatch as dw
 from driftwatch.errors import DataError, OptionError
-from driftwatch.monitor import engine, judging, spill
+from driftwatch.monitor import engine, measuring, spill
 from tests.monitor.streams import dicts, pieces, ragged, replay, stamped
 from tests.support import gaussian, sales
 
@@ -53,8 +53,8 @@ def test_a_window_too_large_for_memory_is_spilled_and_every_row_is_judged(monkey
     stream.loc[150_000:, "x1"] += 0.2
     stream = pd.concat([part.sort_values("x0") for part in pieces(stream, 150_000)])
     monkeypatch.setattr(spill, "_CELLS_IN_MEMORY", 50_000)
-    monkeypatch.setattr(judging, "_CELLS_AT_ONCE", 50_000)
-    monkeypatch.setattr(judging, "take", None)  # Shuffling a whole window would call it.
+    monkeypatch.setattr(measuring, "_CELLS_AT_ONCE", 50_000)
+    monkeypatch.setattr(measuring, "take", None)  # Shuffling a whole window would call it.
     results = replay(dw.Monitor(reference), pieces(stream, 40_000))
     assert [(result.cause, result.rows.current) for result in results] == [([], 150_000), (["x1"], 150_000)]
     assert results[0].joint.rows > 100_000

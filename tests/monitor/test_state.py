@@ -211,9 +211,9 @@ def test_a_false_start_does_not_bind_the_folder(tmp_path, reference):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 3", "format version 3, .* Upgrade driftwatch"),
-        ("DELETE FROM parts", "is damaged"),
-        ("UPDATE parts SET rows = x'00ff'", "is damaged"),
+        ("PRAGMA user_version = 4", "format version 4, .* Upgrade driftwatch"),
+        ("DELETE FROM records", "is damaged"),
+        ("UPDATE records SET content = x'00ff'", "is damaged"),
         ("UPDATE windows SET result = x'00ff'", "is damaged"),
         ("DROP TABLE offsets", "cannot use the state folder"),
     ],

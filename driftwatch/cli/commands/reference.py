@@ -24,20 +24,20 @@ def fit(reference: str, output: Path, **options: Any) -> None:
     """
     parsed = take(FitOptions, options)
     check_outputs([output], [reference])
-    from driftwatch.detect.detector import Detector
-    from driftwatch.detect.inspection import reference_notes
+    from driftwatch.detect.startup import start
     from driftwatch.engine.fit import prepare
+    from driftwatch.explain.inspection import reference_notes
 
     with reporting():
         fitted, parsed = prepare(reference, parsed)
-    detector = Detector(fitted, parsed)
+    started = start(fitted, parsed)
     fitted.save(output)
-    for note in reference_notes(detector):
+    for note in reference_notes(started):
         click.echo(f"warning: {printable(note)}", err=True)
     tested, skipped = len(fitted.layout.tested), len(fitted.layout.names) - len(fitted.layout.tested)
     click.echo(
         f"Wrote {printable(str(output))}: {fitted.rows:,} rows, {counted(tested, 'column')} tested and {skipped:,} "
-        f"skipped, null: {detector.null}. It holds sampled rows of the data. 'driftwatch inspect' tells more."
+        f"skipped, null: {started.detector.memory.null}. It holds sampled rows of the data. 'driftwatch inspect' tells more."
     )
 
 

@@ -49,7 +49,12 @@ def path_without_values(path: str) -> str:
 
 
 def _finding(finding: Finding) -> Finding:
-    return replace(finding, summary=_summary(finding.summary), segment=None, partition=None)
+    """Its numbers go too, as those of a level are values."""
+    summary, statistic = _summary(finding.summary), finding.statistic
+    statistic = harmless(statistic.redacted) if isinstance(statistic, Phrase) else None
+    return replace(
+        finding, summary=summary, segment=None, partition=None, statistic=statistic, value=None, expected=None
+    )
 
 
 def _slice(where: Slice) -> Slice:

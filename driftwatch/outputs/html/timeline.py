@@ -13,7 +13,6 @@ from driftwatch.monitor.journal import IncidentRecord, WindowBrief
 from driftwatch.outputs.html.canvas import Chart, Step, Tick, boxes, cells, line, shades, steps
 from driftwatch.outputs.html.scales import Scale, numerals
 from driftwatch.outputs.html.typography import moment
-from driftwatch.results import Level
 
 SHADE_STEPS = (0.7, 1, 3, 10)
 """The scores above which a column is one shade darker in the heat map."""
@@ -77,13 +76,16 @@ def score_chart(windows: Sequence[WindowBrief], scores: Sequence[float | None]) 
     return _over_time(windows, marks, list(map(Tick, height(decades).tolist(), labels)), tips)
 
 
-def level_chart(windows: Sequence[WindowBrief], levels: Sequence[Level], unit: str = "", hidden: bool = False) -> Chart:
-    """A number in each window, at least one of them known. A `hidden` one shows its shape only."""
-    table = np.clip(np.array(levels, float), -1e300, 1e300) * (100 if unit == "%" else 1)
-    least, most = float(np.nanmin(table)), float(np.nanmax(table))
+def level_chart(windows: Sequence[WindowBrief], levels: Floats, unit: str = "", hidden: bool = False) -> Chart:
+    """A value and its band in each window, at least one of them known. A `hidden` one shows its shape only."""
+    is_finite, table = np.isfinite(levels), np.clip(levels, -1e300, 1e300) * (100 if unit == "%" else 1)
+    least, most = float(table[is_finite].min()), float(table[is_finite].max())
     margin = (most - least) / 8 or abs(most) / 8 or 1
     scale = Scale(0 if 0 <= least < most / 2 else least - margin, most + margin, 1)
-    (value, low, high), edges = scale.place(table).T, _edges(windows)
+    (value, low, high), edges = (
+        np.clip(scale.place(np.clip(table, least - 2 * margin, most + 2 * margin)), 0, 1).T,
+        _edges(windows),
+    )
     known, ranged, outside = np.isfinite(value), np.isfinite(low), (value < low) | (value > high)
     middles = (edges[:-1] + edges[1:]) / 2
     marks = [
@@ -100,7 +102,8 @@ def level_chart(windows: Sequence[WindowBrief], levels: Sequence[Level], unit: s
 
 def rows_chart(windows: Sequence[WindowBrief]) -> Chart:
     ranges = [window.expected or (None, None) for window in windows]
-    return level_chart(windows, [(window.rows, low, high) for window, (low, high) in zip(windows, ranges, strict=True)])
+    levels = [(window.rows, low, high) for window, (low, high) in zip(windows, ranges, strict=True)]
+    return level_chart(windows, np.array(levels, float))
 
 
 def _worst(windows: Sequence[WindowBrief]) -> WindowBrief:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import quote, urlencode
 
+import numpy as np
 from markupsafe import Markup, escape
 
+from driftwatch.arrays import Floats
 from driftwatch.errors import StorageError
 from driftwatch.monitor.health import Observable, Problem, problems
 from driftwatch.monitor.journal import IncidentEvent, IncidentRecord, WindowBrief
@@ -17,7 +19,7 @@ from driftwatch.outputs.html.evidence import Evidence
 from driftwatch.outputs.html.timeline import level_chart, score_chart
 from driftwatch.outputs.html.verdicts import Verdict, incident_verdict, monitor_verdicts
 from driftwatch.outputs.text import label
-from driftwatch.results import Level, WindowResult
+from driftwatch.results import StatisticName, WindowResult
 
 if TYPE_CHECKING:
     from driftwatch.monitor.store import Store
@@ -26,6 +28,8 @@ PAGE_WINDOWS = 100
 _MOST_INCIDENTS = 1000
 _COLUMN_WINDOWS, _MOST_CELLS = 400, 20_000
 """A column's page reads whole results, so it shows fewer windows of a wide table."""
+_MOST_CHARTS = 6
+_VALUE, _, _LOW, _HIGH, _SCORE = range(5)
 
 
 class Recorded(Observable, Protocol):
@@ -115,38 +119,55 @@ class MonitorView:
             if event.incident.id == incident.id and event.window is not None:
                 yield event, self.window(event.window)
 
+    @functools.cached_property
+    def column_names(self) -> list[str]:
+        """Those that have a page."""
+        if not self.last:
+            return []
+        latest = self.store.bands(after=self.last.window.index - 1)
+        measured = {name.column for _, bands in latest for name in bands.names if name.column is not None}
+        return sorted(measured.union(column.name for column in self.last.columns))
+
     def course(self, column: str, last: int | None = None, count: int = _COLUMN_WINDOWS) -> Course | None:
         """None if the windows up to the index `last` know nothing of `column`."""
         width = len(self.last.columns) if self.last else 0
-        count = min(count, max(_MOST_CELLS // (width + 1), 20))
-        windows, scores, measured = [], [], []
-        for result in self.store.windows(last=count, before=None if last is None else last + 1):
+        count, before = min(count, max(_MOST_CELLS // (width + 1), 20)), None if last is None else last + 1
+        windows, scores = [], []
+        for result in self.store.windows(last=count, before=before):
             windows.append(brief := WindowBrief.of(result))
             own = (each.score for each in result.columns if each.name == column)
             scores.append(brief.scores.get(column) or next(own, None))
-            measured.append(result._levels.get(column, {}))
-        if not any(measured) and all(score is None for score in scores):
+        statistics = self._statistics(column, windows) if windows else {}
+        if not statistics and all(score is None for score in scores):
             return None
-        levels = {
-            measure: [each.get(measure, (None, None, None)) for each in measured]
-            for measure in dict.fromkeys(measure for each in measured for measure in each)
-        }
+
         charts = {}
-        for measure in sorted(levels, key=lambda measure: -_agreement(levels[measure], scores)):
-            is_share = measure.startswith("share")
-            if not is_share or any(any(level) for level in levels[measure]):  # A share that is always 0 says nothing.
-                hidden = self.hide_values and not is_share
-                charts[measure] = level_chart(windows, levels[measure], "%" * is_share, hidden)
+        for name in sorted(statistics, key=lambda name: _interest(name, statistics[name]), reverse=True)[:_MOST_CHARTS]:
+            levels, is_share = statistics[name][:, [_VALUE, _LOW, _HIGH]], name.kind == "share"
+            hidden = self.hide_values and name.kind == "level"
+            title = name.redacted if self.hide_values else name.name
+            charts[title] = level_chart(windows, levels, "%" * is_share, hidden)
         return Course(windows, score_chart(windows, scores), charts)
+
+    def _statistics(self, column: str, windows: Sequence[WindowBrief]) -> dict[StatisticName, Floats]:
+        """A column's stored statistics, as [window, number]. One that is always 0 says nothing."""
+        found: dict[StatisticName, Floats] = {}
+        places = {window.index: place for place, window in enumerate(windows)}
+        for index, bands in self.store.bands(windows[0].index - 1, windows[-1].index + 1):
+            for name, numbers in zip(bands.names, bands.numbers.T, strict=True):
+                if name.column == column and name.segment is None and index in places:
+                    found.setdefault(name, np.full((len(windows), len(numbers)), np.nan))[places[index]] = numbers
+        return {name: numbers for name, numbers in found.items() if np.nan_to_num(numbers[:, _VALUE]).any()}
 
     def _shown(self, result: WindowResult | None) -> WindowResult | None:
         return privacy.without_values(result) if result and self.hide_values else result
 
 
-def _agreement(levels: Sequence[Level], scores: Sequence[float | None]) -> int:
-    """In how many windows a measure left its range while its column drifted, less those in which it did not drift."""
-    return sum(
-        1 if score and score > 1 else -1
-        for (value, low, high), score in zip(levels, scores, strict=True)
-        if value is not None and low is not None and high is not None and not low <= value <= high
+def _interest(name: StatisticName, numbers: Floats) -> tuple[bool, bool, float]:
+    """What drifted comes first, and of that what is in the column's own units, which a distance is not."""
+    scores = np.nan_to_num(numbers[:, _SCORE])
+    return (
+        bool(scores.max() > 1),
+        name.kind != "mmd",
+        float(np.log1p(scores[scores > 1]).sum() + (name.kind == "level")),
     )

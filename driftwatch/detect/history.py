@@ -1,0 +1,225 @@
+"""The past windows that a detector remembers: each one's statistics, a little of its rows, and what it may teach.
+
+A *subject* is what a finding is about: a column, or a check of the whole table.
+"""
+
+import functools
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from driftwatch.arrays import Array, Flags, Floats, Ints
+from driftwatch.checks.base import MIN_ROWS
+from driftwatch.detect.forecast import METHODS, Past
+from driftwatch.detect.rule import Rule
+from driftwatch.encode.outcomes import NO_OUTCOMES
+from driftwatch.encode.summary import Summary
+from driftwatch.options import FitOptions
+from driftwatch.sources.plain import concat
+
+FEWEST_KEPT, MOST_KEPT = 112, 504
+"""Windows whose errors are remembered: at least three months of days, and at most three weeks of hours."""
+FEWEST_POOLED = 14
+_TWO_WEEKS = 14 * 86_400
+_KEPT_KEYS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One window's statistics. It is measured once, and never changes."""
+
+    ids: Ints
+    numbers: Floats
+    """A line for each of `VALUE` to `GAP`."""
+    errors: Array
+    """Of each method of forecasting."""
+
+    def aligned(self, ids: Ints) -> "Row":
+        """With the statistics of `ids`. Those that it lacks are NaN."""
+        if np.array_equal(ids, self.ids):
+            return self
+        places = dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
+        taken = [places.get(identity, -1) for identity in ids.tolist()]
+        numbers, errors = (np.pad(a, ((0, 0), (0, 1)), constant_values=np.nan) for a in (self.numbers, self.errors))
+        return Row(ids, numbers[:, taken], errors[:, taken])
+
+
+VALUE, ROWS, NEG_LOG_P, LINKED, WEIGHT, GAP = range(6)
+UNMEASURED = Row(np.zeros(0, np.int64), np.zeros((6, 0)), np.zeros((METHODS, 0), np.float32))
+
+
+@dataclass(frozen=True)
+class Label:
+    """What may be learned from a window. The rule sets it, and feedback changes it."""
+
+    frozen: frozenset[int] = frozenset()
+    """The statistics that do not learn from it, by their ids."""
+    broken: frozenset[str] = frozenset()
+    """The subjects that were broken in it. Its rows are no reference for them."""
+    only: frozenset[str] | None = None
+    """If the reference does not roll: the subjects that learn from it all the same."""
+    dismissed: frozenset[str] = frozenset()
+    """The subjects for which a user has called it ordinary."""
+
+    def teaches(self, subject: str) -> bool:
+        return subject not in self.broken and (self.only is None or subject in self.only)
+
+
+@dataclass(frozen=True, eq=False)
+class PastWindow:
+    number: int
+    """Its index in the stream. The reference's windows count back from -1."""
+    summary: Summary
+    """With its exact counts, and a small sample."""
+    row: Row = UNMEASURED
+    label: Label = field(default_factory=Label)
+
+    @property
+    def is_filled(self) -> bool:
+        """Whether its rows can be a reference."""
+        return self.summary.rows >= MIN_ROWS and not self.summary.span.is_special
+
+    def cut(self, rows: int) -> "PastWindow":
+        """With a copy of no more than so many sampled rows, which frees the others."""
+        summary = self.summary
+        sample = concat([summary.sample.slice(0, min(rows, summary.sample.num_rows))])
+        sketches = {name: sketch.cut(min(sketch.size, _KEPT_KEYS)) for name, sketch in summary.sketches.items()}
+        return replace(self, summary=replace(summary.with_sample(sample), sketches=sketches, outcomes=NO_OUTCOMES))
+
+
+@dataclass(frozen=True)
+class Step:
+    """A change of level that has become normal. It was seen in the windows from `first` to `last`."""
+
+    first: int
+    last: int
+    sizes: Mapping[int, float]
+    """By the statistics' ids, on their scales. Earlier values are moved by as much, which keeps their pattern."""
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """How far back a detector looks, in windows."""
+
+    level: int
+    """For the usual level of a statistic, and for the rows that count as normal."""
+    errors: int
+    thinning: int = 1
+    """Of the older windows, only one in so many is kept."""
+
+    @classmethod
+    def of(cls, options: FitOptions, rolling: int | None, reference_windows: int) -> "Horizon":
+        """Windows of under a day go back two weeks, or a reference might hold nothing but a weekend."""
+        level = rolling or max(reference_windows, FEWEST_POOLED)
+        if options.window.unit != "seconds":
+            return cls(level, max(level, FEWEST_KEPT))
+        weeks = _TWO_WEEKS // options.window.size
+        level = max(level, FEWEST_POOLED, min(weeks, 2 * MOST_KEPT // 3))
+        return cls(level, max(level, FEWEST_KEPT, min(2 * level, MOST_KEPT)), max(-(-3 * weeks // MOST_KEPT) - 1, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """It never changes, so feedback is undone by going back to an earlier one."""
+
+    windows: tuple[PastWindow, ...]
+    steps: tuple[Step, ...] = ()
+    since: Mapping[str, int] = field(default_factory=dict)
+    """For each column whose change was accepted, the first window of its new normal."""
+
+    def with_window(self, window: PastWindow) -> "History":
+        return replace(self, windows=(*self.windows, window))
+
+    def relabelled(self, labels: Mapping[int, Label]) -> "History":
+        windows = (replace(w, label=labels[w.number]) if w.number in labels else w for w in self.windows)
+        return replace(self, windows=tuple(windows))
+
+    def pool(self, column: str, size: int) -> list[PastWindow]:
+        """The windows whose rows are the reference of a column."""
+        first = self.since.get(column, -np.inf)
+        return [w for w in self.windows if w.is_filled and w.number >= first and w.label.teaches(column)][-size:]
+
+    @functools.cached_property
+    def singled_out(self) -> set[str]:
+        """The subjects that do not simply learn from the same windows as all others."""
+        labels = [window.label for window in self.windows]
+        return {*self.since, *(name for label in labels for name in (*label.broken, *(label.only or ())))}
+
+    def pruned(self, horizon: Horizon) -> "History":
+        """Without the windows that no subject needs. One that is broken keeps those from before, however old."""
+        needed = {window.number for window in self.windows[-FEWEST_KEPT // 2 :]}  # Feedback may be about these.
+        newest = self.windows[-1].number
+        # By lot, because even steps could fall in with a daily or weekly cycle.
+        drawn = [
+            window
+            for window in self.windows
+            if newest - window.number < horizon.errors // 2
+            or window.number < 0
+            or not zlib.crc32(str(window.number).encode()) % horizon.thinning
+        ]
+        for subject in {"", *self.singled_out}:
+            usable = [w for w in drawn if w.label.teaches(subject) or subject in w.label.dismissed]
+            needed.update(window.number for window in usable[-horizon.errors :])
+            needed.update([window.number for window in usable if window.is_filled][-horizon.level :])
+        windows = tuple(window for window in self.windows if window.number in needed)
+        steps = tuple(step for step in self.steps if step.last >= windows[0].number)
+        return replace(self, windows=windows, steps=steps)
+
+
+class Tables:
+    """A history as arrays of [window, statistic], for one `rule`. Steps have been applied to them."""
+
+    def __init__(self, history: History, rule: Rule, lookback: int) -> None:
+        windows, self._rule = history.windows, rule
+        rows = [window.row if window.row.ids is rule.ids else window.row.aligned(rule.ids) for window in windows]
+        numbers = np.array([window.number for window in windows], np.int64)
+        stacked = np.stack([row.numbers for row in rows], axis=1)
+        self.rows, self.neg_log_p, linked, gaps = stacked[ROWS], stacked[NEG_LOG_P], stacked[LINKED], stacked[GAP]
+
+        learned = self._learned([window.label for window in windows]) & ~np.isnan(linked)
+        self.dismissed = np.zeros_like(learned)
+        for place, window in enumerate(windows):
+            if window.label.dismissed:
+                self.dismissed[place] = rule.about(window.label.dismissed)
+
+        self.current = np.ones_like(learned)
+        """Whether a window came after its statistic's last step."""
+        self.step_sizes = np.zeros(len(rule.ids))
+        """Of the steps that few windows have followed."""
+        for step in history.steps:
+            sizes = np.array([step.sizes.get(identity, 0) for identity in rule.ids.tolist()])
+            moved, during = sizes != 0, (numbers >= step.first) & (numbers <= step.last)
+            linked[numbers < step.first] += sizes
+            learned[np.ix_(during, moved)], gaps[np.ix_(during, moved)] = False, np.nan
+            self.current[np.ix_(numbers <= step.last, moved)] = False
+            if numbers[-1] - step.last < FEWEST_POOLED:
+                self.step_sizes[moved] = np.abs(sizes[moved])
+
+        self.learned, unlearned = learned, np.where(learned, 0, np.nan)
+        errors = np.stack([row.errors for row in rows], axis=1)
+        errors += unlearned.astype(np.float32)
+        spans = [window.summary.span for window in windows]
+        self.past = Past(numbers, spans, linked + unlearned, errors, stacked[WEIGHT], gaps, lookback)
+
+    def _learned(self, labels: Sequence[Label]) -> Flags:
+        learned = np.ones((len(labels), len(self._rule.ids)), np.bool_)
+        about = functools.cache(self._rule.about)
+        for line, label in zip(learned, labels, strict=True):
+            if label.only is not None:
+                line &= about(label.only)
+            if label.frozen:
+                line[self._rule.places_of(label.frozen)] = False
+        return learned
+
+
+def ids_of(rule: Rule, chosen: Flags) -> frozenset[int]:
+    return frozenset(rule.ids[chosen].tolist())
+
+
+def without(label: Label, subjects: Collection[str], rule: Rule) -> Label:
+    """The label of a window from which some subjects may learn after all."""
+    only = None if label.only is None else label.only.union(subjects)
+    frozen = label.frozen - ids_of(rule, rule.about(subjects))
+    return replace(label, frozen=frozen, broken=label.broken.difference(subjects), only=only)

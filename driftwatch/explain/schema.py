@@ -1,0 +1,48 @@
+"""What the schema shows: lost and new columns, changed types, and columns that took another's place."""
+
+import functools
+from dataclasses import dataclass
+
+from driftwatch.detect.verdict import Verdict
+from driftwatch.encode.buffers import storages
+from driftwatch.explain.renames import find_renames
+from driftwatch.phrases import Phrase, harmless, joined, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class SchemaChanges:
+    verdict: Verdict
+
+    @functools.cached_property
+    def new(self) -> list[str]:
+        detector = self.verdict.detector
+        known = {*detector.layout.names, detector.options.time_column, detector.options.label}
+        return [name for name in self.verdict.observation.summary.sample.column_names if name not in known]
+
+    @functools.cached_property
+    def retyped(self) -> dict[str, str]:
+        """The columns that are stored as another type than in the reference, and that change in words."""
+        before, now = (
+            self.verdict.detector.basis.whole.summary.sample.schema,
+            self.verdict.observation.summary.sample.schema,
+        )
+        if before.equals(now):
+            return {}
+        old, new = storages(before), storages(now)
+        changed = (name for name, kind in new.items() if kind and old.get(name) not in (None, kind))
+        return {name: f"type {old[name]} -> {new[name]}" for name in changed}
+
+    def remarks(self) -> dict[str, Phrase]:
+        verdict, reference = self.verdict, self.verdict.detector.basis.whole
+        before, now = reference.summary.sample.schema, verdict.observation.summary.sample.schema
+        remarks = {name: ["the column is absent"] for name in set(reference.layout.names).difference(now.names)}
+        remarks |= {name: [change] for name, change in self.retyped.items()}
+        renames = find_renames(reference, verdict.observation.summary.sample, verdict.cause, self.new)
+        for name, successor in renames.items():
+            if renames.get(successor) == name:
+                remarks.setdefault(name, []).append(f"now looks like the reference's {quoted(successor)} (swapped)")
+            else:
+                verb = "renamed" if name not in now.names and successor not in before.names else "moved"
+                remarks.setdefault(name, []).append(f"seems {verb} to {quoted(successor)}")
+                remarks.setdefault(successor, []).append(f"now looks like the reference's {quoted(name)}")
+        return {name: joined(map(harmless, clauses)) for name, clauses in remarks.items()}

@@ -1,0 +1,88 @@
+"""A tracker's snapshot as a state folder holds it: JSON values, and records that are written once each."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from driftwatch.detect.detector import Memory
+from driftwatch.detect.history import History, Label, PastWindow, Row, Step
+from driftwatch.detect.reference import Reference
+from driftwatch.detect.startup import start
+from driftwatch.monitor.tracker import Snapshot
+from driftwatch.options import MonitorOptions
+
+Content = Mapping[str, Any]
+"""What `driftwatch.detect.archive` can write."""
+
+
+def to_state(snapshot: Snapshot) -> dict[str, Any]:
+    memory, history = snapshot.memory, snapshot.memory.history
+    return {
+        **snapshot.facts,
+        "windows": [[window.number, _window_key(window), *_label_state(window.label)] for window in history.windows],
+        "steps": [[step.first, step.last, list(step.sizes.items())] for step in history.steps],
+        "since": dict(history.since),
+        "null": memory.null,
+        "pooled_until": memory.pooled_until,
+        "relearned": memory.relearned and _features_key(memory.relearned),
+        "regrowing": dict(memory.regrowing),
+    }
+
+
+def records(snapshot: Snapshot) -> dict[str, Content]:
+    """By the keys that the state knows them by. A key stands for one content only."""
+    memory = snapshot.memory
+    found: dict[str, Content] = {_window_key(w): {"summary": w.summary, **vars(w.row)} for w in memory.history.windows}
+    if memory.relearned:
+        found[_features_key(memory.relearned)] = vars(memory.relearned)
+    return found
+
+
+def from_state(state: Mapping[str, Any], read: Callable[[str], dict[str, Any]]) -> Snapshot:
+    windows = []
+    for number, key, frozen, broken, only, dismissed in state["windows"]:
+        label = Label(
+            frozenset(frozen), frozenset(broken), None if only is None else frozenset(only), frozenset(dismissed)
+        )
+        content = read(key)
+        row = Row(content["ids"], content["numbers"], content["errors"])
+        windows.append(PastWindow(number, content["summary"], row, label))
+    steps = tuple(Step(first, last, dict(sizes)) for first, last, sizes in state["steps"])
+    memory = Memory(
+        History(tuple(windows), steps, state["since"]),
+        state["null"],
+        state["pooled_until"],
+        state["relearned"] and Reference(**read(state["relearned"])),
+        state["regrowing"],
+    )
+    return Snapshot(memory, state)
+
+
+def reconfigured(snapshot: Snapshot, reference: Reference, options: MonitorOptions, is_wider: bool) -> Snapshot:
+    """For other options, which may have other statistics. The reference's own windows can be measured for those."""
+    memory, fresh = snapshot.memory, start(reference, options, options.rolling).detector.memory
+    if is_wider:
+        return Snapshot(fresh, snapshot.facts)
+    if memory.relearned:
+        memory = replace(memory, relearned=memory.relearned.restricted(reference.layout.names))
+    else:
+        measured = {window.number: window for window in fresh.history.windows}
+        windows = tuple(measured.get(window.number, window) for window in memory.history.windows)
+        memory = replace(memory, history=replace(memory.history, windows=windows))
+    return Snapshot(replace(memory, null=memory.null if options.null == "auto" else options.null), snapshot.facts)
+
+
+def _label_state(label: Label) -> list[Any]:
+    only = None if label.only is None else sorted(label.only)
+    return [sorted(label.frozen), sorted(label.broken), only, sorted(label.dismissed)]
+
+
+def _window_key(window: PastWindow) -> str:
+    """The reference's windows are measured anew when the checks change."""
+    return f"window {window.number} {zlib.crc32(window.row.ids.tobytes()):08x}"
+
+
+def _features_key(relearned: Reference) -> str:
+    counts = relearned.whole.counts
+    return f"features {zlib.crc32(counts.bins.tobytes() + repr(counts.digests).encode()):08x}"

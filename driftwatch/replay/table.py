@@ -1,0 +1,190 @@
+"""A finished table as summaries of its windows, in the order of time, whatever the order of its rows."""
+
+import functools
+import itertools
+import operator
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from driftwatch.checks.base import MIN_ROWS
+from driftwatch.detect.detector import Detector
+from driftwatch.detect.pooling import pooled_sample
+from driftwatch.detect.reference import Reference
+from driftwatch.encode.layout import Layout
+from driftwatch.encode.sample import MOST_ROWS, Sample, window_capacity
+from driftwatch.encode.spans import Span
+from driftwatch.encode.summary import Summary
+from driftwatch.encode.windows import MICROSECONDS, NO_TIME, Windowing, rows_at
+from driftwatch.engine.backends import open_backend
+from driftwatch.engine.census import rows_by_place, take_census, total
+from driftwatch.engine.fit import has_every_column, learn_layout, prepare, require_rows, settings_of, spanned
+from driftwatch.engine.scan import WindowPlan, file_paths, scan
+from driftwatch.engine.side import CURRENT, REFERENCE, Keys, Side, file_numbers, open_side, select
+from driftwatch.errors import DataError
+from driftwatch.monitor.assigner import Closed
+from driftwatch.options import FitOptions, Window
+from driftwatch.phrases import counted, harmless, listed
+from driftwatch.sources.base import Chunk, Dataset, Selection, Split
+
+MOST_WINDOWS = 100_000
+_STRETCH, _USUAL_WINDOWS = 256, 112
+"""The most windows whose summaries wait at one time, and the number for which their samples are sized."""
+_STRAY_REACH = 56
+_WEEK = 7 * 86_400
+
+
+def reference_length(window: Window, last: int) -> int:
+    """How many windows make a good reference. Short ones must show each hour of the week a few times."""
+    return max(last, min(3 * _WEEK // window.size, 3 * 168)) if window.unit == "seconds" else last
+
+
+def current_key(options: FitOptions) -> int:
+    """The window that the clock is in."""
+    return Windowing(options).key_at(int(time.time() * MICROSECONDS))
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """The rows of a split that lie in the `wanted` windows."""
+
+    split: Split
+    options: FitOptions
+    offset: int
+    file: int
+    wanted: range
+    rows: int
+
+    @property
+    def path(self) -> str:
+        return self.split.path
+
+    def read(self, selection: Selection) -> Iterator[Chunk]:
+        windowing, offset = Windowing(self.options), self.offset
+        for chunk in self.split.read(replace(selection, time=self.options.time_column)):
+            keys = windowing.keys(chunk.batch, offset, self.file)
+            offset += chunk.batch.num_rows
+            if len(kept := np.flatnonzero((keys >= self.wanted.start) & (keys < self.wanted.stop))):
+                yield Chunk(rows_at(chunk.batch, kept), chunk.start)
+
+
+class Table:
+    """It first counts each window's rows, from the time column alone, and so knows which splits a scan needs."""
+
+    def __init__(self, dataset: Dataset, options: FitOptions) -> None:
+        self.name, self._dataset, self._options, self._windowing = dataset.name, dataset, options, Windowing(options)
+        with open_backend(options) as backend:
+            censuses = take_census(dataset.splits, options, backend)
+        self._sizes, self._files = [census.rows.total() for census in censuses], file_numbers(dataset).tolist()
+        self._by_split = [census.rows for census in censuses]
+        if options.window.unit != "seconds":
+            self._by_split = rows_by_place(self._sizes, self._files, options)
+        self.counts = total(self._by_split)
+        """The number of rows by window."""
+        untimed = self.counts.pop(NO_TIME, 0)
+        if untimed and not self.counts:
+            require_times(dataset, options)
+        malformed = sum(census.malformed for census in censuses)
+        self.notes: list[str] = [
+            harmless(f"Set aside {counted(count, what)}{why}.")
+            for count, what, why in [(untimed, "row", " without a time"), (malformed, "malformed line", "")]
+            if count
+        ]
+
+    def extent(self, before: int | None = None) -> range:
+        """The windows that the data covers, less stray rows at either end, such as a few that are dated 1970."""
+        if before is None and self._options.window.unit == "seconds":
+            before = current_key(self._options) + 1
+        keys = np.array(sorted(key for key in self.counts if before is None or key < before), np.int64)
+        if not len(keys):
+            return range(0)
+        sizes = np.array([self.counts[key] for key in keys.tolist()])
+        typical = np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf")
+        keys = keys[sizes >= min(MIN_ROWS, typical / 20)]
+        step = min(len(keys), _STRAY_REACH) // 4
+        dense = np.flatnonzero(keys[step:] - keys[: len(keys) - step] <= _STRAY_REACH)
+        first, last = (keys[dense[0]], keys[dense[-1] + step]) if len(dense) else (keys[0], keys[-1])
+        return range(int(first), int(last) + 1)
+
+    def rows_in(self, wanted: range) -> int:
+        return _rows_in(self.counts, wanted)
+
+    def part(self, wanted: range) -> Dataset:
+        """The rows of some windows."""
+        places = zip(self._dataset.splits, itertools.accumulate(self._sizes, initial=0), self._files, strict=False)
+        pieces = (
+            _Piece(split, self._options, offset, file, wanted, _rows_in(counts, wanted))
+            for (split, offset, file), counts in zip(places, self._by_split, strict=True)
+        )
+        return Dataset(self.name, [piece for piece in pieces if piece.rows])
+
+    def learn(self, learned: range, until: int) -> tuple[Reference, dict[int, Summary]]:
+        """A reference of the `learned` windows, and from the same scan the summaries of the next ones, up to `until`."""
+        options = self._options
+        if options.reference_filter or options.sample or len(learned) > _STRETCH * 2:
+            return prepare(self.part(learned), options)[0], {}
+        with (
+            open_backend(options) as backend,
+            open_side(self.part(learned), REFERENCE, backend, options, None, allow_heads=True) as side,
+        ):
+            require_rows(side)
+            side, layout = learn_layout(side, options)
+        found = self._scan(range(learned.start, min(until, learned.stop + _STRETCH)), layout, side.sample, learned.stop)
+        own = [found[key] for key in learned if key in found]
+        whole = functools.reduce(operator.add, (replace(summary, reservoir=Sample(0)) for summary in own))
+        sample = pooled_sample(own, options.seed, MOST_ROWS) if side.heads_only else side.sample
+        if not has_every_column(side, sample):
+            return prepare(self.part(learned), options)[0], {}
+        windows = spanned(learned, found, layout, sample, file_paths(self._dataset), options)
+        reference = Reference(settings_of(options), layout, whole.with_sample(sample), windows, side.notes)
+        return reference, {key: summary for key, summary in found.items() if key >= learned.stop}
+
+    def windows(self, wanted: range, detector: Detector, scanned: dict[int, Summary]) -> Iterator[Closed]:
+        """Each window in turn, the empty ones too. Those that are not `scanned` yet are, a stretch at a time."""
+        if len(wanted) > MOST_WINDOWS:
+            raise DataError(
+                f"{self.name} has {len(wanted):,} windows of {self._options.window} to replay, and the limit is "
+                f"{MOST_WINDOWS:,}. Use a longer --window, or a --filter"
+            )
+        start = _rows_in(self.counts, range(wanted.start)) if self._options.window.unit != "seconds" else 0
+        for key in wanted:
+            if self.counts[key] and key not in scanned:
+                stretch = range(key, min(key + _STRETCH, wanted.stop))
+                scanned = self._scan(stretch, detector.layout, detector.reference.whole.sample, key)
+            if self._options.window.unit == "seconds":
+                span = self._windowing.span(key)
+                yield Closed(span, span.label, self._windowing.label(span.end), [], scanned.pop(key, None))
+            else:
+                end = start + self.counts[key]
+                yield Closed(Span.of_rows(start, end), start, end, [], scanned.pop(key, None))
+                start = end
+
+    def _scan(self, wanted: range, layout: Layout, like: pa.Table, reference_until: int) -> dict[int, Summary]:
+        """It reads only the splits that have rows of these windows. How many it samples depends on rows `like` theirs."""
+        options, splits = self._options, self._dataset.splits
+        units = {i: split for i, split in enumerate(splits) if _rows_in(self._by_split[i], wanted)}
+        plan = WindowPlan(
+            {key: self.counts[key] for key in wanted}, window_capacity(like, _USUAL_WINDOWS), reference_until
+        )
+        with open_backend(options) as backend:
+            keys, selection = Keys(options.seed, CURRENT), select(options, layout)
+            side = Side(self._dataset, units, backend, keys, selection, Sample(0).drawn, self._sizes, 0, ())
+            return dict(scan(side, layout, options, windows=plan).windows)
+
+
+def _rows_in(counts: Counter[int], wanted: range) -> int:
+    return sum(rows for key, rows in counts.items() if key in wanted)
+
+
+def require_times(dataset: Dataset, options: FitOptions) -> None:
+    """Say why the time column gives no times, if its first rows have none."""
+    selection = Selection(time=(name := str(options.time_column)))
+    rows = next((chunk.batch for split in dataset.splits for chunk in split.read(selection) if len(chunk.batch)), None)
+    if rows is not None and name not in rows.schema.names:
+        raise DataError(f"{dataset.name} has no time column {name!r}. It has {listed(rows.schema.names, most=20)}")
+    if rows is not None and rows[name].null_count == len(rows):
+        raise DataError(f"the time column {name!r} of {dataset.name} holds no times")
