@@ -31,6 +31,8 @@ FEWEST_WINDOWS = 6
 """Fewer windows tell nothing of how windows vary."""
 
 UP, DOWN, EITHER = 1, -1, 0
+WIDE, PLAIN, NARROW = 1.5, 1.25, 0.7
+"""Widths of bands. What data says has heavy tails; gaps and counts less so; and a telltale sign is seldom chance."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Statistic:
     """The least factor by which a share's odds must change."""
     weight: float = 1
     """Its claim on alpha."""
+    width: float = WIDE
+    """Of its band, beside the one that Student's law gives for its past errors."""
     centre: float = 0
     scale: float = 1
     corruption: bool = False
@@ -63,8 +67,6 @@ class Statistic:
     """Whether it is known to be 0 in sound data, so that it has no sampling noise while it has always been."""
     form: bool = False
     """Whether it is about the form of the data and not what the data says. Such a fault never becomes ordinary."""
-    telltale: bool = False
-    """Whether little but a fault moves it far, so that it gets a narrow band."""
     needs_past: bool = False
     """Whether it is judged only against past windows, never by sampling noise alone."""
     relative: bool = False
@@ -79,8 +81,14 @@ class Statistic:
     """Whether it is about all the columns at once."""
     given: str | None = None
     """Another column whose own change would explain this one's."""
+    conditional: bool = False
+    """Whether it is measured within the values of other columns, any of which may be the one at fault."""
     check: str = ""
     segment: str | None = None
+
+    @property
+    def is_of_one_column(self) -> bool:
+        return len(self.columns) == 1 and not self.conditional
 
     @property
     def subject(self) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from driftwatch.arrays import Array, Floats
 from driftwatch.arrow.buffers import raw_values, string_buffers
-from driftwatch.checks.base import EITHER, MIN_ROWS, UP, Basis, Change, Check, Observation, Statistic, shares
+from driftwatch.checks.base import EITHER, MIN_ROWS, NARROW, UP, Basis, Change, Check, Observation, Statistic, shares
 from driftwatch.encode.buffers import numbers, storage, strings
 from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.numeric import NumericEncoder
@@ -31,7 +31,7 @@ _CHARACTER_BITS = np.array(
     [1 << next((i for i, has in enumerate(_KINDS) if byte < 128 and has(chr(byte))), 5) for byte in range(256)],
     np.uint8,
 )
-_TRAIT = Statistic("", (), "share", UP, least=0.05, gross=0.2, odds=4, form=True, telltale=True, of_values=True)
+_TRAIT = Statistic("", (), "share", UP, least=0.05, gross=0.2, odds=4, form=True, width=NARROW, of_values=True)
 _ONE_VALUE = replace(_TRAIT, name="all one value", least=0.2)
 
 _IMPOSSIBLE_WIDTHS = 10
@@ -180,6 +180,20 @@ class _Bounds(NamedTuple):
     ceiling: float
 
 
+_ODD = Statistic("", (), "share", UP, odds=4, form=True, width=NARROW, relative=True)
+_EXTREMES = (
+    replace(_ODD, name="impossible values", gross=0.005, corruption=True),
+    replace(_ODD, name="one far-out value", least=0.01, gross=0.01, corruption=True),
+    replace(_ODD, name="one impossible value", least=0.01, gross=0.01, corruption=True, constraint=True),
+    replace(_ODD, name="piled at a limit", least=0.03, gross=0.07, of_values=True),
+)
+_EXTREMES_IN_WORDS = (
+    "{name} {change}, such as {value}",
+    *["value {value}: {change}"] * 2,
+    "piled at {value}: {change}",
+)
+
+
 class Extremes(Check):
     """A few impossible values, one placeholder such as -999 over and over, or values that are piled at a limit.
 
@@ -188,19 +202,7 @@ class Extremes(Check):
 
     def __init__(self, basis: Basis) -> None:
         self._encoders = [encoder for encoder in basis.layout.encoders if isinstance(encoder, NumericEncoder)]
-        self._has_many_values = [len(encoder.edges) >= _MANY_VALUES for encoder in self._encoders]
-        self.statistics = []
-        for encoder in self._encoders:
-            share = Statistic("", (encoder.name,), "share", UP, odds=4, form=True, telltale=True)
-            placeholder = replace(
-                share, name="one far-out value", least=0.01, gross=0.01, corruption=True, relative=True
-            )
-            self.statistics += [
-                replace(share, name="impossible values", gross=0.005, corruption=True, relative=True),
-                placeholder,
-                replace(placeholder, name="one impossible value", constraint=True),
-                replace(share, name="piled at a limit", least=0.03, gross=0.07, relative=True, of_values=True),
-            ]
+        self.statistics = [replace(each, columns=(encoder.name,)) for encoder in self._encoders for each in _EXTREMES]
 
     def follow(self, basis: Basis) -> None:
         self._usual = basis.whole
@@ -214,32 +216,27 @@ class Extremes(Check):
         return shares(found)
 
     def describe(self, change: Change) -> Phrase:
-        [name], (column, aspect) = change.statistic.columns, divmod(change.index, 4)
-        odd, hidden = self._odd_values(column, change.now.ordered(name))[aspect], change.statistic.name
+        statistic, (column, aspect) = change.statistic, divmod(change.index, len(_EXTREMES))
+        odd = self._odd_values(column, change.now.ordered(statistic.columns[0]))[aspect]
+        hidden = f"{statistic.name} {change.shares}"
         if not len(odd):
-            return harmless(f"{hidden} {change.shares}")
+            return harmless(hidden)
         value = number(float(odd[np.abs(odd).argmax()]), 7)
-        wordings = [f"{hidden} {change.shares}, such as {value}", *[f"value {value}: {change.shares}"] * 2]
-        return Phrase([*wordings, f"piled at {value}: {change.shares}"][aspect], f"{hidden} {change.shares}")
+        return Phrase(_EXTREMES_IN_WORDS[aspect].format(name=statistic.name, change=change.shares, value=value), hidden)
 
-    def _odd_values(self, index: int, ordered: Floats) -> tuple[Floats, ...]:
+    def _odd_values(self, index: int, ordered: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The values that each of a column's statistics counts."""
-        none, bounds = ordered[:0], self._bounds[index]
-        if not len(ordered):
-            return none, none, none, none
-        piled = (
-            _piled(ordered, self._usual.ordered(self._encoders[index].name)) if self._has_many_values[index] else none
-        )
-        if bounds is None or (bounds.low <= ordered[0] and ordered[-1] <= bounds.high):
+        encoder, bounds = self._encoders[index], self._bounds[index]
+        none = piled = ordered[:0]
+        if len(ordered) and len(encoder.edges) >= _MANY_VALUES:
+            piled = _piled(ordered, self._usual.ordered(encoder.name))
+        if not len(ordered) or bounds is None or (bounds.low <= ordered[0] and ordered[-1] <= bounds.high):
             return none, none, none, piled
         below, above = ordered[ordered < bounds.low], ordered[ordered > bounds.high]
         impossible = np.append(below[below < bounds.floor], above[above > bounds.ceiling])
         near = (bounds.high - bounds.low) * _NEAR
-        far, absurd = (
-            max((_placeholder(side, ordered, near) for side in sides), key=len)
-            for sides in [(below, above), (impossible,)]
-        )
-        return impossible, far, absurd, piled
+        far = max(_placeholder(below, ordered, near), _placeholder(above, ordered, near), key=len)
+        return impossible, far, _placeholder(impossible, ordered, near), piled
 
 
 def _ends(observation: Observation, name: str) -> tuple[float, float] | None:
@@ -284,7 +281,8 @@ def _piled(ordered: Floats, usual: Floats) -> Floats:
     for value, is_highest in (ordered[-1], True), (ordered[0], False):
         below, up_to = usual.searchsorted(value), usual.searchsorted(value, "right")
         ordinary, beyond = (up_to - below) * scale, (len(usual) - up_to if is_highest else below) * scale
-        copies = ordered.searchsorted(value, "right") - ordered.searchsorted(value) - 1
+        copies = ordered.searchsorted(value, "right") - ordered.searchsorted(value)
+        copies -= 2 * math.sqrt(ordinary + 1)  # So many can come by chance.
         surplus = max(min(copies - ordinary, beyond), copies - _PILE * ordinary, 0)
         piles.append(np.full(round(surplus) if value else 0, value))  # Zeros have their own statistic.
     return max(piles, key=len)

@@ -10,7 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwatch.arrays import Array, Floats
-from driftwatch.checks.base import DOWN, FEWEST_WINDOWS, UP, Basis, Change, Check, Observation, Statistic, shares
+from driftwatch.checks.base import (
+    DOWN,
+    FEWEST_WINDOWS,
+    NARROW,
+    PLAIN,
+    UP,
+    Basis,
+    Change,
+    Check,
+    Observation,
+    Statistic,
+    shares,
+)
 from driftwatch.checks.histograms import binned_numbers
 from driftwatch.checks.words import moved_values, odd_values
 from driftwatch.encode.buffers import numbers, present, strings
@@ -48,7 +60,7 @@ class Rates(Check):
         for i, other in companions.items():
             name, given = f"missing beyond {quoted(layout.names[other])}", layout.names[other]
             excess = Statistic(name, (layout.names[i],), "share", UP, gross=_GROSS_SHARE, corruption=True, form=True)
-            watched.append((i, replace(excess, given=given), [MISSING]))
+            watched.append((i, replace(excess, width=PLAIN, given=given), [MISSING]))
 
         self.statistics = [statistic for _, statistic, _ in watched]
         self._columns = np.array([i for i, _, _ in watched])
@@ -79,17 +91,17 @@ class Rates(Check):
 
 def _rates_of(encoder: Encoder, is_key: bool) -> Iterator[tuple[Statistic, list[int]]]:
     """Each share that is watched in a column, with the bins that make it up."""
-    share = Statistic("", (encoder.name,), "share", gross=_GROSS_SHARE, weight=2, form=True)
+    share = Statistic("", (encoder.name,), "share", gross=_GROSS_SHARE, weight=2, width=PLAIN, form=True)
     missing = replace(share, name="missing", corruption=True)
     yield replace(missing, gross=0, constraint=True) if is_key else missing, [MISSING]
     if numeric := binned_numbers(encoder):
         yield replace(share, name="invalid", corruption=True), [INVALID]
-        yield replace(share, name="zero", gross=0.1, telltale=True, of_values=True), [numeric.zero_bin]
+        yield replace(share, name="zero", gross=0.1, odds=3, width=NARROW, of_values=True), [numeric.zero_bin]
         if far := [index for index in np.flatnonzero(numeric.far_bins()).tolist() if index != numeric.zero_bin]:
             yield Statistic("far out", share.columns, "share", UP, corruption=True, of_values=True), far
     if isinstance(encoder, CategoricalEncoder):
         # An open set of categories always brings new values, so only a multiple of that trickle is news.
-        unseen = replace(share, name="unseen", direction=UP, odds=2, gross=0.2, telltale=True)
+        unseen = replace(share, name="unseen", direction=UP, odds=2, gross=0.2, width=NARROW)
         yield replace(unseen, relative=True, of_bulk=True, of_values=True), []
 
 
@@ -139,7 +151,7 @@ class Presence(Check):
 
     def __init__(self, basis: Basis) -> None:
         self._values = list(common_values(basis))
-        gone = Statistic("", (), "share", DOWN, gross=_GROSS_SHARE, odds=50, corruption=True, telltale=True)
+        gone = Statistic("", (), "share", DOWN, gross=_GROSS_SHARE, odds=50, corruption=True, width=NARROW)
         self.statistics = [
             replace(gone, name=value.label.after("presence of "), columns=(value.name,)) for value in self._values
         ]
@@ -175,6 +187,7 @@ class Novelty(Check):
                 # A new tariff brings some new prices, and only a change of unit or scale brings mostly new ones.
                 least, gross = (0.05, 0.3) if encoder.kind == "categorical" else (0.3, 0.6)
                 share = Statistic("seldom seen", (encoder.name,), "share", UP, least, gross, odds=2)
+                share = replace(share, width=PLAIN, form=encoder.kind == "categorical")
                 self.statistics.append(replace(share, needs_past=True, relative=True, of_values=True))
 
     def follow(self, basis: Basis) -> None:

@@ -25,6 +25,7 @@ _MOST_COLUMNS, _MOST_KEYS = 16, 4096
 _TABLE_ROWS, _MEASURED_ROWS = 16_384, 2048
 _LEAST_GAIN = 0.02
 _PRIOR_ROWS = 2
+_LOOKUP = Statistic("", (), "level", DOWN, least=0.9, gross=1.2, weight=2, width=0.9, relative=True, of_values=True)
 
 
 def _varied_columns(basis: Basis) -> list[int]:
@@ -137,12 +138,8 @@ class Lookups(Check):
             for key in sorted(gains, key=lambda key: -gains[key])[:_PARTNERS]:
                 if gains[key] > _LEAST_GAIN and not any(s.columns == (key, target) for s in self.statistics):
                     # The scale is logarithmic down to a seventh of the usual gain, so only a collapse is large.
-                    lookup = Statistic(
-                        f"told by {quoted(key)}", (target, key), "level", DOWN, least=0.9, gross=1.2, telltale=True
-                    )
-                    self.statistics.append(
-                        replace(lookup, scale=gains[key] / 7, weight=2, relative=True, of_values=True)
-                    )
+                    name, scale = f"told by {quoted(key)}", gains[key] / 7
+                    self.statistics.append(replace(_LOOKUP, name=name, columns=(target, key), scale=scale))
 
     def follow(self, basis: Basis) -> None:
         learning, _ = _halves(basis)
@@ -188,7 +185,7 @@ def _keys(observation: Observation, name: str) -> Ints:
 
 
 def _codes(observation: Observation, pair: tuple[str, ...], rows: slice) -> tuple[Ints, Ints]:
-    """The keys and the bins of some sampled rows, for a target and its key. Missing targets have their own statistic."""
+    """Of some sampled rows: their keys, and their target's bins. Missing targets have their own statistic."""
     target, key = pair
     keys, bins = observation.once(_keys, key)[rows], observation.once(_bins, target)[rows]
     there = bins < VALUE_BINS

@@ -4,12 +4,13 @@ Such a fault is too small a share of the table to reach `min_effect`.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from driftwatch.arrays import Array, Codes, Floats
-from driftwatch.checks.base import MIN_ROWS, UP, Basis, Change, Check, Observation, Statistic, measured
+from driftwatch.checks.base import MIN_ROWS, NARROW, UP, Basis, Change, Check, Observation, Statistic, measured
 from driftwatch.checks.histograms import GROUPS, coarse_groups, g_test, root
 from driftwatch.encode.buffers import numbers
 from driftwatch.encode.categorical import value_hashes
@@ -27,6 +28,9 @@ _CONFINED = 4
 """The slice's squared effect must be this many times that of the average row."""
 _NEWLY_ODD = 0.02
 """A column in which this share of the rows is newly missing, invalid or unseen makes no reliable slices."""
+_WORST_SLICE = Statistic(
+    "MMD in the worst slice", (), "mmd", UP, width=NARROW, relative=True, of_values=True, conditional=True
+)
 
 
 class _Slicing:
@@ -114,17 +118,7 @@ class Slices(Check):
         self.statistics = []
         for encoder in (layout.encoders[i] for i in tested.tolist()):
             gross = math.inf if encoder.kind == "categorical" else 0.5 / _DILUTION  # A new mix is no fault.
-            worst = Statistic(
-                "MMD in the worst slice",
-                (encoder.name,),
-                "mmd",
-                UP,
-                gross=gross,
-                relative=True,
-                of_values=True,
-                telltale=True,
-            )
-            self.statistics.append(worst)
+            self.statistics.append(replace(_WORST_SLICE, columns=(encoder.name,), gross=gross))
 
     def follow(self, basis: Basis) -> None:
         self._odd = _odd_shares(basis.whole.summary.counts)

@@ -6,7 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwatch.arrays import Floats
-from driftwatch.checks.base import DOWN, UP, Basis, Change, Check, Observation, Statistic, measured, shares
+from driftwatch.checks.base import (
+    DOWN,
+    NARROW,
+    PLAIN,
+    UP,
+    Basis,
+    Change,
+    Check,
+    Observation,
+    Statistic,
+    measured,
+    shares,
+)
 from driftwatch.checks.distribution import median_level
 from driftwatch.encode.buffers import column, storage
 from driftwatch.encode.keys import ROWS, TIMED_ROWS, sketch_name
@@ -34,7 +46,7 @@ class Volume(Check):
         # On a scale this wide a level is linear, and its size counts in hundreds of windows.
         silence = Statistic("windows without rows", (), "level", UP, least=0.035, gross=0, scale=100, form=True)
         watched = [rows, silence] if basis.options.window.unit == "seconds" else []
-        self.statistics = [replace(statistic, needs_past=True, traffic=True) for statistic in watched]
+        self.statistics = [replace(statistic, width=PLAIN, needs_past=True, traffic=True) for statistic in watched]
 
     def measure(self, observation: Observation) -> Floats:
         rows = observation.summary.rows
@@ -60,7 +72,7 @@ class Timing(Check):
         self.statistics = [
             replace(table, name=f"rows in the {part} quarter of the window", least=0.1, odds=2) for part in _QUARTERS
         ]
-        part = replace(table, kind="level", least=0.1, gross=0.15, form=True, telltale=True)
+        part = replace(table, kind="level", least=0.1, gross=0.15, form=True, width=NARROW)
         self.statistics += [
             replace(part, name="part of the window before the last row", direction=DOWN),
             replace(part, name="longest part of the window without rows", direction=UP),
@@ -86,14 +98,14 @@ class Timing(Check):
 
     def _within_window(self, observation: Observation) -> Floats:
         span, times = observation.summary.span, event_times(observation.summary.sample, self._time_column)
-        times, copies = np.unique(times[times != NO_TIME], return_counts=True)
+        times = np.sort(times[times != NO_TIME])
         if not _is_whole(observation) or not len(times):
             return measured(np.zeros(len(_QUARTERS) + 2), 0)
-        # Rows with the same time came together, and are not so many pieces of evidence.
-        places, weights = (times - span.start) / (span.end - span.start), np.sqrt(copies)
-        rows, quarters = weights.sum(), np.bincount(np.clip(4 * places, 0, 3).astype(np.int64), weights, 4)
+        places, rows = (times - span.start) / (span.end - span.start), len(times)
+        quarters = np.diff(np.searchsorted(places, [0, 0.25, 0.5, 0.75, np.inf]))
         longest = max(places[0], 1 - places[-1], (places[1:] - places[:-1]).max(initial=0))
-        ends = measured([places[-1], longest], rows, stderr=2 / rows)
+        # Rows with the same time came together.
+        ends = measured([places[-1], longest], rows, stderr=2 / (1 + np.count_nonzero(np.diff(times))))
         return np.concatenate([measured(quarters / rows, rows), ends])
 
     def _lags(self, observation: Observation, name: str) -> Floats:
@@ -124,7 +136,7 @@ class Duplicates(Check):
 
     def __init__(self, basis: Basis) -> None:
         keys = basis.layout.row_keys
-        share = Statistic("", (), "share", UP, gross=0.03, odds=3, form=True, telltale=True)
+        share = Statistic("", (), "share", UP, gross=0.03, odds=3, form=True, width=NARROW)
         watched = list[tuple[_Repeat, Statistic]]()
         if keys.columns and not keys.declared:
             own = TIMED_ROWS if keys.marks else ROWS

@@ -111,16 +111,17 @@ class Detector:
         return forecasting.recurred(peaks, forecasting.RECURRED_BREAK)
 
     def typical_rows(self) -> Floats:
+        """The mean size of the window that a row lies in, so that many thin nights count for little."""
         tables = self.tables
         sizes = np.where(self.rule.is_count, np.exp(np.minimum(tables.past.values, 70)), tables.rows)
-        return np.nan_to_num(forecasting.median(np.where(tables.learned, sizes, np.nan)))
+        sizes = np.where(tables.learned, sizes, 0)
+        return np.asarray(np.square(sizes).sum(axis=0) / np.maximum(sizes.sum(axis=0), 1))
 
     def _forecast(self, span: Span, candidates: Floats, choice: Choice) -> Forecast:
         tables, past = self.tables, self.tables.past
         episodes = self.recurred_breaks()
-        recurred = np.maximum(
-            forecasting.recurred(choice.peaks, forecasting.RECURRED_SHIFT), episodes * ~self.rule.form
-        )
+        recurred = np.maximum(forecasting.recurred(choice.peaks, forecasting.RECURRED_SHIFT), episodes)
+        recurred = np.where(self.rule.form, forecasting.recurred(choice.peaks, forecasting.RECURRED_BREAK), recurred)
         dismissed = np.zeros_like(recurred)
         if tables.dismissed.any():
             errors = np.where(tables.dismissed, past.gaps * past.weights, 0)

@@ -133,9 +133,8 @@ class Choice:
         is_known = ~np.isnan(weighted)
         counts = is_known.sum(axis=1)
         # Roots, so that a few wild windows do not choose.
-        loss = np.sqrt(np.abs(weighted), where=is_known, out=np.zeros_like(weighted)).sum(axis=1) / np.maximum(
-            counts, 1
-        )
+        roots = np.sqrt(np.abs(weighted), where=is_known, out=np.zeros_like(weighted))
+        loss = roots.sum(axis=1) / np.maximum(counts, 1)
 
         # A recent level ages while its statistic is broken, as a random walk would.
         places = np.arange(1, len(past.values) + 1)[:, None]
@@ -177,7 +176,7 @@ class Choice:
 
 
 def episode_peaks(errors: Floats) -> Floats:
-    """The largest error of each run of falls and of each run of rises, as [side, rank, statistic]. A run counts once."""
+    """The largest error of each run of falls and of each run of rises, as [side, rank, statistic]."""
     windows, statistics = errors.shape
     if not windows:
         return np.zeros((2, 1, statistics))

@@ -19,7 +19,6 @@ from driftwatch.options import FitOptions
 from driftwatch.sources.plain import concat
 
 POOLED_ROWS = 16_384
-DEFF_Q = 0.75
 
 Numbers = tuple[int, ...]
 
@@ -61,7 +60,7 @@ class Pooler:
         self._observations: dict[int, Observation] = {}
 
     def basis(self, history: History, pools: Pools, fitted: tuple[Numbers, Summary] | None = None) -> Basis:
-        """`fitted` is the reference with the numbers of its windows. It has more rows than they do, so it is preferred."""
+        """`fitted` is the reference with the numbers of its windows. It is preferred, for its larger sample."""
         distinct = {pools.rows, *pools.columns.values()}
         wanted = {number for numbers in distinct for number in numbers}
         self._observations = {
@@ -129,7 +128,7 @@ def pooled_sample(summaries: Sequence[Summary], seed: int, rows: int = POOLED_RO
 def design_effects(windows: Sequence[Observation]) -> dict[str, float]:
     """For each tested column, about how many rows come together with the same value, as the lines of an order do.
 
-    It is the median of Pearson's statistic between one window and the next, over its mean for independent rows.
+    It is the upper quartile of Pearson's statistic between one window and the next, over its mean for independent rows.
     """
     if len(windows) < FEWEST_WINDOWS:
         return {}
@@ -138,5 +137,5 @@ def design_effects(windows: Sequence[Observation]) -> dict[str, float]:
     both, rows = counts[1:] + counts[:-1], np.maximum(counts.sum(axis=2, keepdims=True), 1)
     gaps = np.square(np.diff(counts / rows, axis=0)) * rows[1:] * rows[:-1]
     pearson = (gaps / np.maximum(both, 1)).sum(axis=2) / np.maximum(np.count_nonzero(both, axis=2) - 1, 1)
-    effects = np.maximum(np.quantile(pearson, DEFF_Q, axis=0), 1).tolist()
+    effects = np.maximum(np.quantile(pearson, 0.75, axis=0), 1).tolist()
     return {layout.names[i]: effect for i, effect in zip(layout.tested, effects, strict=True)}

@@ -21,10 +21,8 @@ from driftwatch.sources.headings import Finder
 
 SHARE_FLOOR, COUNT_FLOOR = 0.01, 10
 """Added before the logarithm is taken, since tiny shares and counts vary most."""
-WIDE, PLAIN, NARROW = 1.5, 1.2, 0.8
-"""A band's width beside Student's. What data says has heavier tails than that, and a sign of a fault is seldom chance."""
-LEAST_ODDS, LEAST_SHARE = 1.5, 2.5
-"""Where windows vary, a column's share must change its odds by the one factor, and by the other times `min_effect`."""
+LEAST_ODDS, LEAST_SHARE = 1.5, 2
+"""Where windows vary, a share must change its odds by the one factor, and by the other times `min_effect`."""
 CLEAR = 1.25
 """A broken statistic lies so many times as far out as its past allows."""
 CLUMPED_ROWS, CLUMPED_VALUES = 150, 4
@@ -77,8 +75,7 @@ class Rule:
             self._each(name, bool) for name in ("corruption", "constraint", "form", "needs_past", "relative", "traffic")
         )
         self.of_bulk, self.of_values = self._each("of_bulk", bool), self._each("of_values", bool)
-        self.width = np.where(self._each("telltale", bool), NARROW, np.where(self.form, PLAIN, WIDE))
-        self.has_columns = np.array([bool(statistic.columns) for statistic in statistics])
+        self.width = self._each("width", float)
         self.ids = np.array([_identity(statistic) for statistic in statistics], np.int64)
         self._places = {identity: place for place, identity in enumerate(self.ids.tolist())}
         self.effect_of_size = np.array([_EFFECT_OF_SIZE[statistic.kind] for statistic in statistics])
@@ -293,7 +290,7 @@ class Scores:
         has_tolerance = ~np.isnan(rule.tolerance)
         effect = np.minimum(size * rule.effect_of_size, 2**0.5)
         large = effect / np.where(has_tolerance, rule.tolerance, rule.options.min_effect)
-        wanders = rule.is_share & rule.has_columns & self.by_past & ~self._is_novel & ~has_tolerance
+        wanders = rule.is_share & self.by_past & ~self._is_novel & ~has_tolerance
         large = np.where(wanders, size / (LEAST_SHARE * rule.options.min_effect), large)
         is_exempt = rule.corruption & ~has_tolerance & (gap * np.where(rule.direction, rule.direction, 1) > 0)
         large = np.where(is_exempt, np.fmax(large, log_odds / np.log(2)), large)

@@ -138,7 +138,7 @@ def _judge_by_the_others(
         row.numbers[GAP] = row.errors[choice.method, np.arange(len(rule.ids))]
     remember(rows)
 
-    # Faulty windows would vouch for each other, so twice as many episodes are ignored as later, and no precedent counts.
+    # Faulty windows would vouch for each other, so more episodes are ignored than later, and few precedents count.
     past, none = detector.tables.past, np.zeros((2, len(rule.ids)))
     common = replace(detector.outlook(windows[-1].summary.span, 0).forecast, spreads=choice.spreads(ignoring=2))
     common = replace(

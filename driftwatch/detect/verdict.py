@@ -62,15 +62,15 @@ class Verdict:
         """A column's own change outranks a pair's. Among pairs, the column that they share is blamed."""
         statistics = self.scores.rule.statistics
         news = [statistics[i] for i in self._unexplained(self.fired, across=False) if statistics[i].segment == segment]
-        cause = list(dict.fromkeys(statistic.columns[0] for statistic in news if len(statistic.columns) == 1))
-        pairs = [statistic.columns for statistic in news if len(statistic.columns) == 2]
+        cause = list(dict.fromkeys(statistic.columns[0] for statistic in news if statistic.is_of_one_column))
+        pairs = [statistic.columns for statistic in news if statistic.columns and not statistic.is_of_one_column]
         if not pairs:
             return cause
 
         # The broken column has changed against all its partners, and each of them only against it.
         change = Counter[str]()
         for statistic, score in zip(statistics, self.scores.score.tolist(), strict=True):
-            if len(statistic.columns) == 2 and statistic.segment == segment:
+            if not statistic.is_of_one_column and statistic.segment == segment:
                 change.update(dict.fromkeys(statistic.columns, score**2))
         while pairs:
             votes = Counter(name for pair in set(map(frozenset, pairs)) for name in pair)
@@ -80,7 +80,7 @@ class Verdict:
             if len(partners) == 1:  # A single pair cannot say which of its columns broke.
                 cause += partners
             pairs = [pair for pair in pairs if culprit not in pair]
-        return cause
+        return list(dict.fromkeys(cause))
 
     def subjects(self, chosen: Flags) -> list[str]:
         """What some of the statistics that are news are about: the causes among their columns, or their checks."""
@@ -111,7 +111,8 @@ class Verdict:
         """A column's own change explains its pairs. With `across`, the table's change also explains a segment's."""
         statistics, broken = self.scores.rule.statistics, self.scores.broken
         ranked = sorted(np.flatnonzero(fired).tolist(), key=lambda i: (not broken[i], -self.score[i]))
-        own = [i for i in ranked if len(statistics[i].columns) < 2 and not statistics[i].given]
+        own = [i for i in ranked if statistics[i].is_of_one_column or not statistics[i].columns]
+        own = [i for i in own if not statistics[i].given]
         # A mere shift explains nothing that is broken.
         changed = {(statistics[i].segment, statistics[i].subject, False) for i in own}
         changed |= {(statistics[i].segment, statistics[i].subject, True) for i in own if broken[i]}

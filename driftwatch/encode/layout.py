@@ -155,6 +155,10 @@ class Layout:
     def digests(self) -> tuple[int, ...]:
         return tuple(encoder.digest for encoder in self.encoders)
 
+    @functools.cached_property
+    def no_counts(self) -> Counts:
+        return self.encode(pa.table({})).counts
+
     def encoder(self, name: str) -> Encoder:
         return self._by_name[name]
 

@@ -33,12 +33,16 @@ class Sketch:
     def of(cls, hashes: Hashes, segments: Ints | None = None, size: int = SIZE) -> "Sketch":
         # Hashes are uniform, so unless many repeat, only the smallest few need sorting.
         for bound in min(2 * size * int(_ALL) // max(len(hashes), 1), int(_ALL)), int(_ALL):
-            chosen = np.flatnonzero(hashes <= np.uint64(bound))
-            distinct, first, copies = np.unique(hashes[chosen], return_index=True, return_counts=True)
-            if len(distinct) >= size or bound == _ALL:
+            chosen = slice(None) if bound == _ALL else np.flatnonzero(hashes <= np.uint64(bound))
+            ordered = np.sort(hashes[chosen])
+            starts = np.flatnonzero(np.append(len(ordered) > 0, ordered[1:] != ordered[:-1]))
+            if len(starts) >= size or bound == _ALL:
                 break
-        where = np.zeros(len(first), np.int16) if segments is None else segments[chosen[first]].astype(np.int16)
-        return cls(len(hashes), distinct[:size].copy(), copies[:size].copy(), where[:size].copy(), size)
+        distinct, copies = ordered[starts[:size]], np.diff(starts, append=len(ordered))[:size].copy()
+        where = np.zeros(len(distinct), np.int16)
+        if segments is not None:
+            where[:] = segments[chosen][np.unique(hashes[chosen], return_index=True)[1][:size]]
+        return cls(len(hashes), distinct, copies, where, size)
 
     def __add__(self, other: "Sketch") -> "Sketch":
         hashes = np.append(self.hashes, other.hashes)

@@ -32,7 +32,7 @@ class Summary:
 
     @classmethod
     def empty(cls, layout: Layout) -> "Summary":
-        return cls(0, layout.encode(pa.table({})).counts, {})
+        return cls(0, layout.no_counts, {})
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
@@ -55,7 +55,7 @@ class Summary:
         return replace(self, reservoir=Sample.of(sample, self.rows, origins))
 
     def recounted(self, layout: Layout, own: bool = False) -> "Summary":
-        """The same in the bins of `layout`, some of whose columns may have been learned anew, perhaps from these rows."""
+        """The same in the bins of `layout`, which may have been learned anew, perhaps from these `own` rows."""
         if self.counts.digests == layout.digests:
             return self
         samples, none = dict(layout.split(self.sample)), self.sample.slice(0, 0)

@@ -71,6 +71,10 @@ class Windowing:
 
     def keys_at(self, times: Ints) -> Ints:
         """The window of time that holds each of some instants."""
+        if len(times) > 2 and (earliest := times.min()) != NO_TIME:
+            first, last = self.keys_at(np.array([earliest, times.max()]))
+            if first == last:  # As in most files of a partitioned table.
+                return np.full(len(times), first)
         timed = times != NO_TIME
         if self._clock == UTC and not self._window.months:
             return np.where(timed, (times - self._origin) // self._size, NO_TIME)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftwatch.encode.layout import groups
 from driftwatch.encode.windows import Windowing
 from driftwatch.engine.backends import Backend
 from driftwatch.engine.progress import reporter
@@ -29,9 +30,9 @@ class _CensusTask:
     def __call__(self, index: int, split: Split) -> list[Census]:
         windowing, rows, malformed = Windowing(self.options), Counter[int](), 0
         for chunk in split.read(Selection((), time=self.options.time_column)):
-            keys = windowing.keys(chunk.batch) if self.options.window.unit == "seconds" else np.zeros(len(chunk.batch))
-            distinct, counts = np.unique(keys, return_counts=True)
-            rows.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+            is_timed = self.options.window.unit == "seconds"
+            keys = windowing.keys(chunk.batch) if is_timed else np.zeros(len(chunk.batch), np.int64)
+            rows.update({key: len(members) for key, members in groups(keys)})
             malformed += sum(rejection.count for rejection in chunk.rejected)
         return [Census(rows, malformed)]
 

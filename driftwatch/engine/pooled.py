@@ -53,7 +53,7 @@ class PooledBlocks:
     def between(
         cls, layout: Layout, bank: Bank, before: pa.Table, m: int, now: pa.Table, n: int, options: FitOptions
     ) -> "PooledBlocks | None":
-        """For sides of `m` and `n` rows that can be read, from their samples. None if those hold all rows, or too few."""
+        """For sides of `m` and `n` rows that can be read, from their samples. None if those hold all, or too few."""
         if m <= before.num_rows and n <= now.num_rows:
             return None
         plan = cls.plan(min(before.num_rows, now.num_rows), min(m, n), max(m, n), layout.axes[-1].stop, options)

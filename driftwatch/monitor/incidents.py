@@ -128,10 +128,11 @@ class Incidents:
                 is_troubled = subject in flagged or subject in shifted or bool((own & held).any())
             if is_troubled:
                 cause.calm, cause.calm_since = 0, None
-            elif _could_show(cause, own, verdict) or (cause.calm and rule.traffic[own].any()):
+            elif _could_show(cause, own, verdict):
                 cause.calm, cause.calm_since = cause.calm + 1, cause.calm_since or number
             has_shown |= is_troubled or cause.calm > 0
-            if cause.calm >= CALM_WINDOWS:
+            # One full window shows that rows are back.
+            if cause.calm >= (1 if cause.is_broken and rule.is_count[own].any() else CALM_WINDOWS):
                 del incident.causes[subject]
         incident.windows += has_shown
         if not incident.causes:
@@ -175,7 +176,7 @@ def _gaps(cause: Cause, verdict: Verdict) -> Floats:
 
 
 def _could_show(cause: Cause, own: Flags, verdict: Verdict) -> bool:
-    """Whether a window would have shown a cause that had not ended. A night cannot show that the day's rows are back."""
+    """Whether a window would have shown a cause that went on. A night cannot show that the day's rows are back."""
     scores, rule, gaps = verdict.scores, verdict.scores.rule, _gaps(cause, verdict)
     if not gaps.any():
         return bool((own & scores.is_judged).any())

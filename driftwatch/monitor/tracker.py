@@ -82,11 +82,13 @@ class Tracker:
     def take_reference_bands(self) -> list[tuple[int, Bands]]:
         """How the reference's own windows were judged, by their numbers. It tells that once."""
         verdicts, self._reference_verdicts = self._reference_verdicts, ()
-        numbered = ((n, v, v.observation.summary.span) for n, v in enumerate(verdicts, -len(verdicts)))
-        is_timed = self._options.window.unit != "rows"
-        return [
-            (n, verdict.bands(span.label if is_timed else span.start)) for n, verdict, span in numbered if span.label
-        ]
+        found, rows_to_come = [], 0
+        for index, verdict in enumerate(reversed(verdicts), 1):
+            summary = verdict.observation.summary
+            rows_to_come += summary.rows
+            if summary.span.label:  # Row offsets count back from the start of the stream.
+                found.append((-index, verdict.bands(summary.span.label if summary.span.context else -rows_to_come)))
+        return found
 
     def mute(self, columns: Collection[str]) -> None:
         """From now on these columns are measured, but cause no drift. An incident about nothing else closes."""
@@ -238,7 +240,8 @@ class Tracker:
         self._persistence.forget(rule, moved | rule.about(subjects))
         if not subjects:
             return None
-        note = f"The shift in {listed([subject.strip('<>') for subject in subjects])} has lasted, and now counts as ordinary."
+        names = listed([name if name in rule.of_column else name.strip("<>") for name in subjects])
+        note = f"The shift in {names} has lasted, and now counts as ordinary."
         log.warning("%s", note)
         return harmless(note)
 

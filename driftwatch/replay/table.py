@@ -123,7 +123,7 @@ class Table:
         return Dataset(self.name, [piece for piece in pieces if piece.rows])
 
     def learn(self, learned: range, until: int) -> tuple[Reference, dict[int, Summary]]:
-        """A reference of the `learned` windows, and from the same scan the summaries of the next ones, up to `until`."""
+        """A reference of the `learned` windows, and from the same scan the next ones' summaries, up to `until`."""
         options = self._options
         if options.reference_filter or options.sample or len(learned) > _STRETCH * 2:
             return prepare(self.part(learned), options)[0], {}
@@ -164,7 +164,7 @@ class Table:
                 start = end
 
     def _scan(self, wanted: range, layout: Layout, like: pa.Table, reference_until: int) -> dict[int, Summary]:
-        """It reads only the splits that have rows of these windows. How many it samples depends on rows `like` theirs."""
+        """It reads only the splits with rows of these windows. How many it samples depends on rows `like` theirs."""
         options, splits = self._options, self._dataset.splits
         units = {i: split for i, split in enumerate(splits) if _rows_in(self._by_split[i], wanted)}
         plan = WindowPlan(

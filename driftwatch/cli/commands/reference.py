@@ -37,7 +37,8 @@ def fit(reference: str, output: Path, **options: Any) -> None:
     tested, skipped = len(fitted.layout.tested), len(fitted.layout.names) - len(fitted.layout.tested)
     click.echo(
         f"Wrote {printable(str(output))}: {fitted.rows:,} rows, {counted(tested, 'column')} tested and {skipped:,} "
-        f"skipped, null: {started.detector.memory.null}. It holds sampled rows of the data. 'driftwatch inspect' tells more."
+        f"skipped, null: {started.detector.memory.null}. It holds sampled rows of the data. "
+        "'driftwatch inspect' tells more."
     )
 
 
