@@ -105,9 +105,9 @@ class Detector:
             offsets += list(forecasting.neighbouring_hours(past, span.context, choice))
         return np.asarray(centre + offsets)
 
-    def recurred_breaks(self) -> Floats:
-        """A kind of window that keeps coming and going is ordinary, however gross, unless it is a fault of form."""
-        peaks = forecasting.episode_peaks(self.tables.past.gaps * self.tables.past.weights)
+    def recurred_breaks(self, among: Flags) -> Floats:
+        """The size of the errors that have kept coming and going `among` some past windows and statistics."""
+        peaks = forecasting.episode_peaks(np.where(among, self.tables.past.gaps * self.tables.past.weights, 0))
         return forecasting.recurred(peaks, forecasting.RECURRED_BREAK)
 
     def typical_rows(self) -> Floats:
@@ -119,7 +119,7 @@ class Detector:
 
     def _forecast(self, span: Span, candidates: Floats, choice: Choice) -> Forecast:
         tables, past = self.tables, self.tables.past
-        episodes = self.recurred_breaks()
+        episodes = self.recurred_breaks(among=~tables.learned)
         recurred = np.maximum(forecasting.recurred(choice.peaks, forecasting.RECURRED_SHIFT), episodes)
         recurred = np.where(self.rule.form, forecasting.recurred(choice.peaks, forecasting.RECURRED_BREAK), recurred)
         dismissed = np.zeros_like(recurred)

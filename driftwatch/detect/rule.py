@@ -3,6 +3,7 @@
 Arrays have a value for each statistic. Pairs of arrays are for a fall and for a rise.
 """
 
+import copy
 import functools
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -25,6 +26,8 @@ LEAST_ODDS, LEAST_SHARE = 1.5, 2
 """Where windows vary, a share must change its odds by the one factor, and by the other times `min_effect`."""
 CLEAR = 1.25
 """A broken statistic lies so many times as far out as its past allows."""
+VAST = 2
+"""A level has changed vastly once it has by so many times its gross size."""
 CLUMPED_ROWS, CLUMPED_VALUES = 150, 4
 """However clumped its rows are, a window is worth so many independent rows, and so many values."""
 SPECIAL_EFFECT = 0.7
@@ -113,6 +116,12 @@ class Rule:
         for subject in subjects:
             found[self._by_subject.get(subject, [])] = True
         return found
+
+    def by_budget(self) -> "Rule":
+        """The same, but with the alarm budget in the place of alpha."""
+        other = copy.copy(self)
+        other.bar = self.alarm_bar
+        return other
 
     def among(self, chosen: Flags) -> list[Statistic]:
         return [self.statistics[place] for place in np.flatnonzero(chosen).tolist()]
@@ -220,8 +229,8 @@ class Scores:
             )
         is_gross = (self.score > 1) & (self.size >= rule.gross)
         self.broken = is_gross & is_clear
-        self.malformed = is_gross & rule.form
-        """These never become ordinary, even if they are not clear enough to page at once."""
+        self.doubtful = is_gross & (rule.form | (rule.is_level & (self.size >= VAST * rule.gross)))
+        """These are not learned, even if they are not clear enough to page at once."""
 
     def band_of(self, index: int) -> tuple[float, float]:
         return float(self.band[0, index]), float(self.band[1, index])
@@ -253,7 +262,10 @@ class Scores:
         forecast, freedom = self.forecast, np.maximum(self.forecast.windows, FEWEST_WINDOWS)
         normal = special.ndtri_exp(-self.rule.bar - np.log(2))
         student = np.sqrt(freedom * np.expm1(np.square(normal) / (freedom - 0.5)))
-        ordinary = np.fmax(self.rule.width * student * forecast.spreads, forecast.precedents)
+        usual = student * forecast.spreads
+        # The allowance for heavy tails must not hide a vast change of level.
+        most = np.where(self.rule.is_level, np.maximum(usual, VAST * self.rule.gross), np.inf)
+        ordinary = np.fmax(np.minimum(self.rule.width * usual, most), forecast.precedents)
         return np.asarray(np.fmax(np.where(self.by_past, ordinary, 0), forecast.dismissed) / self.weight)
 
     def _beyond_noise(self, values: Floats) -> Floats:

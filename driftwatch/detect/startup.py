@@ -141,9 +141,8 @@ def _judge_by_the_others(
     # Faulty windows would vouch for each other, so more episodes are ignored than later, and few precedents count.
     past, none = detector.tables.past, np.zeros((2, len(rule.ids)))
     common = replace(detector.outlook(windows[-1].summary.span, 0).forecast, spreads=choice.spreads(ignoring=2))
-    common = replace(
-        common, precedents=common.episodes * ~rule.form, episodes=none, dismissed=none, windows=choice.windows
-    )
+    recurred = detector.recurred_breaks(among=detector.tables.learned) * ~rule.form
+    common = replace(common, precedents=recurred, episodes=none, dismissed=none, windows=choice.windows)
     verdicts, labelled = [], []
     for window, observation, lines, found in zip(windows, observations, measured, candidates, strict=True):
         forecast = replace(common, centres=detector.centres(window.summary.span, found, choice))
@@ -152,7 +151,8 @@ def _judge_by_the_others(
         verdicts.append(verdict := Verdict(detector, observation, scores, outlook))
         row = detector.row(scores, outlook)
         frozen = verdict.unlearned() | rule.about(window.label.broken)
-        label = replace(window.label, frozen=ids_of(rule, frozen), broken=window.label.broken | verdict.broken_subjects)
+        broken = window.label.broken | verdict.unsound_subjects
+        label = replace(window.label, frozen=ids_of(rule, frozen), broken=broken)
         labelled.append(replace(window, row=row, label=label))
     detector.remember(replace(detector.memory, history=replace(detector.memory.history, windows=tuple(labelled))))
     return verdicts

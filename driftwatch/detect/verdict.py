@@ -34,10 +34,22 @@ class Verdict:
     """If only some statistics may find drift, those."""
 
     @functools.cached_property
+    def unmuted(self) -> Floats:
+        """Each statistic's score. A broken join changes some slices too, which is no news beside the join itself."""
+        statistics, score = self.scores.rule.statistics, self.scores.score.copy()
+        fired = np.flatnonzero(score > 1).tolist()
+        for index in (i for i in fired if statistics[i].conditional):
+            own = statistics[index]
+            pairs = [i for i in fired if len(statistics[i].columns) == 2 and own.subject in statistics[i].columns]
+            if any(score[i] > score[index] and self.scores.broken[i] >= self.scores.broken[index] for i in pairs):
+                score[index] = 0
+        return score
+
+    @functools.cached_property
     def score(self) -> Floats:
-        """Of each statistic, or 0 if it is muted."""
+        """The same, or 0 if it is muted."""
         counts = ~self.scores.rule.about(self.detector.muted)
-        return np.asarray(self.scores.score * (counts if self.among is None else counts & self.among))
+        return np.asarray(self.unmuted * (counts if self.among is None else counts & self.among))
 
     @functools.cached_property
     def fired(self) -> Flags:
@@ -89,18 +101,22 @@ class Verdict:
             found += [name for name in self.cause if name in statistic.columns] or [statistic.subject]
         return list(dict.fromkeys(found))
 
+    @property
+    def unsound(self) -> Flags:
+        return self.scores.broken | self.scores.doubtful
+
     @functools.cached_property
-    def broken_subjects(self) -> frozenset[str]:
-        """Muted ones too. They cause no drift, but must not become normal."""
-        broken = self.scores.broken
-        muted = {found.subject for found in self.scores.rule.among(broken & ~self.fired) if len(found.columns) == 1}
-        return frozenset([*muted, *self.subjects(broken)])
+    def unsound_subjects(self) -> frozenset[str]:
+        """Those that must not become normal. Muted ones too, although they cause no drift."""
+        unsound = self.unsound
+        muted = {found.subject for found in self.scores.rule.among(unsound & ~self.fired) if found.is_of_one_column}
+        return frozenset([*muted, *self.subjects(unsound)])
 
     def unlearned(self) -> Flags:
         """The broken statistics, and those that shifted along with them. All others go on learning."""
-        scores, rule = self.scores, self.scores.rule
-        along = rule.about(self.broken_subjects) & (scores.score > 1)
-        return np.asarray(scores.broken | along | scores.malformed)
+        scores = self.scores
+        along = scores.rule.about(self.unsound_subjects) & (scores.score > 1)
+        return np.asarray(self.unsound | along)
 
     def bands(self, start: int | str) -> Bands:
         scores = self.scores

@@ -53,7 +53,7 @@ def _finding(verdict: Verdict, group: Sequence[int], remarks: Mapping[str, Phras
 def describe_column(verdict: Verdict, own: Sequence[int], remark: Phrase) -> Phrase:
     """What changed, given a column's `own` statistics. Without drift, that is what its MMD saw, if anything."""
     scores, statistics = verdict.scores, verdict.scores.rule.statistics
-    if fired := [index for index in own if scores.score[index] > 1]:
+    if fired := [index for index in own if verdict.unmuted[index] > 1]:
         return _with_remark(remark, verdict, _worth_telling(verdict, fired))
     # Words come from samples, which differ even between two copies of a table. So no effect, no words.
     distance = next((index for index in own if statistics[index].kind == "mmd"), None)

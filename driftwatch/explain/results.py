@@ -119,14 +119,14 @@ def _columns(verdict: Verdict) -> list[ColumnResult]:
     """The causes first, and then by score."""
     detector, scores, rule = verdict.detector, verdict.scores, verdict.scores.rule
     # Statistics other than MMDs give a column its effect only once they fire.
-    effects = np.where(rule.is_mmd, np.nan_to_num(scores.value), scores.effect * (scores.score > 1))
+    effects = np.where(rule.is_mmd, np.nan_to_num(scores.value), scores.effect * (verdict.unmuted > 1))
     neg_log_p = scores.neg_log_p + np.log(rule.shares)
     columns = []
     for encoder in (detector.layout.encoders[i] for i in detector.layout.tested):
         assert encoder.kind
         own, muted = rule.of_column[encoder.name], encoder.name in detector.muted
         tests = own[~rule.needs_past[own]]
-        score = float(scores.score[own].max())
+        score = float(verdict.unmuted[own].max())
         p_value = _p_value(neg_log_p[tests].max() - np.log(rule.shares[tests].sum()))
         effect, drift = float(effects[own].max()), bool(verdict.fired[own].any())
         columns.append(ColumnResult(encoder.name, encoder.kind, effect, p_value, score, drift, "", muted=muted))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,8 @@ class Closed:
     parts: list[Part]
     summary: Summary | None = None
     """In place of the parts, if a scan has read the rows."""
+    paths: Sequence[str] = ()
+    """The file of each split of that scan."""
 
     @property
     def rows(self) -> int:

@@ -41,7 +41,7 @@ class Baseline:
         traffic = (statistic.subject for statistic in rule.among(rule.traffic))
         label = Label(
             frozen=ids_of(rule, verdict.unlearned() | held),
-            broken=verdict.broken_subjects.union(subjects),
+            broken=verdict.unsound_subjects.union(subjects),
             only=None if detector.rolling else frozenset([*memory.regrowing, *traffic]),
         )
         window = PastWindow(number, verdict.observation.summary, detector.row(verdict.scores, verdict.outlook), label)

@@ -113,8 +113,8 @@ class Persistence:
         spanned = functools.reduce(operator.add, earlier, verdict.observation.summary)
         observation, wanted = Observation(replace(spanned, span=Span()), detector.layout), np.zeros_like(rule.skipped)
         wanted[places] = True
-        scores = Scores(rule, detector.suite.measure(observation, only=wanted), verdict.scores.forecast, None)
-        confirmed = wanted & (scores.score > 1) & (scores.neg_log_p > -np.log(rule.shares / self._budget))
+        scores = Scores(rule.by_budget(), detector.suite.measure(observation, wanted), verdict.scores.forecast, None)
+        confirmed = wanted & (scores.score > 1)
         for key in rule.ids[confirmed].tolist():
             self._sums[key].has_shown = True
         return Lasted(Verdict(detector, observation, scores, verdict.outlook, among=confirmed), confirmed, first)

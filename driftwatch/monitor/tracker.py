@@ -112,7 +112,7 @@ class Tracker:
         if note := self._learn_traffic(verdict, index):
             notes.append(note)
             verdict = judge(self.detector, verdict.observation, index)
-        result = self._explained(verdict) if in_full else outline(verdict)
+        result = self._explained(verdict, window.paths) if in_full else outline(verdict)
         bands = verdict.bands(window.start) if in_full else None
         if window.rows >= MIN_ROWS:
             widest = self.detector.suite.joint.test(verdict.observation).widest
@@ -173,7 +173,7 @@ class Tracker:
         self._running = None if facts["running"] is None else np.array(facts["running"])
         self._drop([table_subject(name) for name in self._options.skip_checks])
 
-    def _explained(self, verdict: Verdict) -> Result:
+    def _explained(self, verdict: Verdict, paths: Sequence[str]) -> Result:
         detector, summary = self.detector, verdict.observation.summary
         result = tabulate(verdict)
         if summary.rows < MIN_ROWS:
@@ -184,7 +184,7 @@ class Tracker:
         result = located(result, detector, summary.sample)
         if self._model:
             result = self._model.assess(result, detector.basis, summary)
-        return with_examples(result, detector, summary.reservoir.drawn, [WINDOW_PATH])
+        return with_examples(result, detector, summary.reservoir.drawn, paths or [WINDOW_PATH])
 
     def _learn_traffic(self, verdict: Verdict, index: int) -> str | None:
         """A reference is often a sample of the real traffic, so a stream that starts with more rows sets the level."""
@@ -208,7 +208,7 @@ class Tracker:
         rule, incidents = self.detector.rule, self._incidents
         lingering = incidents.lingering(verdict)
         lasted = self._persistence.observe(verdict, index)
-        broken = {*verdict.broken_subjects, *lingering}
+        broken = {*verdict.subjects(verdict.scores.broken), *lingering}
         if broken:  # Whatever moves along with a fault is no shift of its own.
             self._persistence.forget(rule, rule.about(broken))
             lasted = [each._replace(statistics=each.statistics & ~rule.about(broken)) for each in lasted]
@@ -229,7 +229,7 @@ class Tracker:
     def _settle(self, lasted: Lasted) -> str | None:
         """A shift that has been told of becomes normal, if the reference follows the stream."""
         rule = self.detector.rule
-        followed = lasted.statistics & self.detector.follows & ~lasted.verdict.scores.malformed
+        followed = lasted.statistics & self.detector.follows & ~rule.about(lasted.verdict.unsound_subjects)
         if not followed.any():
             return None
         subjects = lasted.verdict.subjects(followed)

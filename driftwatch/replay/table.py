@@ -151,16 +151,17 @@ class Table:
                 f"{MOST_WINDOWS:,}. Use a longer --window, or a --filter"
             )
         start = _rows_in(self.counts, range(wanted.start)) if self._options.window.unit != "seconds" else 0
+        paths = [split.path for split in self._dataset.splits]
         for key in wanted:
             if self.counts[key] and key not in scanned:
                 stretch = range(key, min(key + _STRETCH, wanted.stop))
                 scanned = self._scan(stretch, detector.layout, detector.reference.whole.sample, key)
             if self._options.window.unit == "seconds":
                 span = self._windowing.span(key)
-                yield Closed(span, span.label, self._windowing.label(span.end), [], scanned.pop(key, None))
+                yield Closed(span, span.label, self._windowing.label(span.end), [], scanned.pop(key, None), paths)
             else:
                 end = start + self.counts[key]
-                yield Closed(Span.of_rows(start, end), start, end, [], scanned.pop(key, None))
+                yield Closed(Span.of_rows(start, end), start, end, [], scanned.pop(key, None), paths)
                 start = end
 
     def _scan(self, wanted: range, layout: Layout, like: pa.Table, reference_until: int) -> dict[int, Summary]:
