@@ -10,8 +10,8 @@ from driftwatch.detect.reference import Reference
 from driftwatch.detect.startup import start
 from driftwatch.engine.compare import run_comparison
 from driftwatch.engine.fit import prepare
-from driftwatch.explain.column_sets import explain_comparison
-from driftwatch.explain.inspection import inspect_detector
+from driftwatch.explanation.column_sets import explain_comparison
+from driftwatch.explanation.inspection import inspect_detector
 from driftwatch.monitor.store import Store
 from driftwatch.options import BacktestOptions, CheckOptions, CompareOptions, FitOptions
 from driftwatch.options.keywords import BacktestKeywords, CheckKeywords, CompareKeywords, FitKeywords, keywords

@@ -14,6 +14,8 @@ _MOST_LEVELS = 7
 """Down to a sixty-fourth of the median distance."""
 _FEWEST_CLOSE_PAIRS = 100
 _STEEPEST_FALL = 1 / 256
+_ROUNDING = 1e-3
+"""A narrower kernel would tell equal rows apart by their rounding errors."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,10 @@ class Bank:
     def learn(cls, points: Singles, options: FitOptions) -> "Bank":
         """From the reference's sampled rows, in random order."""
         points = points[: cls.ROWS]
-        given = options.bandwidth
-        kernel = Kernel(options.kernel, median_bandwidth(points, options.kernel) if isinstance(given, str) else given)
+        bandwidth = given = options.bandwidth
+        if isinstance(bandwidth, str):
+            bandwidth = max(median_bandwidth(points, options.kernel), _ROUNDING)
+        kernel = Kernel(options.kernel, bandwidth)
         apart = distances(kernel.name, points, points)
         constants, previous = [], np.inf
         for level in range(_MOST_LEVELS if given == "select" else 1):

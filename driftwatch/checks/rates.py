@@ -79,6 +79,11 @@ class Rates(Check):
         hits[self._excesses] = np.maximum(hits[self._excesses] - explained, 0)
         return shares(np.column_stack([hits, rows]))
 
+    def measure_basis(self, basis: Basis) -> Floats:
+        lines = self.measure(basis.whole)
+        lines[self._unseen, 1] /= 3  # The Good-Turing estimate varies about three times as much as a counted share.
+        return lines
+
     def describe(self, change: Change) -> Phrase:
         statistic, encoder = change.statistic, change.now.layout.encoders[self._columns[change.index]]
         if statistic.given:
@@ -171,6 +176,9 @@ class Presence(Check):
         return Phrase(*(f"{label} have gone ({change.shares})" for label in (value.label, value.label.redacted)))
 
 
+_SELDOM_SEEN = Statistic("seldom seen", (), "share", UP, gross=0.25, odds=2, width=PLAIN, form=True, of_values=True)
+
+
 class Novelty(Check):
     """The share of values that recent windows lack, for categories and for numbers that keep to a list.
 
@@ -184,11 +192,10 @@ class Novelty(Check):
                 continue
             distinct, _, rows = basis.whole.once(_distinct, encoder.name)
             if len(distinct) < 0.5 * rows:
-                # A new tariff brings some new prices, and only a change of unit or scale brings mostly new ones.
-                least, gross = (0.05, 0.3) if encoder.kind == "categorical" else (0.3, 0.6)
-                share = Statistic("seldom seen", (encoder.name,), "share", UP, least, gross, odds=2)
-                share = replace(share, width=PLAIN, form=encoder.kind == "categorical")
-                self.statistics.append(replace(share, needs_past=True, relative=True, of_values=True))
+                # A new tariff brings some new prices, and only a change of unit or scale brings many.
+                least = 0.05 if encoder.kind == "categorical" else 0.15
+                share = replace(_SELDOM_SEEN, columns=(encoder.name,), least=least)
+                self.statistics.append(replace(share, needs_past=True, relative=True))
 
     def follow(self, basis: Basis) -> None:
         names = (statistic.columns[0] for statistic in self.statistics)

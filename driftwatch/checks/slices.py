@@ -28,9 +28,7 @@ _CONFINED = 4
 """The slice's squared effect must be this many times that of the average row."""
 _NEWLY_ODD = 0.02
 """A column in which this share of the rows is newly missing, invalid or unseen makes no reliable slices."""
-_WORST_SLICE = Statistic(
-    "MMD in the worst slice", (), "mmd", UP, width=NARROW, relative=True, of_values=True, conditional=True
-)
+_WORST_SLICE = Statistic("MMD in the worst slice", (), "mmd", UP, width=NARROW, relative=True, conditional=True)
 
 
 class _Slicing:

@@ -19,7 +19,7 @@ from driftwatch.cli.guards import check_outputs
 from driftwatch.cli.watching import present
 from driftwatch.encode.buffers import column, numbers
 from driftwatch.encode.windows import DAY, event_times
-from driftwatch.explain.location import meets
+from driftwatch.explanation.location import meets
 from driftwatch.monitor.monitor import Monitor
 from driftwatch.options import Address, ListenOptions, ReportOptions
 from driftwatch.results import Condition, WindowResult

@@ -10,7 +10,8 @@ from driftwatch.errors import StorageError
 from driftwatch.files import local_path
 from driftwatch.options import ListenOptions, ReportOptions
 from driftwatch.outputs.html import monitor_report, write_page
-from driftwatch.outputs.sinks import SINKS
+from driftwatch.outputs.sinks import print_json_line
+from driftwatch.outputs.terminal import Terminal
 from driftwatch.outputs.text import printable
 from driftwatch.results import WindowResult
 from driftwatch.service.monitors import Operable, Served
@@ -26,7 +27,7 @@ def present(
     linger: bool = False,
 ) -> None:
     """Print each window that `run` yields until it ends or a signal comes. With `linger`, keep serving afterwards."""
-    sink = SINKS["json" if as_json else "terminal"]()
+    sink = print_json_line if as_json else Terminal().window
     with stop_on_signals(exit_if=lambda: not monitor.ready) as stop, contextlib.ExitStack() as stack:
         if address := listen.listen:
             from driftwatch.service.access import Access

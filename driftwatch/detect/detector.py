@@ -100,7 +100,7 @@ class Detector:
         """The chosen forecast, the same with its day of the month's effect, and any others that are as ordinary."""
         past = self.tables.past
         centre = candidates[choice.method, np.arange(len(choice.method))]
-        offsets = [np.zeros(len(centre)), forecasting.monthly_effect(past, span)]
+        offsets = [np.zeros(len(centre)), forecasting.monthly_effect(past, span), self.tables.way_back]
         if "timezone" not in self.options.model_fields_set:
             offsets += list(forecasting.neighbouring_hours(past, span.context, choice))
         return np.asarray(centre + offsets)

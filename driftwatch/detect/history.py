@@ -97,6 +97,8 @@ class Step:
     last: int
     sizes: Mapping[int, float]
     """By the statistics' ids, on their scales. Earlier values are moved by as much, which keeps their pattern."""
+    may_end: bool = False
+    """Whether the level before it is still ordinary. Nobody has said that a shift is right, and it may be repaired."""
 
 
 @dataclass(frozen=True)
@@ -188,12 +190,16 @@ class Tables:
         """Whether a window came after its statistic's last step."""
         self.step_sizes = np.zeros(len(rule.ids))
         """Of the steps that few windows have followed."""
+        self.way_back = np.zeros(len(rule.ids))
+        """From the forecast to the level before the recent steps that may end."""
         for step in history.steps:
             sizes = np.array([step.sizes.get(identity, 0) for identity in rule.ids.tolist()])
             moved, during = sizes != 0, (numbers >= step.first) & (numbers <= step.last)
             linked[numbers < step.first] += sizes
             learned[np.ix_(during, moved)], gaps[np.ix_(during, moved)] = False, np.nan
             self.current[np.ix_(numbers <= step.last, moved)] = False
+            may_end = step.may_end and numbers[-1] - step.last < lookback
+            self.way_back[moved] = (self.way_back - sizes)[moved] if may_end else 0
             if numbers[-1] - step.last < FEWEST_POOLED:
                 self.step_sizes[moved] = np.abs(sizes[moved])
 

@@ -113,10 +113,11 @@ class Verdict:
         return frozenset([*muted, *self.subjects(unsound)])
 
     def unlearned(self) -> Flags:
-        """The broken statistics, and those that shifted along with them. All others go on learning."""
-        scores = self.scores
-        along = scores.rule.about(self.unsound_subjects) & (scores.score > 1)
-        return np.asarray(self.unsound | along)
+        """What is unsound, and what it may have moved in its column. Corrupt rows leave the others as they were."""
+        scores, rule = self.scores, self.scores.rule
+        along = rule.about(self.unsound_subjects) & (scores.score > 1)
+        in_bulk = [name for name in self.subjects(self.unsound & ~rule.corruption) if name in rule.of_column]
+        return np.asarray(self.unsound | along | rule.about(in_bulk))
 
     def bands(self, start: int | str) -> Bands:
         scores = self.scores

@@ -21,12 +21,12 @@ from driftwatch.engine.fit import adapt, as_fitted, assemble, has_every_column, 
 from driftwatch.engine.pooled import PooledBlocks
 from driftwatch.engine.scan import Scan, file_paths, files_per_partition, scan
 from driftwatch.engine.side import CURRENT, REFERENCE, Side, open_side
-from driftwatch.explain.examples import with_examples
-from driftwatch.explain.inspection import reference_notes
-from driftwatch.explain.location import located
-from driftwatch.explain.model import Model
-from driftwatch.explain.partitions import PARTITION_SHARE, with_partitions
-from driftwatch.explain.results import annotated, tabulate, too_few_rows
+from driftwatch.explanation.examples import with_examples
+from driftwatch.explanation.inspection import reference_notes
+from driftwatch.explanation.location import located
+from driftwatch.explanation.model import Model
+from driftwatch.explanation.partitions import PARTITION_SHARE, with_partitions
+from driftwatch.explanation.results import annotated, tabulate, too_few_rows
 from driftwatch.options import CompareOptions, FitOptions
 from driftwatch.phrases import harmless, listed
 from driftwatch.results import Result, Rows

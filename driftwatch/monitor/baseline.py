@@ -69,7 +69,7 @@ class Baseline:
         if detector.memory.null == "sampling":  # An MMD is then expected to be 0, so it is the rows that must change.
             self._set_history(replace(self._history, since={**self._history.since, **dict.fromkeys(columns, first)}))
         sizes = self._errors(windows, [self._values(window) for window in windows])
-        self._add_step(first, windows[-1].number, np.where(shifted, sizes, 0))
+        self._add_step(first, windows[-1].number, np.where(shifted, sizes, 0), may_end=True)
         self._pool()
 
     def accept(self, firsts: Mapping[str, int], broken_too: Collection[str]) -> int:
@@ -208,8 +208,9 @@ class Baseline:
             errors.append(own - candidates[method, np.arange(len(method))])
         return forecasting.median(np.array(errors))
 
-    def _add_step(self, first: int, last: int, sizes: Floats) -> None:
+    def _add_step(self, first: int, last: int, sizes: Floats, may_end: bool = False) -> None:
         moved = np.flatnonzero(np.nan_to_num(sizes))
-        step = Step(first, last, dict(zip(self._detector.rule.ids[moved].tolist(), sizes[moved].tolist(), strict=True)))
+        by_id = dict(zip(self._detector.rule.ids[moved].tolist(), sizes[moved].tolist(), strict=True))
+        step = Step(first, last, by_id, may_end)
         if step.sizes:
             self._set_history(replace(self._history, steps=(*self._history.steps, step)))

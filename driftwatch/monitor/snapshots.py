@@ -21,7 +21,7 @@ def to_state(snapshot: Snapshot) -> dict[str, Any]:
     return {
         **snapshot.facts,
         "windows": [[window.number, _window_key(window), *_label_state(window.label)] for window in history.windows],
-        "steps": [[step.first, step.last, list(step.sizes.items())] for step in history.steps],
+        "steps": [[step.first, step.last, list(step.sizes.items()), step.may_end] for step in history.steps],
         "since": dict(history.since),
         "null": memory.null,
         "pooled_until": memory.pooled_until,
@@ -48,7 +48,7 @@ def from_state(state: Mapping[str, Any], read: Callable[[str], dict[str, Any]]) 
         content = read(key)
         row = Row(content["ids"], content["numbers"], content["errors"])
         windows.append(PastWindow(number, content["summary"], row, label))
-    steps = tuple(Step(first, last, dict(sizes)) for first, last, sizes in state["steps"])
+    steps = tuple(Step(first, last, dict(sizes), may_end) for first, last, sizes, may_end in state["steps"])
     memory = Memory(
         History(tuple(windows), steps, state["since"]),
         state["null"],

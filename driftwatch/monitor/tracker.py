@@ -13,12 +13,12 @@ from driftwatch.detect.detector import Detector, Memory
 from driftwatch.detect.reference import Reference
 from driftwatch.detect.startup import start
 from driftwatch.detect.verdict import Verdict, judge
-from driftwatch.explain.examples import with_examples
-from driftwatch.explain.findings import findings
-from driftwatch.explain.inspection import reference_notes
-from driftwatch.explain.location import located
-from driftwatch.explain.model import Model
-from driftwatch.explain.results import annotated, outline, tabulate
+from driftwatch.explanation.examples import with_examples
+from driftwatch.explanation.findings import findings
+from driftwatch.explanation.inspection import reference_notes
+from driftwatch.explanation.location import located
+from driftwatch.explanation.model import Model
+from driftwatch.explanation.results import annotated, outline, tabulate
 from driftwatch.monitor.assigner import Closed
 from driftwatch.monitor.baseline import Baseline
 from driftwatch.monitor.incidents import Cause, Incidents

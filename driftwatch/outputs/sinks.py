@@ -1,4 +1,4 @@
-"""The Sink plug point: where finished results and messages go. A new sink is one callable, and one line in a table."""
+"""Where finished results and messages go. A new receiver of messages is one callable, and one line in a table."""
 
 import json
 import logging
@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from driftwatch.outputs.notifications import Apprise, Message, Webhook
-from driftwatch.outputs.terminal import Terminal
 from driftwatch.results import WindowResult, plain
 
 Finished = TypeVar("Finished", contravariant=True)
@@ -18,11 +17,11 @@ class Sink(Protocol[Finished]):
     def __call__(self, item: Finished, /) -> None: ...
 
 
-def _print_json(result: WindowResult) -> None:
+def print_json_line(result: WindowResult) -> None:
     print(json.dumps(result.to_dict(), allow_nan=False), flush=True)
 
 
-def _log(result: WindowResult) -> None:
+def log_window(result: WindowResult) -> None:
     summaries = {column.name: column.summary for column in result.columns}
     summaries |= {column.name: column.summary for column in result.skipped}
     fields = {
@@ -37,12 +36,6 @@ def _log(result: WindowResult) -> None:
     level = logging.WARNING if result.alarm else logging.INFO
     logging.getLogger("driftwatch").log(level, "window closed", extra={"fields": plain(fields)})
 
-
-SINKS: dict[str, Callable[[], Sink[WindowResult]]] = {
-    "terminal": lambda: Terminal().window,
-    "json": lambda: _print_json,
-    "log": lambda: _log,
-}
 
 RECEIVERS: dict[str, Callable[[str], Sink[Message]]] = {
     "webhook": Webhook,

@@ -12,7 +12,7 @@ from driftwatch.engine.progress import Advance, reporter
 from driftwatch.errors import DriftwatchError
 from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
-from driftwatch.outputs.sinks import SINKS
+from driftwatch.outputs.sinks import log_window
 from driftwatch.results import MonitorStatus, WindowResult
 from driftwatch.service.logs import Redact, current_monitor
 from driftwatch.service.monitors import Operable
@@ -55,7 +55,6 @@ class Supervised:
         self._resumable = resumable
         self._redact = redact
         self._attempt = _Attempt(start())
-        self._log = SINKS["log"]()
 
     @property
     def ready(self) -> bool:
@@ -112,7 +111,7 @@ class Supervised:
             with _abandoned_if(lambda: stop.is_set() and not watch.ready):
                 for result in watch.run(stop):
                     self._attempt = _Attempt(watch)
-                    self._log(result)
+                    log_window(result)
         except Exception as error:
             expected = isinstance(error, DriftwatchError)
             failure = str(error) if expected else f"{type(error).__name__}: {error}"

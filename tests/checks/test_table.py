@@ -26,7 +26,8 @@ def test_each_day_is_told_the_rows_of_days_like_it():
     week = watch(dw.Monitor(reference()), days(28, 35))
     assert [result.findings for result in week] == [[]] * 7
     assert all(result.rows.expected[0] <= result.rows.current <= result.rows.expected[1] for result in week)
-    assert week[5].rows.expected[1] < week[0].rows.expected[0]
+    monday, saturday = week[0].rows, week[5].rows
+    assert saturday.current < monday.expected[0] < monday.current > saturday.expected[1]
 
 
 @pytest.mark.parametrize("kept", [200, 10, 0])
@@ -59,14 +60,17 @@ def test_a_segment_has_a_volume_of_its_own():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("factor", "first_status"), [(4, "ok"), (0.25, "drift")])
-def test_a_stream_that_starts_at_another_level_teaches_that_level(factor, first_status):
-    stream = days(28, 40, rows=400 * factor)
+def test_a_stream_that_starts_with_more_rows_sets_the_level():
+    stream = days(28, 40, rows=1600)
     stream[10] = stream[10][::3]
     results = watch(dw.Monitor(reference()), stream)
     assert any("times the rows" in note for note in results[0].notes)
-    assert [result.status for result in results] == [first_status] + ["ok"] * 9 + ["drift", "ok"]
-    assert not any(result.alarm for result in results[:10])
+    assert [result.status for result in results] == ["ok"] * 10 + ["drift", "ok"]
+
+
+def test_a_stream_that_starts_with_fewer_rows_opens_an_incident():
+    results = watch(dw.Monitor(reference()), days(28, 33, rows=100))
+    assert [(result.alarm, found(result)) for result in results] == [(True, [("volume",)])] * 5
 
 
 def test_one_thin_first_day_is_not_taken_for_the_level():

@@ -34,6 +34,7 @@ def test_the_last_hours_of_a_day_are_lost(reference):
 def test_rows_crowd_into_one_part_of_the_day(reference):
     def early(frame):
         shift = (frame["at"] - frame["at"].dt.normalize()) * (np.arange(len(frame)) % 2) * 0.8
+        shift = shift.dt.floor("s")
         return frame.assign(at=frame["at"] - shift, loaded_at=frame.loaded_at - shift)
 
     [finding] = verdict(reference, early).findings
@@ -49,9 +50,9 @@ def test_a_second_clock_lags(reference):
 
 
 def test_values_are_piled_at_a_limit(reference):
-    [finding] = verdict(reference, lambda frame: frame.assign(total=frame.total.clip(upper=42.5))).findings
+    [finding] = verdict(reference, lambda frame: frame.assign(total=frame.total.clip(upper=35.5))).findings
     assert (finding.columns, finding.severity) == (["total"], "broken")
-    assert "42.5" in finding.summary
+    assert "35.5" in finding.summary
 
 
 def test_rows_come_again_under_new_keys_and_times(reference):

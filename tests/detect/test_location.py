@@ -1,16 +1,14 @@
 """Which rows broke, and since when."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import driftwatch as dw
 from driftwatch.checks.base import Observation
-from driftwatch.detect.detector import Detector
-from driftwatch.encode.sample import Sample
-from driftwatch.encode.summary import Summary
+from driftwatch.checks.slices import Slices
+from driftwatch.detect.startup import start
+from driftwatch.encode.summary import Summariser
 from driftwatch.options import FitOptions
 from driftwatch.outputs.html.privacy import without_values
 from driftwatch.outputs.sentences import headline
@@ -109,13 +107,13 @@ def test_a_small_slice_is_held_against_how_slices_vary_between_windows():
 @pytest.mark.slow
 def test_the_p_value_of_the_worst_slice_is_no_smaller_than_it_should_be():
     fitted, rows = dw.fit(visits(16_000, 0)), dw.fit(visits(32_000, 1)).whole.sample
-    check, rng = Detector(fitted, FitOptions()).whole.checks["slice"], np.random.default_rng(0)
+    detector, rng = start(fitted, FitOptions(null="sampling")).detector, np.random.default_rng(0)
+    [check] = (member.check for member in detector.suite.members if isinstance(member.check, Slices))
     p_values = []
     for _ in range(250):
         window = rows.take(rng.choice(len(rows), 1000, replace=False))
-        summary = replace(Summary.of(fitted.layout, window), reservoir=Sample.of(window, 1000))
-        stats = check.measure(Observation(summary, fitted.layout.encode(window)))
-        p_values += list(np.exp(-check.test(stats, check.baseline).neg_log_p))
+        summary = Summariser(fitted.layout, FitOptions(), window).whole.with_sample(window)
+        p_values += list(np.exp(-check.measure(Observation(summary, fitted.layout))[:, 3]))
     assert np.mean(np.array(p_values) < 0.01) <= 0.01 < np.mean(np.array(p_values) < 1)
 
 

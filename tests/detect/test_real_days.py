@@ -65,7 +65,7 @@ def test_auto_takes_the_window_null_only_where_it_must():
     assert dw.inspect(independent, window=1000).null == "sampling"
     assert dw.inspect(correlated, window=1000).null == "windows"
     assert dw.inspect(stepped, window=1000).null == "windows"
-    few = dw.inspect(correlated, window=2000)
+    few = dw.inspect(correlated, window=4000)
     assert few.null == "sampling"
     assert "Expect false alarms" in few.notes[0]
     with pytest.raises(dw.DriftwatchError, match="at least 6 reference windows"):

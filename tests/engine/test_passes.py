@@ -40,7 +40,7 @@ def test_unordered_rows_are_read_little_more_than_once(reference, tmp_path, rows
     assert quick.joint.mmd2 == pytest.approx(slow.joint.mmd2, abs=4 * slow.joint.stderr)
 
 
-def test_sorted_rows_get_a_whole_sampling_pass_before_anything_is_counted(reference, tmp_path, rows_read):
+def test_sorted_rows_are_not_read_again(reference, tmp_path, rows_read):
     result = dw.compare(write(gaussian(ROWS, 1).sort_values("x1"), tmp_path / "sorted.parquet"), reference)
     assert result.status == "ok"
     assert sum(rows_read) < 3.3 * ROWS
@@ -53,10 +53,11 @@ def test_sorted_rows_get_a_whole_sampling_pass_before_anything_is_counted(refere
     ids=["shift", "dependence", "rare nulls"],
 )
 @pytest.mark.parametrize("swap", [False, True])
-def test_a_change_that_the_head_sample_missed_costs_only_time(reference, tmp_path, monkeypatch, change, swap):
+def test_a_change_that_the_head_sample_missed_is_found_all_the_same(reference, tmp_path, monkeypatch, change, swap):
     late = gaussian(ROWS, 1)
     late.loc[ROWS // 2 :, "x1"] = change(late)
     data = [reference, write(late, tmp_path / "late.parquet")][:: -1 if swap else 1]
     quick, slow = dw.compare(*data), in_two_passes(monkeypatch, *data)
-    assert (quick.status, quick.cause[:1]) == (slow.status, slow.cause[:1])
-    assert quick.joint.mmd2 == pytest.approx(slow.joint.mmd2, abs=4 * slow.joint.stderr)
+    assert (quick.status, quick.cause[:1], quick.joint.drift) == (slow.status, slow.cause[:1], slow.joint.drift)
+    if not swap:  # The reference's heads set the scales, so otherwise the two measure in different units.
+        assert quick.joint.mmd2 == pytest.approx(slow.joint.mmd2, abs=4 * slow.joint.stderr)

@@ -162,7 +162,8 @@ def test_the_calendar_is_stored_with_a_reference(tmp_path):
 
 def test_seven_days_are_not_a_week_and_the_error_says_what_to_pass(tmp_path):
     past, options = steady("2024-01-01", "2024-04-01", "1h"), {"time_column": "at", "state": tmp_path}
-    dw.Monitor(past, window="7d", **options).close()
+    with dw.Monitor(past, window="7d", **options) as monitor:
+        monitor.update(steady("2024-04-04", "2024-04-08", "1h"))
     with pytest.raises(dw.DriftwatchError, match="was made with --window 7d"):
         dw.Monitor(past, window="1w", **options)
 

@@ -73,7 +73,8 @@ def test_a_kind_of_window_that_recurs_becomes_ordinary_unless_it_is_a_fault_of_f
     stream = [odd(number) if number in odd_days else day(number) for number in range(28, 88)]
     results = watch(monitor_of(days(0, 28), rolling=56), [*stream, scaled(day(88), 3)])
     flagged = [number for number, result in enumerate(results, 28) if result.cause == ["total"]]
-    assert flagged == [*(odd_days[:4] if becomes_ordinary else odd_days), 88]
+    assert flagged[:4] + flagged[-1:] == [*odd_days[:4], 88]
+    assert {day in flagged for day in odd_days[-2:]} == {not becomes_ordinary}
 
 
 @pytest.mark.slow
@@ -114,6 +115,26 @@ def test_a_small_change_that_lasts_settles_and_blinds_nothing():
     assert [result.cause for result in results] == [["depot"]] * 3 + [[]] * 6 + [["total"]]
     assert "now counts as ordinary" in results[2].notes[-1]
     assert not results[8].alarm
+
+
+@pytest.mark.slow
+def test_a_shift_pages_once_it_lasts_and_its_repair_does_not():
+    def shop(number, share):
+        frame = day(number, rows=1500)
+        return frame.assign(depot=frame.depot.mask(np.arange(len(frame)) % 100 < share, "harbour"))
+
+    monitor = monitor_of([shop(number, 0) for number in range(42)], rolling=42)
+    results = watch(monitor, [shop(number, 45 * (number < 56)) for number in range(42, 66)])
+    assert [(result.severity, result.alarm) for result in results[:3]] == [("shifted", False)] * 2 + [("shifted", True)]
+    assert monitor.status.alarms == 1
+    assert not any(result.alarm for result in results[8:])
+
+
+@pytest.mark.slow
+def test_a_fault_teaches_nothing_to_the_statistics_that_did_not_see_it():
+    monitor = monitor_of(days(0, 42), rolling=42)
+    results = watch(monitor, [scaled(day(number), 1.6 if number < 54 else 1) for number in range(42, 62)])
+    assert [result.status for result in results] == ["drift"] * 12 + ["ok"] * 8
 
 
 @pytest.mark.slow

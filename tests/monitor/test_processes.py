@@ -87,8 +87,9 @@ def test_kill_9_on_kafka_loses_and_repeats_nothing(tmp_path, reference, stream, 
 def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, reference, folder):
     state, expected = tmp_path / "state", dicts(run(reference, folder))
     arguments = command("monitor", reference, folder, "--state", state, "--json")
+    room = 1_200_000  # For the start and a few windows.
     with running(arguments, **PIPES) as process:
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (500_000, 500_000))
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (room, room))
         printed, message = process.communicate()
     assert process.returncode == 2
     assert message.startswith(f"error: cannot use the state folder {state}")

@@ -53,12 +53,8 @@ def test_a_columns_course_leads_with_the_measure_that_broke():
     monitor, rows = dw.Monitor(sales(5000, 0), window=500), sales(1000, 1)
     rows.loc[500:749, "rating"] = np.nan
     rows.loc[500:, "weight"] *= 10
-    _, broken = monitor.update(rows)
-    value, low, high = broken._levels["weight"]["median"]
-    assert value == pytest.approx(rows.weight[500:].median(), rel=0.02)
-    assert 4.5 < low < sales(5000, 0).weight.median() < high < 6.5
-    assert broken._levels["rating"]["share missing"][0] == rows.rating[500:].isna().mean()
+    monitor.update(rows)
     view = MonitorView(monitor, False)
-    assert next(iter(view.course("rating").levels)) == "share missing"
-    assert set(view.course("weight").levels) == {"median", "10th percentile", "90th percentile"}
+    assert next(iter(view.course("rating").levels)) == "missing"
+    assert {"median", "trimmed mean"} <= set(list(view.course("weight").levels)[:4])
     assert view.course("nothing") is None

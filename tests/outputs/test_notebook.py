@@ -17,7 +17,7 @@ def test_a_monitor_and_its_windows_take_a_line_each():
     assert repr(monitor) == "<Monitor 'default': 600 rows, 1 closed window of 500, alarm open on 'x1'>"
     incident = json.loads(json.dumps(monitor.status.to_dict()))["incident"]
     assert [finding["columns"] for finding in incident.pop("findings")] == [["x1"]]
-    assert incident == {"since": 0, "cause": ["x1"], "id": 1}
+    assert incident == {"since": 0, "cause": ["x1"], "id": 1, "severity": "broken"}
 
 
 def test_a_result_without_a_score_has_a_line_too():

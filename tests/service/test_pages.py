@@ -174,8 +174,7 @@ def test_a_missing_day_and_a_muted_column_are_shown_though_no_column_is_blamed()
 
     monitor = dw.Monitor(days(0, 28), time_column="t", window="1d", name="shop")
     monitor.mute("shop")
-    monitor.update(pd.concat([days(28, 1), days(32, 1).assign(shop="moon")]))
-    monitor.flush()
+    monitor.update(pd.concat([days(28, 1), days(32, 1).assign(shop="moon")[::2], days(33, 1)[:60]]))
     with serving([monitor]) as at:
         shown = {path.partition("?")[2]: words(page) for path, page in crawl(at.port).items()}
     assert "Drift since 2024-01-30 in the table: " in shown["incident=1"]

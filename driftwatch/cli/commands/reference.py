@@ -26,7 +26,7 @@ def fit(reference: str, output: Path, **options: Any) -> None:
     check_outputs([output], [reference])
     from driftwatch.detect.startup import start
     from driftwatch.engine.fit import prepare
-    from driftwatch.explain.inspection import reference_notes
+    from driftwatch.explanation.inspection import reference_notes
 
     with reporting():
         fitted, parsed = prepare(reference, parsed)

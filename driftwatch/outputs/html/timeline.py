@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from markupsafe import Markup
+from numpy.typing import ArrayLike
 
 from driftwatch.arrays import Floats
 from driftwatch.monitor.journal import IncidentRecord, WindowBrief
@@ -76,9 +77,10 @@ def score_chart(windows: Sequence[WindowBrief], scores: Sequence[float | None]) 
     return _over_time(windows, marks, list(map(Tick, height(decades).tolist(), labels)), tips)
 
 
-def level_chart(windows: Sequence[WindowBrief], levels: Floats, unit: str = "", hidden: bool = False) -> Chart:
+def level_chart(windows: Sequence[WindowBrief], levels: ArrayLike, unit: str = "", hidden: bool = False) -> Chart:
     """A value and its band in each window, at least one of them known. A `hidden` one shows its shape only."""
-    is_finite, table = np.isfinite(levels), np.clip(levels, -1e300, 1e300) * (100 if unit == "%" else 1)
+    table = np.array(levels, float)
+    is_finite, table = np.isfinite(table), np.clip(table, -1e300, 1e300) * (100 if unit == "%" else 1)
     least, most = float(table[is_finite].min()), float(table[is_finite].max())
     margin = (most - least) / 8 or abs(most) / 8 or 1
     scale = Scale(0 if 0 <= least < most / 2 else least - margin, most + margin, 1)

@@ -10,8 +10,8 @@ from driftwatch.checks.histograms import GROUPS, coarse_groups
 from driftwatch.detect.detector import Detector
 from driftwatch.encode.buffers import Rows, column
 from driftwatch.encode.sample import Drawn, Sample
-from driftwatch.explain.location import in_location
-from driftwatch.explain.search import bins_of
+from driftwatch.explanation.location import in_location
+from driftwatch.explanation.search import bins_of
 from driftwatch.results import ExampleRow, Result, plain
 
 _SHOWN, _SHOWN_COLUMNS, _LONGEST_TEXT = 5, 12, 200

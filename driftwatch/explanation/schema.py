@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from driftwatch.detect.verdict import Verdict
 from driftwatch.encode.buffers import storages
-from driftwatch.explain.renames import find_renames
+from driftwatch.explanation.renames import find_renames
 from driftwatch.phrases import Phrase, harmless, joined, quoted
 
 

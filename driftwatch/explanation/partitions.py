@@ -18,7 +18,7 @@ from driftwatch.detect.rule import Rule, Scores
 from driftwatch.detect.verdict import Verdict
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.summary import Summary
-from driftwatch.explain.findings import findings
+from driftwatch.explanation.findings import findings
 from driftwatch.native.bins import BINS, INVALID, MISSING, VALUE_BINS
 from driftwatch.results import Finding, PartitionResult, Result, worst
 

@@ -19,8 +19,8 @@ from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.windows import MICROSECONDS, NO_TIME, Windowing, event_times
-from driftwatch.explain.focus import Focus
-from driftwatch.explain.search import Axis, Cut, Search
+from driftwatch.explanation.focus import Focus
+from driftwatch.explanation.search import Axis, Cut, Search
 from driftwatch.native.bins import INVALID, MISSING, VALUE_BINS
 from driftwatch.phrases import Phrase, harmless, joined, number, numbers_apart, quoted, share_change
 from driftwatch.results import Condition, Result, Slice

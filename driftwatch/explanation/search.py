@@ -20,7 +20,7 @@ from driftwatch.encode.categorical import CategoricalEncoder, value_hashes
 from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.numeric import NumericEncoder
-from driftwatch.explain.focus import Focus
+from driftwatch.explanation.focus import Focus
 from driftwatch.native.bins import BINS, INVALID, MISSING
 
 _LEVEL = 0.01

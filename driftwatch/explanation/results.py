@@ -9,9 +9,9 @@ from driftwatch.checks.base import MIN_ROWS
 from driftwatch.detect.suite import segments_of
 from driftwatch.detect.verdict import Verdict
 from driftwatch.encode.encoder import PresenceEncoder
-from driftwatch.explain.findings import clause, describe_column, findings
-from driftwatch.explain.inspection import blind_columns
-from driftwatch.explain.schema import SchemaChanges
+from driftwatch.explanation.findings import clause, describe_column, findings
+from driftwatch.explanation.inspection import blind_columns
+from driftwatch.explanation.schema import SchemaChanges
 from driftwatch.phrases import NOTHING, Phrase, harmless
 from driftwatch.results import (
     ColumnResult,

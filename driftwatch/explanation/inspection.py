@@ -105,9 +105,7 @@ def suspect_windows(started: Started) -> list[SuspectWindow]:
     """The windows of the reference that the others would have called broken."""
     found = []
     for verdict in started.verdicts:
-        if broken := [
-            index for index in verdict.news if verdict.unsound[index]
-        ]:
+        if broken := [index for index in verdict.news if verdict.unsound[index]]:
             checks = list(dict.fromkeys(verdict.scores.rule.statistics[index].check for index in broken))
             columns = [name for name in verdict.cause if name in verdict.unsound_subjects]
             found.append(SuspectWindow(verdict.observation.summary.span.label, columns, checks))

@@ -12,8 +12,8 @@ from driftwatch.encode.numeric import NumericEncoder
 from driftwatch.encode.outcomes import Outcomes
 from driftwatch.encode.summary import Summary
 from driftwatch.errors import DataError
-from driftwatch.explain.performance import performance
-from driftwatch.explain.surrogate import Surrogate
+from driftwatch.explanation.performance import performance
+from driftwatch.explanation.surrogate import Surrogate
 from driftwatch.native.bins import INVALID, MISSING, VALUE_BINS
 from driftwatch.options import FitOptions
 from driftwatch.phrases import Phrase, harmless, quoted
