@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from driftwatch.arrays import Codes, Floats, Ints
+from driftwatch.arrays import Codes, Floats, Hashes, Ints
 from driftwatch.encode.buffers import numbers
+from driftwatch.encode.categorical import value_hashes
 from driftwatch.encode.layout import Encoded, Layout
 from driftwatch.encode.lists import TagsEncoder
 from driftwatch.encode.sketch import Sketch
@@ -115,7 +116,7 @@ def measured(value: ArrayLike, rows: ArrayLike, stderr: ArrayLike = 0, neg_log_p
 def shares(counts: ArrayLike) -> Floats:
     """`measured`, from the hits and the rows of each share."""
     hits, rows = np.reshape(counts, (-1, 2)).T
-    return measured(hits / np.maximum(rows, 1e-9), rows)
+    return measured(np.minimum(hits / np.maximum(rows, 1e-9), 1), rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +169,10 @@ class Observation:
         """The same as they are tested, which differs for lists of tags."""
         return self.once(_tested_values, column)
 
+    def hashes(self, column: str) -> Hashes:
+        """Of those values, with 0 for a missing one."""
+        return self.once(_hashed_values, column)
+
     def ordered(self, column: str) -> Floats:
         """A column's sampled finite numbers, rising."""
         return self.once(_ordered_numbers, column)
@@ -181,6 +186,10 @@ def _tested_values(observation: Observation, column: str) -> pa.Array:
     if isinstance(observation.layout.encoder(column), TagsEncoder):
         return observation.layout.tested_values(observation.summary.sample, column)
     return observation.written(column)
+
+
+def _hashed_values(observation: Observation, column: str) -> Hashes:
+    return value_hashes(observation.values(column))
 
 
 def _ordered_numbers(observation: Observation, column: str) -> Floats:

@@ -127,7 +127,7 @@ class Mix(Check):
     needs_sample = False
 
     def __init__(self, basis: Basis) -> None:
-        self._values = [value for value in common_values(basis) if value.is_named]
+        self._values = [value for value in common_values(basis) if value.is_named and value.is_category]
         self.statistics = [
             Statistic(value.label.after("share of "), (value.name,), "share", odds=2, needs_past=True, of_values=True)
             for value in self._values

@@ -283,6 +283,6 @@ def _piled(ordered: Floats, usual: Floats) -> Floats:
         ordinary, beyond = (up_to - below) * scale, (len(usual) - up_to if is_highest else below) * scale
         copies = ordered.searchsorted(value, "right") - ordered.searchsorted(value)
         copies -= 2 * math.sqrt(ordinary + 1)  # So many can come by chance.
-        surplus = max(min(copies - ordinary, beyond), copies - _PILE * ordinary, 0)
+        surplus = max(min(copies - ordinary, beyond - math.sqrt(beyond)), copies - _PILE * ordinary, 0)
         piles.append(np.full(round(surplus) if value else 0, value))  # Zeros have their own statistic.
     return max(piles, key=len)

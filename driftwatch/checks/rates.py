@@ -3,6 +3,7 @@
 Rare corruption barely moves a column's MMD, and a share can be steady in a column whose values swing widely.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -129,26 +130,31 @@ class CommonValue(NamedTuple):
     column: int
     bin: int
     label: Phrase
+    is_category: bool
+    """False for one number among many."""
     is_named: bool = True
 
 
 def common_values(basis: Basis) -> Iterator[CommonValue]:
-    """The common values of categories and of numbers with few values. Where one dominates, also all the others."""
+    """The common values of categories and of numbers. Where one dominates, also all the others."""
     layout, bins = basis.layout, basis.whole.sample_bins
     for i in layout.tested:
         encoder, counts = layout.encoders[i], basis.whole.summary.counts.bins[i, :VALUE_BINS]
         parts, has_few = counts / max(counts.sum(), 1), np.count_nonzero(counts) <= _FEW_VALUES
         if isinstance(encoder, CategoricalEncoder):
             parts = parts[: encoder.named]
-        elif encoder.kind != "numeric" or not has_few:
+        elif encoder.kind != "numeric":
             continue
+        is_category, values = has_few or encoder.kind != "numeric", basis.whole.values(encoder.name)
         for index in np.flatnonzero(parts >= (_COMMON_AMONG_FEW if has_few else _COMMON)).tolist():
-            for row in np.flatnonzero(bins[i] == index)[:1].tolist():
-                value = quoted(strings(basis.whole.values(encoder.name).slice(row, 1))[0].as_py())
-                yield CommonValue(encoder.name, i, index, Phrase(value, f"value {index + 1}"))
-                if 0.5 < parts[index] < 1 - _COMMON_AMONG_FEW and np.count_nonzero(counts) > 2:
-                    others = Phrase(f"all values but {value}", "all values but one")
-                    yield CommonValue(encoder.name, i, index, others, is_named=False)
+            rows = np.flatnonzero(bins[i] == index)
+            if not len(rows) or (not is_category and np.ptp(numbers(values)[rows])):
+                continue
+            value = quoted(strings(values.slice(rows[0], 1))[0].as_py())
+            yield CommonValue(encoder.name, i, index, Phrase(value, f"value {index + 1}"), is_category)
+            if is_category and 0.5 < parts[index] < 1 - _COMMON_AMONG_FEW and np.count_nonzero(counts) > 2:
+                others = Phrase(f"all values but {value}", "all values but one")
+                yield CommonValue(encoder.name, i, index, others, is_category, is_named=False)
 
 
 class Presence(Check):
@@ -156,10 +162,12 @@ class Presence(Check):
 
     def __init__(self, basis: Basis) -> None:
         self._values = list(common_values(basis))
-        gone = Statistic("", (), "share", DOWN, gross=_GROSS_SHARE, odds=50, corruption=True, width=NARROW)
-        self.statistics = [
-            replace(gone, name=value.label.after("presence of "), columns=(value.name,)) for value in self._values
-        ]
+        gone = Statistic("", (), "share", DOWN, odds=50, width=NARROW, corruption=True)
+        self.statistics = []
+        for value in self._values:
+            gross = _GROSS_SHARE if value.is_category else math.inf  # Prices change, and the levels tell the rest.
+            name = value.label.after("presence of ")
+            self.statistics.append(replace(gone, name=name, columns=(value.name,), gross=gross))
 
     def measure(self, observation: Observation) -> Floats:
         counts, found = observation.summary.counts.bins, []
@@ -176,7 +184,7 @@ class Presence(Check):
         return Phrase(*(f"{label} have gone ({change.shares})" for label in (value.label, value.label.redacted)))
 
 
-_SELDOM_SEEN = Statistic("seldom seen", (), "share", UP, gross=0.25, odds=2, width=PLAIN, form=True, of_values=True)
+_SELDOM_SEEN = Statistic("seldom seen", (), "share", UP, gross=0.25, odds=2, width=PLAIN, of_values=True)
 
 
 class Novelty(Check):
@@ -193,8 +201,8 @@ class Novelty(Check):
             distinct, _, rows = basis.whole.once(_distinct, encoder.name)
             if len(distinct) < 0.5 * rows:
                 # A new tariff brings some new prices, and only a change of unit or scale brings many.
-                least = 0.05 if encoder.kind == "categorical" else 0.15
-                share = replace(_SELDOM_SEEN, columns=(encoder.name,), least=least)
+                is_label = encoder.kind == "categorical"
+                share = replace(_SELDOM_SEEN, columns=(encoder.name,), least=0.05 if is_label else 0.15, form=is_label)
                 self.statistics.append(replace(share, needs_past=True, relative=True))
 
     def follow(self, basis: Basis) -> None:
@@ -226,7 +234,7 @@ def _keys(observation: Observation, name: str) -> Array:
     """Some of a column's values, in a form that can be sorted."""
     values = observation.values(name).slice(0, _NOVELTY_ROWS)
     if observation.layout.encoder(name).kind == "categorical":
-        return np.asarray(value_hashes(values)[present(values)])
+        return np.asarray(observation.hashes(name)[: len(values)][present(values)])
     with np.errstate(over="ignore"):
         return np.asarray(numbers(values).astype(np.float32)[present(values)])
 

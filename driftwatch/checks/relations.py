@@ -8,7 +8,7 @@ import numpy as np
 from driftwatch.arrays import Codes, Floats, Ints
 from driftwatch.checks.base import DOWN, UP, Basis, Change, Check, Observation, Statistic, measured
 from driftwatch.checks.histograms import root
-from driftwatch.encode.categorical import CategoricalEncoder, value_hashes
+from driftwatch.encode.categorical import CategoricalEncoder
 from driftwatch.native.bins import BINS, VALUE_BINS
 from driftwatch.native.dependence import MOMENTS, WAVES, cross_moments, influence_covariances
 from driftwatch.phrases import Phrase, harmless, quoted
@@ -181,7 +181,7 @@ def _keys(observation: Observation, name: str) -> Ints:
     encoder, bins = observation.layout.encoder(name), observation.once(_bins, name)
     if not isinstance(encoder, CategoricalEncoder) or encoder.named == len(encoder.known):
         return bins
-    return np.minimum(encoder.ranks(value_hashes(observation.values(name).slice(0, len(bins)))) + 1, _MOST_KEYS)
+    return np.minimum(encoder.ranks(observation.hashes(name)[: len(bins)]) + 1, _MOST_KEYS)
 
 
 def _codes(observation: Observation, pair: tuple[str, ...], rows: slice) -> tuple[Ints, Ints]:

@@ -13,7 +13,6 @@ from driftwatch.arrays import Array, Codes, Floats
 from driftwatch.checks.base import MIN_ROWS, NARROW, UP, Basis, Change, Check, Observation, Statistic, measured
 from driftwatch.checks.histograms import GROUPS, coarse_groups, g_test, root
 from driftwatch.encode.buffers import numbers
-from driftwatch.encode.categorical import value_hashes
 from driftwatch.encode.layout import Counts
 from driftwatch.native.bins import BINS, VALUE_BINS, count_pairs
 from driftwatch.phrases import Phrase, harmless, percent, quoted
@@ -70,8 +69,9 @@ class _Slicing:
 
 def _keys(observation: Observation, column: int) -> Array:
     encoder = observation.layout.encoders[column]
-    values = observation.values(encoder.name)
-    return value_hashes(values) if encoder.kind == "categorical" else numbers(values)
+    if encoder.kind == "categorical":
+        return observation.hashes(encoder.name)
+    return numbers(observation.values(encoder.name))
 
 
 def _sharing_bins(reference: Observation, column: int) -> Array:

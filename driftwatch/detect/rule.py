@@ -24,7 +24,7 @@ SHARE_FLOOR, COUNT_FLOOR = 0.01, 10
 """Added before the logarithm is taken, since tiny shares and counts vary most."""
 LEAST_ODDS, LEAST_SHARE = 1.5, 2
 """Where windows vary, a share must change its odds by the one factor, and by the other times `min_effect`."""
-CLEAR = 1.25
+CLEAR = 1.35
 """A broken statistic lies so many times as far out as its past allows."""
 VAST = 2
 """A level has changed vastly once it has by so many times its gross size."""
@@ -37,6 +37,7 @@ HIGHEST_SCORE = 1000
 _EFFECT_OF_SIZE = {"share": 2**0.5, "level": 0.35, "count": 1.0, "mmd": 1.0}
 """A change of size 1 as an MMD, which is the unit of `min_effect` and of tolerances."""
 _SIDES = np.array([[-1.0], [1.0]])
+_HALVINGS, _SMALLEST_GAP, _WIDEST_GAP = 12, 2.0**-16, 2.0**6
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,25 +234,33 @@ class Scores:
         """These are not learned, even if they are not clear enough to page at once."""
 
     def band_of(self, index: int) -> tuple[float, float]:
-        return float(self.band[0, index]), float(self.band[1, index])
+        low, high = (vars(self)["band"] if "band" in vars(self) else self._band(index))[:, index].tolist()
+        return low, high
 
     @functools.cached_property
     def band(self) -> Floats:
         """The lowest and the highest value that would be no drift. It is open on a side that does not count."""
+        return self._band(slice(None))
+
+    def _band(self, wanted: int | slice) -> Floats:
+        """Each condition only grows with the gap, so the least gap that meets all three is found by halving."""
         rule = self.rule
-        near, far = np.zeros((2, len(self.value))), np.full((2, len(self.value)), 2.0**6)
+
+        def drifts(gaps: Floats) -> Flags:
+            values = rule.unlink(self.centre + _SIDES * gaps)
+            return (self._size(values, gaps)[1] > 1) & (self._beyond_noise(values) > rule.bar)
+
         with np.errstate(all="ignore"):
-            # Each condition only grows with the gap, so the least gap that meets all three is found by halving.
-            for _ in range(_HALVINGS):
-                middle = np.sqrt(np.maximum(near, _SMALLEST_GAP) * far)
-                values = rule.unlink(self.centre + _SIDES * middle)
-                is_large = self._size(values, middle)[1] > 1
-                drifts = is_large & (middle > self.reach) & (self._beyond_noise(values) > rule.bar)
-                near, far = np.where(drifts, near, middle), np.where(drifts, middle, far)
+            near = np.minimum(self.reach, _WIDEST_GAP)
+            far = np.where(drifts(near), near, _WIDEST_GAP)
+            for _ in range(0 if (near == far)[:, wanted].all() else _HALVINGS):
+                middle = np.clip(np.sqrt(np.maximum(near, _SMALLEST_GAP) * far), near, far)
+                is_beyond = drifts(middle)
+                near, far = np.where(is_beyond, near, middle), np.where(is_beyond, middle, far)
         # The last step is too coarse for a value that lies within it.
         own = np.where(np.sign(self.gap) == _SIDES, np.abs(self.gap), np.nan)
         gaps = np.where(self.score > 1, np.fmin(near, own * (1 - 1e-6)), np.fmax(near, own * (1 + 1e-6)))
-        is_open = (far == 2.0**6) | (rule.direction == -_SIDES)
+        is_open = (far == _WIDEST_GAP) | (rule.direction == -_SIDES)
         ends = rule.unlink(self.centre + _SIDES * np.where(is_open, np.inf, gaps))
         is_bounded = rule.is_share | (~rule.is_level & (_SIDES < 0))
         ends = np.where(is_open & ~is_bounded, _SIDES * np.inf, ends)
@@ -315,9 +324,6 @@ class Scores:
         if self.is_special:
             least = np.maximum(least, np.where(rule.form, rule.gross, SPECIAL_EFFECT / rule.effect_of_size))
         return size, np.where(size > 0, np.fmin(large, size / least), 0)
-
-
-_HALVINGS, _SMALLEST_GAP = 12, 2.0**-16
 
 
 def share_z(now: Floats, n: Floats, before: Floats, m: Floats) -> Floats:

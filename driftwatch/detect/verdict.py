@@ -103,7 +103,7 @@ class Verdict:
 
     @property
     def unsound(self) -> Flags:
-        return self.scores.broken | self.scores.doubtful
+        return np.asarray(self.scores.broken | self.scores.doubtful)
 
     @functools.cached_property
     def unsound_subjects(self) -> frozenset[str]:

@@ -42,9 +42,9 @@ class Planter:
 
         def preview(sample: pa.Table) -> Verdict:
             """The sample stands for the window, and for as many more rows as it did."""
-            summary = Summariser(tracker.detector.layout, self._options, sample).whole
-            summary = replace(summary, rows=round(window.rows * len(sample) / len(rows))).with_sample(sample)
-            return tracker.preview(replace(window, summary=summary), engine.next_index)
+            summariser = Summariser(tracker.detector.layout, self._options, sample)
+            summary = replace(summariser.whole, rows=round(window.rows * len(sample) / len(rows))).with_sample(sample)
+            return tracker.preview(replace(window, summary=summary, encoded=summariser.encoded), engine.next_index)
 
         if preview(rows).fired.any():
             return

@@ -164,5 +164,5 @@ def test_real_days_stay_quiet_after_an_accept():
     results = replay(monitor, (day.assign(distance=day.distance * 1.609) for day in days[56:]))
     assert {result.null for result in results} == {"windows"}
     assert all(result.alarm for result in results[1:4])
-    assert np.mean([result.alarm for result in results[5:]]) <= 0.1
+    assert not any(result.alarm and "distance" in result.incident.cause for result in results[4:])  # Storms do page.
     assert np.mean([result.status == "drift" for result in results[5:]]) <= 0.1
