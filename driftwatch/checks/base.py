@@ -155,6 +155,13 @@ class Observation:
         found: T = self._memo[function, column]
         return found
 
+    def beside(self, other: "Observation") -> "Observation":
+        """This one, with what `other` has worked out for the columns in which their samples are the same."""
+        own, theirs = self.summary.sample, other.summary.sample
+        same = {name for name in own.column_names if name in theirs.column_names and own[name].equals(theirs[name])}
+        self._memo.update({key: found for key, found in other._memo.items() if key[1] in same})
+        return self
+
     def forget(self) -> None:
         """Free what has been worked out."""
         self._memo.clear()

@@ -60,12 +60,12 @@ class Profile(Check):
         self.statistics = [replace(t, columns=(name,)) for name, form in self._forms.items() for t in form.traits]
 
     def measure(self, observation: Observation) -> Floats:
-        found = list[tuple[float, float]]()
-        for name, form in self._forms.items():
-            values = _written_values(observation, name)
-            is_comparable = len(values) >= MIN_ROWS and storage(values.type) == form.storage
-            found += form.counter(values) if is_comparable else [(0, 0)] * len(form.traits)
-        return shares(found)
+        return shares([counts for name in self._forms for counts in observation.once(self._count, name)])
+
+    def _count(self, observation: Observation, name: str) -> list[tuple[float, float]]:
+        form, values = self._forms[name], _written_values(observation, name)
+        is_comparable = len(values) >= MIN_ROWS and storage(values.type) == form.storage
+        return form.counter(values) if is_comparable else [(0, 0)] * len(form.traits)
 
 
 def _written_values(observation: Observation, name: str) -> pa.Array:

@@ -135,9 +135,11 @@ class _ScanTask:
     ) -> Iterator[tuple[bool, Chunk, Floats, Ints]]:
         """The rows of the reference's windows and those of the later ones, each with their keys and windows."""
         numbers = self._window_numbers(index, chunk, before)
-        wanted = (numbers >= min(plan.rows)) & (numbers <= max(plan.rows))
-        for own in True, False:
-            if len(kept := np.flatnonzero(wanted & ((numbers < (plan.reference_until or 0)) == own))):
+        until = plan.reference_until or 0
+        for own, first, stop in (True, min(plan.rows), until), (False, max(min(plan.rows), until), max(plan.rows) + 1):
+            if (wanted := (numbers >= first) & (numbers < stop)).all():
+                yield own, chunk, keys, numbers
+            elif len(kept := np.flatnonzero(wanted)):
                 yield own, chunk.part(kept), keys[kept], numbers[kept]
 
     def _by_window(

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from driftwatch.encode.buffers import Rows
-from driftwatch.encode.layout import Encoded
 from driftwatch.encode.spans import Span
 from driftwatch.encode.summary import Summary
 from driftwatch.monitor.spill import Part, SpillStore
@@ -29,8 +28,6 @@ class Closed:
     """In place of the parts, if a scan has read the rows."""
     paths: Sequence[str] = ()
     """The file of each split of that scan."""
-    encoded: Encoded | None = None
-    """The summary's sample, if that is at hand."""
 
     @property
     def rows(self) -> int:

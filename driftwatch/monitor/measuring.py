@@ -43,7 +43,7 @@ def observe(detector: Detector, window: Closed, index: int) -> Observation:
     """A replay has scanned its windows already. Others are summarised whole if they fit in memory."""
     if window.summary or not window.rows:
         summary = (window.summary or Summary.empty(detector.layout)).recounted(detector.layout)
-        observation = Observation(summary, detector.layout, every_row=window.encoded)
+        observation = Observation(summary, detector.layout)
     elif window.rows * _cells_in_a_row(window) > _CELLS_AT_ONCE:
         observation = _scanned(detector, window, index)
     else:

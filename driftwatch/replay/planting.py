@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from driftwatch.checks.base import Observation
 from driftwatch.detect.reference import Reference
-from driftwatch.detect.verdict import Verdict
+from driftwatch.detect.verdict import Verdict, judge
 from driftwatch.encode.summary import Summariser
 from driftwatch.engine.progress import Advance
 from driftwatch.monitor.assigner import Closed
 from driftwatch.monitor.engine import Engine
+from driftwatch.monitor.measuring import observe
 from driftwatch.options import BacktestOptions
 from driftwatch.phrases import counted, harmless
 from driftwatch.replay.faults import Fault, Target
@@ -38,22 +40,23 @@ class Planter:
         if not self._due or key < self._due[0] or window.span.is_special or window.rows < _FEWEST_ROWS:
             return
         assert window.summary
-        tracker, rows = engine.tracker, window.summary.sample
+        detector, rows = engine.tracker.detector, window.summary.sample
+        scanned = observe(detector, window, engine.next_index)
 
-        def preview(sample: pa.Table) -> Verdict:
+        def observed(sample: pa.Table) -> Observation:
             """The sample stands for the window, and for as many more rows as it did."""
-            summariser = Summariser(tracker.detector.layout, self._options, sample)
-            summary = replace(summariser.whole, rows=round(window.rows * len(sample) / len(rows))).with_sample(sample)
-            return tracker.preview(replace(window, summary=summary, encoded=summariser.encoded), engine.next_index)
+            summariser = Summariser(detector.layout, self._options, sample)
+            summary = replace(summariser.whole, rows=round(window.rows * len(sample) / len(rows)), span=window.span)
+            return replace(scanned, summary=summary.with_sample(sample), every_row=summariser.encoded)
 
-        if preview(rows).fired.any():
+        if judge(detector, clean := observed(rows), engine.next_index).fired.any():
             return
         del self._due[0]
         for index, (fault, target) in enumerate(self._trials):
             name = zlib.crc32(f"{fault.name} {target.column}".encode(errors="replace"))
             rng = np.random.default_rng([self._options.seed, len(self._due), name])
             if self._targets.is_usable(rows, target) and (broken := fault.planted(rows, target, rng)) is not None:
-                self._count(index, fault, target, preview(broken))
+                self._count(index, fault, target, judge(detector, observed(broken).beside(clean), engine.next_index))
             advance(1)
 
     def _count(self, index: int, fault: Fault, target: Target, verdict: Verdict) -> None:
