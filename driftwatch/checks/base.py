@@ -55,7 +55,7 @@ class Statistic:
     gross: float = math.inf
     """The size from which a change is broken, and not merely shifted."""
     odds: float = 1
-    """The least factor by which a share's odds must change."""
+    """The least factor by which a share's odds must change; or the share itself, if only a fall counts."""
     weight: float = 1
     """Its claim on alpha."""
     width: float = WIDE

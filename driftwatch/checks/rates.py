@@ -3,7 +3,6 @@
 Rare corruption barely moves a column's MMD, and a share can be steady in a column whose values swing widely.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -102,7 +101,8 @@ def _rates_of(encoder: Encoder, is_key: bool) -> Iterator[tuple[Statistic, list[
     yield replace(missing, gross=0, constraint=True) if is_key else missing, [MISSING]
     if numeric := binned_numbers(encoder):
         yield replace(share, name="invalid", corruption=True), [INVALID]
-        yield replace(share, name="zero", gross=0.1, odds=3, width=NARROW, of_values=True), [numeric.zero_bin]
+        zero = replace(share, name="zero", direction=UP, gross=0.1, odds=3, width=NARROW, of_values=True)
+        yield zero, [numeric.zero_bin]
         if far := [index for index in np.flatnonzero(numeric.far_bins()).tolist() if index != numeric.zero_bin]:
             yield Statistic("far out", share.columns, "share", UP, corruption=True, of_values=True), far
     if isinstance(encoder, CategoricalEncoder):
@@ -165,9 +165,9 @@ class Presence(Check):
         gone = Statistic("", (), "share", DOWN, odds=50, width=NARROW, corruption=True)
         self.statistics = []
         for value in self._values:
-            gross = _GROSS_SHARE if value.is_category else math.inf  # Prices change, and the levels tell the rest.
-            name = value.label.after("presence of ")
-            self.statistics.append(replace(gone, name=name, columns=(value.name,), gross=gross))
+            # A lost number is no break by itself, since prices change.
+            own = replace(gone, gross=_GROSS_SHARE) if value.is_category else replace(gone, of_values=True)
+            self.statistics.append(replace(own, name=value.label.after("presence of "), columns=(value.name,)))
 
     def measure(self, observation: Observation) -> Floats:
         counts, found = observation.summary.counts.bins, []

@@ -3,7 +3,6 @@
 Such a fault is too small a share of the table to reach `min_effect`.
 """
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,7 +26,6 @@ _CONFINED = 4
 """The slice's squared effect must be this many times that of the average row."""
 _NEWLY_ODD = 0.02
 """A column in which this share of the rows is newly missing, invalid or unseen makes no reliable slices."""
-_WORST_SLICE = Statistic("MMD in the worst slice", (), "mmd", UP, width=NARROW, relative=True, conditional=True)
 
 
 class _Slicing:
@@ -101,7 +99,10 @@ class _Worst(NamedTuple):
 
 
 class Slices(Check):
-    """For each column, the MMD in its worst slice, with a p-value that pays for all its slices."""
+    """For each column, the MMD in its worst slice, with a p-value that pays for all its slices.
+
+    It is never broken. One carrier that renumbers its flights would hold an alarm open for good.
+    """
 
     needs_whole_rows = True
 
@@ -113,10 +114,8 @@ class Slices(Check):
         self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
         self._slicers = np.array([sliced_by[line] for line, _ in pairs], np.int64)
         tested, self._firsts, self._owners = np.unique(self._pairs[:, 1], return_index=True, return_inverse=True)
-        self.statistics = []
-        for encoder in (layout.encoders[i] for i in tested.tolist()):
-            gross = math.inf if encoder.kind == "categorical" else 0.5 / _DILUTION  # A new mix is no fault.
-            self.statistics.append(replace(_WORST_SLICE, columns=(encoder.name,), gross=gross))
+        worst = Statistic("MMD in the worst slice", (), "mmd", UP, width=NARROW, relative=True, conditional=True)
+        self.statistics = [replace(worst, columns=(layout.names[i],)) for i in tested.tolist()]
 
     def follow(self, basis: Basis) -> None:
         self._odd = _odd_shares(basis.whole.summary.counts)

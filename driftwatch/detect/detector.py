@@ -101,6 +101,8 @@ class Detector:
         past = self.tables.past
         centre = candidates[choice.method, np.arange(len(choice.method))]
         offsets = [np.zeros(len(centre)), forecasting.monthly_effect(past, span), self.tables.way_back]
+        # A recent level may itself have been the fault, so a return to the usual one is none.
+        offsets.append(np.where(self.rule.is_level, forecasting.usual(candidates) - centre, 0))
         if "timezone" not in self.options.model_fields_set:
             offsets += list(forecasting.neighbouring_hours(past, span.context, choice))
         return np.asarray(centre + offsets)

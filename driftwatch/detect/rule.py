@@ -306,6 +306,7 @@ class Scores:
         size = np.where(rule.is_count, np.abs(values - expected) / np.maximum(np.maximum(values, expected), 1), size)
         size = np.where(rule.is_mmd, root(np.square(values) - np.square(expected)), size)
         log_odds = np.abs(special.logit(values) - special.logit(expected))
+        log_odds = np.where(rule.direction < 0, np.abs(np.log(values / expected)), log_odds)
 
         # A column's own tolerance knows no exemptions.
         has_tolerance = ~np.isnan(rule.tolerance)

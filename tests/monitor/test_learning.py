@@ -94,14 +94,16 @@ def test_a_gross_fault_keeps_its_alarm_while_everything_else_rolls_on():
 
 
 @pytest.mark.slow
-def test_a_gross_fault_in_one_slice_does_not_settle_for_being_diluted():
+@pytest.mark.parametrize(("factor", "holds"), [(2, False), (100, True)])
+def test_a_change_in_one_slice_pages_once_and_holds_the_alarm_only_if_its_values_cannot_be(factor, holds):
     def shop(number, factor=1):
         frame = day(number, rows=1500)[["at", "depot", "weight"]]
-        return frame.assign(weight=frame.weight.mask(frame.depot == "east", (frame.weight * factor).round(1)))
+        return frame.assign(weight=frame.weight.mask(frame.depot == "harbour", (frame.weight * factor).round(1)))
 
-    results = watch(monitor_of(map(shop, range(56)), rolling=56), [shop(number, 2) for number in range(56, 66)])
-    assert max(column.effect for result in results for column in result.columns if column.name == "weight") < 0.15
-    assert [(result.alarm, result.cause) for result in results[1:]] == [(True, ["weight"])] * 9
+    monitor = monitor_of(map(shop, range(56)), rolling=56)
+    results = watch(monitor, [shop(number, factor) for number in range(56, 68)])
+    assert (results[2].incident.cause, results[2].where.value) == (["weight"], "harbour")
+    assert (monitor.status.alarms, results[-1].alarm) == (1, holds)
 
 
 @pytest.mark.slow
@@ -135,6 +137,13 @@ def test_a_fault_teaches_nothing_to_the_statistics_that_did_not_see_it():
     monitor = monitor_of(days(0, 42), rolling=42)
     results = watch(monitor, [scaled(day(number), 1.6 if number < 54 else 1) for number in range(42, 62)])
     assert [result.status for result in results] == ["drift"] * 12 + ["ok"] * 8
+
+
+@pytest.mark.slow
+def test_the_repair_of_a_ramp_that_was_followed_does_not_lock_the_alarm():
+    monitor = monitor_of(days(0, 56), rolling=56)
+    ramp = [scaled(day(number), 1.03 ** (number - 55)) for number in range(56, 80)]
+    assert not any(result.alarm for result in watch(monitor, [*ramp, *days(80, 92)])[-4:])
 
 
 @pytest.mark.slow
