@@ -140,7 +140,7 @@ def common_values(basis: Basis) -> Iterator[CommonValue]:
     layout, bins = basis.layout, basis.whole.sample_bins
     for i in layout.tested:
         encoder, counts = layout.encoders[i], basis.whole.summary.counts.bins[i, :VALUE_BINS]
-        parts, has_few = counts / max(counts.sum(), 1), np.count_nonzero(counts) <= _FEW_VALUES
+        parts, has_few = counts / max(counts.sum(), 1), int(np.count_nonzero(counts)) <= _FEW_VALUES
         if isinstance(encoder, CategoricalEncoder):
             parts = parts[: encoder.named]
         elif encoder.kind != "numeric":

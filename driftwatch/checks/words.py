@@ -80,7 +80,7 @@ def _far(encoder: NumericEncoder, change: str, values: Array) -> str:
         return f"outside {least} to {most}: {change}"
     side = f"above {most}:" if len(above) > len(below) else "negative" if never_negative else f"below {least}:"
     distinct, counts = np.unique(max(below, above, key=len), return_counts=True)
-    mostly = f", mostly {number(distinct[counts.argmax()], 7)}" if counts.max() > max(counts.sum() / 2, 4) else ""
+    mostly = f", mostly {number(distinct[counts.argmax()], 7)}" if counts.max() > max(counts.sum() / 2, 2) else ""
     return f"{side} {change}{mostly}"
 
 

@@ -248,7 +248,7 @@ class Scores:
 
         def drifts(gaps: Floats) -> Flags:
             values = rule.unlink(self.centre + _SIDES * gaps)
-            return (self._size(values, gaps)[1] > 1) & (self._beyond_noise(values) > rule.bar)
+            return np.asarray((self._size(values, gaps)[1] > 1) & (self._beyond_noise(values) > rule.bar))
 
         with np.errstate(all="ignore"):
             near = np.minimum(self.reach, _WIDEST_GAP)

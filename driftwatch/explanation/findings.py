@@ -66,12 +66,12 @@ def _with_remark(remark: Phrase, verdict: Verdict, told: Sequence[int]) -> Phras
 
 
 def _worth_telling(verdict: Verdict, fired: Sequence[int]) -> list[int]:
-    """The checks speak in their order, the broken first, until one has accounted for the change."""
+    """The checks speak in their order, until one has accounted for the change."""
     scores, statistics, owners = verdict.scores, verdict.scores.rule.statistics, verdict.detector.suite.owners
     distances = [index for index in fired if statistics[index].kind == "mmd"]
     whole = scores.effect[distances].max(initial=0)
     told = list[int]()
-    for index in sorted(fired, key=lambda index: not scores.broken[index]):
+    for index in fired:
         statistic = statistics[index]
         if told and statistic.check == statistics[told[-1]].check:
             # Of one check, only the shares of a column say different things.

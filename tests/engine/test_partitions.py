@@ -23,7 +23,7 @@ def reference(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
-        ("weight", lambda values: values * 1000, "-> over"),
+        ("weight", lambda values: values * 1000, ": 0% -> 100%"),
         ("rating", lambda values: values + 1, "median 6 -> between"),
         ("weight", lambda values: values.mask(values.index % 20 == 0), "missing 0% -> 5%"),
         ("shop", lambda values: values.replace("north", "south"), "%"),
