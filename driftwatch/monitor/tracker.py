@@ -112,8 +112,8 @@ class Tracker:
         if note := self._learn_traffic(verdict, index):
             notes.append(note)
             verdict = judge(self.detector, verdict.observation, index)
+        bands = verdict.bands(window.start) if in_full else None  # First, so that the words can reuse them.
         result = self._explained(verdict, window.paths) if in_full else outline(verdict)
-        bands = verdict.bands(window.start) if in_full else None
         if window.rows >= MIN_ROWS:
             widest = self.detector.suite.joint.test(verdict.observation).widest
             self._running = widest if self._running is None else self._running + widest
