@@ -41,6 +41,8 @@ def event_times(rows: Rows, time_column: str) -> Ints:
     if not pa.types.is_timestamp(times.type):
         return np.full(len(times), NO_TIME)
     values = raw_values(times, np.int64)
+    if not times.null_count and values.min(initial=0) > -_LATEST and values.max(initial=0) < _LATEST:
+        return values
     return np.where(not_null(times) & (values > -_LATEST) & (values < _LATEST), values, NO_TIME)
 
 

@@ -22,6 +22,8 @@ from driftwatch.sources.storage import File
 from driftwatch.sources.tables.schema import TableSchema
 
 _COLUMNS_AT_ONCE = 32
+_READ_AT_ONCE = 2**18
+"""In a file of up to so many bytes, a read for each column would cost as much as decoding it."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,13 @@ class ParquetSplit:
             decoding = footer.decoding(self.groups[0])
             # Without a buffer, Arrow reads each column of a row group whole. A remote request is worth a larger one.
             buffer = max(2**16, 2**26 // max(len(footer.leaves), 16)) if self.file.store else 2**14
+            is_tiny = self.file.size <= _READ_AT_ONCE
             reader = pq.ParquetFile(
-                source,
+                pa.BufferReader(source.read_buffer()) if is_tiny else source,
                 metadata=footer.metadata,
                 read_dictionary=decoding.coded,
                 pre_buffer=False,
-                buffer_size=buffer,
+                buffer_size=0 if is_tiny else buffer,
                 coerce_int96_timestamp_unit="us",
                 page_checksum_verification=True,
             )
