@@ -48,7 +48,8 @@ class Levels(Check):
         lines = np.zeros((len(self.statistics), 3))
         for line, statistic in zip(lines, self.statistics, strict=True):
             if len(ordered := observation.ordered(statistic.columns[0])) >= min(_FEWEST_VALUES, self.fewest_rows):
-                line[:] = (median_level if statistic.name == "median" else _trimmed_mean)(ordered, statistic)
+                level = median_level if statistic.name == "median" else _trimmed_mean
+                line[:] = level(ordered, statistic)
         return measured(*lines.T)
 
     def describe(self, change: Change) -> Phrase:
@@ -117,7 +118,7 @@ class Histograms(Check):
 
     def measure(self, observation: Observation) -> Floats:
         now = observation.summary.counts.bins[self._columns, :VALUE_BINS]
-        rows = now.sum(axis=1) * (self._before.sum(axis=1) > 1)
+        rows = np.where(self._before.sum(axis=1) > 1, now.sum(axis=1), 0)
         return measured(mmd(self._kernels, self._before, now), rows, *mmd_test(self._kernels, self._before, now))
 
     def describe(self, change: Change) -> Phrase:
@@ -181,7 +182,8 @@ class Contents(Check):
         noise = np.maximum(1 - np.square(pooled).sum(axis=1), 1e-4) * (1 + 1 / (m + n)) * (1 / m + 1 / n)
         neg_log_p = -spectrum_log_tail(distance / noise, 1, self._c2, self._c4)
         bias = sum((1 - np.square(mean).sum(axis=1)) / np.maximum(rows - 1, 1) for rows, mean in ((m, old), (n, new)))
-        return measured(root(distance - bias), n * ((m > 1) & (n > 1)), noise * root(2 * self._c2), neg_log_p)
+        rows = np.where((m > 1) & (n > 1), n, 0)
+        return measured(root(distance - bias), rows, noise * root(2 * self._c2), neg_log_p)
 
     def describe(self, change: Change) -> Phrase:
         encoder = self._encoders[change.index]

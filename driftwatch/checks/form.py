@@ -198,7 +198,8 @@ _EXTREMES = (
 )
 _EXTREMES_IN_WORDS = (
     "{name} {change}, such as {value}",
-    *["value {value}: {change}"] * 2,
+    "value {value}: {change}",
+    "value {value}: {change}",
     "piled at {value}: {change}",
 )
 
@@ -225,7 +226,8 @@ class Extremes(Check):
         return shares(found)
 
     def describe(self, change: Change) -> Phrase:
-        statistic, (column, aspect) = change.statistic, divmod(change.index, len(_EXTREMES))
+        statistic = change.statistic
+        column, aspect = divmod(change.index, len(_EXTREMES))
         odd = self._odd_values(column, change.now.ordered(statistic.columns[0]))[aspect]
         hidden = f"{statistic.name} {change.shares}"
         if not len(odd):

@@ -279,7 +279,7 @@ class Schema(Check):
         there, has_values = set(summary.sample.column_names), summary.counts.bins[:, :MISSING].sum(axis=1).tolist()
         for name, filled, has_value in zip(self._names, self._filled, has_values, strict=True):
             is_lost = name not in there and not has_value and filled * summary.rows >= _EXPECTED_VALUES
-            found.append((is_lost * summary.rows, summary.rows))
+            found.append((summary.rows if is_lost else 0, summary.rows))
         return shares(found)
 
     def describe(self, change: Change) -> Phrase:

@@ -69,7 +69,7 @@ class Dependence(Check):
         noise = 1 / m + 1 / n
         variances = (self._spectrum + _PSEUDO_ROWS * noise) * noise
         c1, c2, c4 = ((variances**power).sum(axis=1) for power in (1, 2, 4))
-        rows = (n * ((m > 1) & (n > 1)))[:, 0]
+        rows = np.where((m > 1) & (n > 1), n, 0)[:, 0]
         neg_log_p = -spectrum_log_tail(distance, c1, c2, c4)
         return measured(root(distance - c1) / WAVES, rows, root(2 * c2) / MOMENTS, neg_log_p)
 

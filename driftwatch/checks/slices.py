@@ -3,6 +3,7 @@
 Such a fault is too small a share of the table to reach `min_effect`.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ class _Slicing:
             discrete = layout.encoders[i].kind == "categorical" or np.count_nonzero(counts[i]) <= _DISCRETE_BINS
             if discrete or len(values) or len(self.tested) ** 2 <= _MOST_PAIRS_WITH_RANGES:
                 self.columns[i] = i
-            lines = -(-len(values) // (BINS - 1))
+            lines = math.ceil(len(values) / (BINS - 1))
             for first in range(lines):
                 self.columns[len(layout.encoders) + len(self._frequent)] = i
                 self._frequent.append((i, values[first::lines]))
@@ -167,7 +168,7 @@ class Slices(Check):
         norms = _dot(tables, tables) / np.square(divisor)
         distance = norms - 2 * _dot(tables, self._histograms) / divisor + self._norms
         bias = (1 - norms) / np.maximum(rows - 1, 1) + (1 - self._norms) / np.maximum(self._rows - 1, 1)
-        squared = (distance - bias) * ((rows > 1) & (self._rows > 1))
+        squared = np.where((rows > 1) & (self._rows > 1), distance - bias, 0)
 
         # Where rows have moved into a slice or out of it, the fault is in the slicing column.
         expected = self._shares * total

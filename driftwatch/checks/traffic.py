@@ -30,6 +30,13 @@ from driftwatch.sources.daily import DAY_COLUMN
 _QUARTERS = ("first", "second", "third", "last")
 _FEWEST_LAGS = 10
 
+_TRAFFIC = Statistic("", (), "count", width=PLAIN, form=True, needs_past=True, traffic=True)
+# The loss of one row in ten must count. Less than that is common around holidays, even in a steady table.
+_ROWS = replace(_TRAFFIC, name="rows", least=0.09, gross=0.3, weight=40)
+# On a scale this wide a level is linear, and its size counts in hundreds of windows.
+_SILENCE = replace(_TRAFFIC, name="windows without rows", kind="level", direction=UP, least=0.035, gross=0, scale=100)
+_SET_ASIDE = replace(_TRAFFIC, name="rows set aside", kind="share", direction=UP, gross=0.05, odds=2)
+
 
 def _is_whole(observation: Observation) -> bool:
     """Whether the rows are all those of one ordinary window of time."""
@@ -44,19 +51,13 @@ class Volume(Check):
     needs_sample = False
 
     def __init__(self, basis: Basis) -> None:
-        # The loss of one row in ten must count. Less than that is common around holidays, even in a steady table.
-        rows = Statistic("rows", (), "count", least=0.09, gross=0.3, weight=40, form=True)
-        # On a scale this wide a level is linear, and its size counts in hundreds of windows.
-        silence = Statistic("windows without rows", (), "level", UP, least=0.035, gross=0, scale=100, form=True)
-        watched = [rows, silence] if basis.options.window.unit == "seconds" else []
-        self._first = 0 if watched else 2
-        self.statistics = [replace(statistic, width=PLAIN, needs_past=True, traffic=True) for statistic in watched]
-        is_comparison = isinstance(basis.options, CompareOptions)  # It may have no windows, and so no past.
-        if (watched or is_comparison) and basis.segment is None:
-            set_aside = Statistic("rows set aside", (), "share", UP, gross=0.05, odds=2, form=True, traffic=True)
-            self.statistics.append(replace(set_aside, width=PLAIN, needs_past=not is_comparison))
-        if basis.options.time_column == DAY_COLUMN:  # A table that is counted whole has no quiet days.
-            self.statistics[0] = replace(self.statistics[0], needs_past=False)
+        options, self.statistics = basis.options, []
+        is_timed, is_comparison = options.window.unit == "seconds", isinstance(options, CompareOptions)
+        if is_timed:
+            # A table that is counted whole has no quiet days, so its count needs no past.
+            self.statistics += [replace(_ROWS, needs_past=options.time_column != DAY_COLUMN), _SILENCE]
+        if (is_timed or is_comparison) and basis.segment is None:
+            self.statistics.append(replace(_SET_ASIDE, needs_past=not is_comparison))
 
     def measure_basis(self, basis: Basis) -> Floats:
         lines = self.measure(basis.whole)
@@ -67,8 +68,13 @@ class Volume(Check):
 
     def measure(self, observation: Observation) -> Floats:
         rows, set_aside = observation.summary.rows, observation.summary.set_aside
-        counts = measured([rows, 0 if rows else observation.silence + 1], _is_whole(observation))
-        return np.concatenate([counts, shares([set_aside, rows + set_aside])])[self._first :][: len(self.statistics)]
+        is_whole = _is_whole(observation)
+        lines = {
+            _ROWS.name: measured(rows, is_whole),
+            _SILENCE.name: measured(0 if rows else observation.silence + 1, is_whole),
+            _SET_ASIDE.name: shares([set_aside, rows + set_aside]),
+        }
+        return np.concatenate([lines[statistic.name] for statistic in self.statistics])
 
     def describe(self, change: Change) -> Phrase:
         if change.statistic.kind == "share":
@@ -193,7 +199,8 @@ class Duplicates(Check):
             if sketch is None or (how == _AGAIN and earlier is None):
                 found.append((0, 0))
             elif how == _AGAIN and earlier:
-                found.append(sketch.found_in(earlier)[::-1])
+                comparable, in_both = sketch.found_in(earlier)
+                found.append((in_both, comparable))
             elif how == _IN_PAIRS:
                 found.append((int(np.count_nonzero(sketch.copies % 2 == 0)), len(sketch.copies)))
             else:

@@ -85,8 +85,8 @@ class Detector:
                 vars(self).pop(name, None)
 
     def score_by(self, forecast: Forecast, measured: Floats, span: Span) -> Scores:
-        clumps = self.design_effect if self.memory.null == "windows" else None
-        return Scores(self.rule, measured, forecast, clumps, span.is_special)
+        design_effect = self.design_effect if self.memory.null == "windows" else None
+        return Scores(self.rule, measured, forecast, design_effect, span.is_special)
 
     def outlook(self, span: Span, number: int) -> Outlook:
         if (span, number) not in self._outlooks:
@@ -135,7 +135,7 @@ class Detector:
             precedents=np.maximum(recurred, AFTER_A_STEP * tables.step_sizes),
             episodes=episodes,
             dismissed=dismissed,
-            windows=choice.windows * (past.has_seen(span.context) | ~self.rule.needs_past),
+            windows=np.where(past.has_seen(span.context) | ~self.rule.needs_past, choice.windows, 0),
             typical=self.typical_rows(),
             mean=mean,
             rows=total,
@@ -212,7 +212,8 @@ class Detector:
         whole = Observation(source.whole, self.layout)
         self.suite = Suite(Basis(self.options, whole, is_thin=self.reference.is_thin, fitted=fitted))
         self.rule = Rule(self.suite.statistics, self.layout.names, self.options)
-        self._pooler, self._outlooks = Pooler(self.layout, self.options), dict[tuple[Span, int], Outlook]()
+        self._pooler = Pooler(self.layout, self.options)
+        self._outlooks: dict[tuple[Span, int], Outlook] = {}
         self._pools = None
 
     def _mean_of_past(self) -> tuple[Floats, Floats]:
@@ -220,10 +221,11 @@ class Detector:
         tables, rule = self.tables, self.rule
         counted = tables.learned & tables.current
         rows = np.where(counted, tables.rows, 0)
-        total, is_mean = rows.sum(axis=0), ~rule.needs_past & ~rule.is_mmd
+        total = rows.sum(axis=0)
         sums = np.where(counted, rule.unlink(tables.past.values) * rows, 0).sum(axis=0)
         mean = np.where(rule.is_mmd, 0, sums / np.maximum(total, 1e-9))
-        if (is_short := is_mean & (counted.sum(axis=0) < FEWEST_WINDOWS)).any():
+        is_short = ~rule.needs_past & ~rule.is_mmd & (counted.sum(axis=0) < FEWEST_WINDOWS)
+        if is_short.any():
             mean, total = np.where(is_short, self.of_basis[:, :2].T, [mean, total])
         return mean, total
 

@@ -69,7 +69,8 @@ class Past:
 
     def has_seen(self, context: Context | None) -> bool:
         """Whether some window lay at this time of the week. Nights cannot be forecast from days."""
-        return bool(alike[1].any()) if (alike := self.alike(context)) else True
+        alike = self.alike(context)
+        return not alike or bool(alike[1].any())
 
     def before(self, number: int) -> "Past":
         end = int(np.searchsorted(self.numbers, number))
@@ -130,7 +131,7 @@ class Choice:
     def of(cls, past: Past, follows: Flags, available: Flags) -> "Choice":
         """Only a statistic that `follows` the stream may take a recent level or a trend."""
         weighted = past.errors * past.weights.astype(np.float32)
-        is_known = ~np.isnan(weighted)
+        is_known = _known(weighted)
         counts = is_known.sum(axis=1)
         # Roots, so that a few wild windows do not choose.
         roots = np.sqrt(np.abs(weighted), where=is_known, out=np.zeros_like(weighted))
@@ -202,11 +203,11 @@ def monthly_effect(past: Past, span: Span) -> Floats:
 
     Only what the same day of the week before did not share counts, or a lasting fault would pass for a monthly one.
     """
-    none, (hour, _, day) = np.zeros(past.values.shape[1]), _fields(span.context)
+    hour, _, day = _fields(span.context)
     starts = np.array([other.start for other in past.spans], np.int64)
     same = np.flatnonzero((past.calendar[:, 2] == day) & (past.calendar[:, 0] == hour) & (starts != span.start))[-3:]
     if day < 0 or len(same) < 2:
-        return none
+        return np.zeros(past.values.shape[1])
     week_before = np.nan_to_num(past.gaps[np.searchsorted(starts, starts[same] - 7 * DAY)])
     is_known = (starts[same] - 7 * DAY >= starts[0])[:, None]
     effects = np.nan_to_num(np.concatenate([past.gaps[same], past.gaps[same] - week_before * is_known]))
@@ -232,7 +233,7 @@ def latest(values: Array, count: int) -> Array:
     tail = values[-count:]
     if len(values) > count and len(gappy := np.flatnonzero(np.isnan(tail.sum(axis=0)))):
         tail, some = tail.copy(), values[:, gappy]
-        tail[:, gappy] = some[np.argsort(some == some, axis=0, kind="stable")[-count:], np.arange(len(gappy))]
+        tail[:, gappy] = some[np.argsort(_known(some), axis=0, kind="stable")[-count:], np.arange(len(gappy))]
     return tail
 
 
@@ -240,10 +241,15 @@ def median(values: Array) -> Array:
     """Of each statistic's known values."""
     if not len(values):
         return np.full(values.shape[1], np.nan)
-    ordered, known, each = np.sort(values, axis=0), (values == values).sum(axis=0), np.arange(values.shape[1])
+    ordered = np.sort(values, axis=0)  # NaN comes last. `np.nanmedian` is far slower.
+    known, each = _known(values).sum(axis=0), np.arange(values.shape[1])
     return np.asarray((ordered[(known - 1) // 2, each] + ordered[known // 2, each]) / 2)
 
 
 def _median_or(fallback: Floats, values: Floats) -> Floats:
     """One value is no pattern."""
-    return np.where((values == values).sum(axis=0) >= 2, median(values), fallback)
+    return np.where(_known(values).sum(axis=0) >= 2, median(values), fallback)
+
+
+def _known(values: Array) -> Flags:
+    return ~np.isnan(values)

@@ -161,9 +161,10 @@ class Horizon:
         level = rolling or max(reference_windows, FEWEST_POOLED)
         if options.window.unit != "seconds":
             return cls(level, max(level, FEWEST_KEPT))
-        weeks = _TWO_WEEKS // options.window.size
-        level = max(level, FEWEST_POOLED, min(weeks, 2 * MOST_KEPT // 3))
-        return cls(level, max(level, FEWEST_KEPT, min(2 * level, MOST_KEPT)), max(-(-3 * weeks // MOST_KEPT) - 1, 1))
+        in_two_weeks = _TWO_WEEKS // options.window.size
+        level = max(level, FEWEST_POOLED, min(in_two_weeks, 2 * MOST_KEPT // 3))
+        errors = max(level, FEWEST_KEPT, min(2 * level, MOST_KEPT))
+        return cls(level, errors, thinning=max(math.ceil(3 * in_two_weeks / MOST_KEPT) - 1, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,7 +264,8 @@ class Tables:
             if numbers[-1] - step.last < FEWEST_POOLED:
                 self.step_sizes[moved] = np.abs(sizes[moved])
 
-        self.learned, unlearned = learned, np.where(learned, 0, np.nan)
+        self.learned = learned
+        unlearned = np.where(learned, 0, np.nan)  # Adding it blanks what may not be learned.
         errors = np.stack([row.errors for row in rows], axis=1)
         errors += unlearned.astype(np.float32)
         spans = [window.summary.span for window in windows]

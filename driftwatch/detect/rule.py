@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from driftwatch.arrays import Array, Flags, Floats, Ints
-from driftwatch.checks.base import FEWEST_WINDOWS, Statistic
+from driftwatch.checks.base import DOWN, FEWEST_WINDOWS, Statistic
 from driftwatch.checks.histograms import root
 from driftwatch.errors import OptionError
 from driftwatch.options import FitOptions, MonitorOptions
@@ -95,6 +95,7 @@ class Rule:
         self.shares = weights / weights.sum()
         """Of alpha. They add up to 1, so alpha holds for all statistics together."""
         self.bar = -np.log(options.alpha * self.shares)
+        """The -log p from which a statistic is beyond sampling noise."""
         budget = options.alarm_budget if isinstance(options, MonitorOptions) else MonitorOptions().alarm_budget
         self.alarm_bar = -np.log(self.shares / (2 * budget))
         """Half of the alarm budget goes to single broken windows, and half to shifts that last."""
@@ -150,6 +151,10 @@ class Rule:
             levels = self.centre + self.scale * np.sinh(np.clip(linked, -70, 70))
         return np.where(self.is_share, shares, np.where(self.is_level, levels, others))
 
+    def effect(self, sizes: Floats) -> Floats:
+        """The sizes of changes as MMDs, which cannot exceed √2."""
+        return np.asarray(np.minimum(sizes * self.effect_of_size, 2**0.5))
+
     def error_weight(self, rows: Floats, expected: Floats, typical: Floats) -> Floats:
         """A small window is allowed more error than a typical one, but a large one no less."""
         size = np.where(self.is_count, expected + COUNT_FLOOR, rows)
@@ -199,49 +204,75 @@ class Scores:
         self.design_effect, self.is_independent = design_effect, design_effect is None
         self.value, self.rows, self._stderr, self._own_neg_log_p = measured.T
         self.linked = rule.link(self.value)
+        # A fault of form that no past row had is telling even if it is small, or in one clump.
+        self._is_novel = rule.form & (forecast.mean == 0)
+        self._worth = self._worth_of_a_row()
+        with np.errstate(all="ignore"):
+            self._choose_yardsticks()
+            self._find_gaps()
+            self._apply_conditions()
+            self._tell_broken_from_shifted()
 
+    def _worth_of_a_row(self) -> Floats:
+        """In independent rows."""
+        fewest = np.where(self.rule.of_values & ~self._is_novel, CLUMPED_VALUES, CLUMPED_ROWS)
+        least = 1 if self.design_effect is None else 1 / self.design_effect
+        return np.asarray(np.clip(fewest / np.maximum(self.rows, 1), least, 1))
+
+    def _choose_yardsticks(self) -> None:
+        """Which statistics are judged `by_past` errors, and which can be judged at all."""
+        rule, forecast = self.rule, self.forecast
         has_past = (forecast.windows >= FEWEST_WINDOWS) & ~np.isnan(forecast.centres[0])
-        needs_past = rule.needs_past | rule.is_level | rule.is_count | (forecast.unfinished != 0)
-        self.by_past = has_past & needs_past if self.is_independent else has_past
-        self.is_judged = ~np.isnan(self.value) & (self.by_past | (~rule.needs_past & ~np.isnan(forecast.mean)))
-        if not self.is_independent:  # The reference's own rows say too little of how values will go together.
-            self.is_judged &= has_past | rule.form | ~(rule.relative & rule.of_values)
-        self._must_be_gross = ~has_past & (rule.is_count | (not self.is_independent))
+        by_noise = ~rule.needs_past & ~np.isnan(forecast.mean)
+        if self.is_independent:
+            self.by_past = has_past & (rule.needs_past | rule.is_level | rule.is_count | (forecast.unfinished != 0))
+            self._must_be_gross = ~has_past & rule.is_count
+        else:
+            self.by_past, self._must_be_gross = has_past, ~has_past
+            # The reference's own rows say too little of how values will go together.
+            by_noise &= rule.form | ~(rule.relative & rule.of_values)
+        self.is_judged = ~np.isnan(self.value) & (self.by_past | by_noise)
 
+    def _find_gaps(self) -> None:
+        """How far each value lies from the nearest forecast, and how far it may."""
+        rule, forecast = self.rule, self.forecast
         nearest = np.argmin(np.nan_to_num(np.abs(forecast.centres - self.linked), nan=np.inf), axis=0)
         centre = forecast.centres[nearest, np.arange(len(nearest))]
         self.centre = np.where(self.by_past, centre, rule.link(forecast.mean))
         self.expected = np.where(self.by_past, rule.unlink(centre), forecast.mean)
         self.gap = self.linked - self.centre
         self.weight = rule.error_weight(self.rows, self.expected, forecast.typical)
-        # A fault of form that no past row had is telling even if it is small, or in one clump.
-        self._is_novel = rule.form & (forecast.mean == 0)
-        fewest = np.where(rule.of_values & ~self._is_novel, CLUMPED_VALUES, CLUMPED_ROWS)
-        self._worth = np.clip(fewest / np.maximum(self.rows, 1), 1 if design_effect is None else 1 / design_effect, 1)
+        self.reach = self._reach_of_past()
+        looks_young = self.by_past & (nearest == len(forecast.centres) - 1)
+        self.is_unfinished = looks_young & (np.abs(forecast.unfinished) > self.reach.min(axis=0) / 2)
 
-        with np.errstate(all="ignore"):
-            self.reach = self._reach_of_past()
-            self.neg_log_p = np.where(self.is_judged, self._beyond_noise(self.value), 0)
-            self.size, large = self._size(self.value, self.gap)
-            self.unusual = np.abs(self.gap) / np.where(self.gap > 0, self.reach[1], self.reach[0])
-            counts = self.is_judged & ~rule.skipped & (self.gap * rule.direction >= 0) & (self.gap != 0)
-            score = np.fmin(np.fmin(self.neg_log_p / rule.bar, self.unusual), np.fmin(large, HIGHEST_SCORE))
-            self.score = np.where(counts, score, 0)
-            self.is_large = counts & (large > 1)
-            self.effect = np.where(self.is_judged, np.minimum(self.size * rule.effect_of_size, 2**0.5), 0)
-            is_clear = (self.unusual > CLEAR) & (self.neg_log_p > rule.alarm_bar)
-            is_clear &= ~rule.traffic | (
-                np.abs(self.gap) * self.weight > np.where(self.gap > 0, *forecast.episodes[::-1])
-            )
-        is_young = self.by_past & (nearest == len(forecast.centres) - 1)
-        self.is_unfinished = is_young & (np.abs(forecast.unfinished) > self.reach.min(axis=0) / 2)
+    def _apply_conditions(self) -> None:
+        rule = self.rule
+        self.neg_log_p = np.where(self.is_judged, self._beyond_noise(self.value), 0)
+        self.unusual = np.abs(self.gap) / np.where(self.gap > 0, self.reach[1], self.reach[0])
+        self.size, large = self._size(self.value, self.gap)
+        self.effect = np.where(self.is_judged, rule.effect(self.size), 0)
+
+        counts = self.is_judged & ~rule.skipped & (self.gap * rule.direction >= 0) & (self.gap != 0)
+        least = np.fmin.reduce([self.neg_log_p / rule.bar, self.unusual, large], initial=HIGHEST_SCORE)
+        self.score = np.where(counts, least, 0)
+        self.is_large = counts & (large > 1)
+
+    def _tell_broken_from_shifted(self) -> None:
+        rule, forecast = self.rule, self.forecast
         is_gross = (self.score > 1) & (self.size >= rule.gross * forecast.new_rows)
-        self.broken = is_gross & is_clear
+        is_clear = (self.unusual > CLEAR) & (self.neg_log_p > rule.alarm_bar)
+        # Surges and lulls of traffic that keep coming and going are only shifts.
+        recurred = np.where(self.gap > 0, forecast.episodes[1], forecast.episodes[0])
+        is_new = ~rule.traffic | (np.abs(self.gap) * self.weight > recurred)
+        self.broken = is_gross & is_clear & is_new
         self.doubtful = is_gross & (rule.form | (rule.is_level & (self.size >= VAST * rule.gross)))
         """These are not learned, even if they are not clear enough to page at once."""
 
     def band_of(self, index: int) -> tuple[float, float]:
-        low, high = (vars(self)["band"] if "band" in vars(self) else self._band(index))[:, index].tolist()
+        """One statistic's `band` takes fewer steps than all do, unless those are known already."""
+        band = self.band if "band" in vars(self) else self._band(index)
+        low, high = band[:, index].tolist()
         return low, high
 
     @functools.cached_property
@@ -314,25 +345,27 @@ class Scores:
         size = np.where(rule.is_count, np.abs(values - expected) / np.maximum(np.maximum(values, expected), 1), size)
         size = np.where(rule.is_mmd, root(np.square(values) - np.square(expected)), size)
         log_odds = np.abs(special.logit(values) - special.logit(expected))
-        log_odds = np.where(rule.direction < 0, np.abs(np.log(values / expected)), log_odds)
+        log_odds = np.where(rule.direction == DOWN, np.abs(np.log(values / expected)), log_odds)
 
         # A column's own tolerance knows no exemptions.
         has_tolerance = ~np.isnan(rule.tolerance)
-        effect = np.minimum(size * rule.effect_of_size, 2**0.5)
-        large = effect / np.where(has_tolerance, rule.tolerance, rule.options.min_effect)
+        large = rule.effect(size) / np.where(has_tolerance, rule.tolerance, rule.options.min_effect)
         wanders = rule.is_share & self.by_past & ~self._is_novel & ~has_tolerance
         large = np.where(wanders, size / (LEAST_SHARE * rule.options.min_effect), large)
-        is_exempt = rule.corruption & ~has_tolerance & (gap * np.where(rule.direction, rule.direction, 1) > 0)
-        large = np.where(is_exempt, np.fmax(large, log_odds / np.log(2)), large)
+        is_worse = np.where(rule.direction == DOWN, gap < 0, gap > 0)
+        large = np.where(rule.corruption & is_worse & ~has_tolerance, np.fmax(large, log_odds / np.log(2)), large)
 
         least_odds = np.maximum(rule.odds, np.where(self.by_past, LEAST_ODDS, 1))
         large = np.where(rule.is_share, np.fmin(large, log_odds / np.log(least_odds)), large)
-        least = np.where(
-            self._must_be_gross, np.maximum(rule.least, np.minimum(rule.gross, SPECIAL_EFFECT)), rule.least
-        )
+        return size, np.where(size > 0, np.fmin(large, size / self._least_size), 0)
+
+    @functools.cached_property
+    def _least_size(self) -> Floats:
+        rule = self.rule
+        least = np.maximum(rule.least, np.where(self._must_be_gross, np.minimum(rule.gross, SPECIAL_EFFECT), 0))
         if self.is_special:
             least = np.maximum(least, np.where(rule.form, rule.gross, SPECIAL_EFFECT / rule.effect_of_size))
-        return size, np.where(size > 0, np.fmin(large, size / least), 0)
+        return np.asarray(least)
 
 
 def share_z(now: Floats, n: Floats, before: Floats, m: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """A detector's first history: each of the reference's windows is measured, and judged by all the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from driftwatch.checks.base import FEWEST_WINDOWS, Observation
 from driftwatch.detect import forecast as forecasting
 from driftwatch.detect.detector import Detector, Memory, Outlook
 from driftwatch.detect.forecast import METHODS, Choice
-from driftwatch.detect.history import GAP, LINKED, WEIGHT, History, PastWindow, Row, ids_of
+from driftwatch.detect.history import GAP, LINKED, ROWS, WEIGHT, History, PastWindow, Row, ids_of
 from driftwatch.detect.reference import Reference
 from driftwatch.detect.rule import Scores
 from driftwatch.detect.verdict import Verdict
@@ -71,7 +71,8 @@ def start_from(reference: Reference, options: FitOptions, rolling: int | None, m
         measured = _measure_across_halves(detector, history, observations)
         detector.remember(replace(memory, history=history))
         detector.pool()
-        verdicts = _judge_by_the_others(detector, observations, measured)
+        candidates, choice = _learn_errors(detector, measured)
+        verdicts = _judge_by_the_others(detector, observations, measured, candidates, choice)
     else:
         detector.remember(replace(memory, history=history))
     detector.pool()
@@ -115,42 +116,64 @@ def _measure_across_halves(detector: Detector, history: History, observations: S
     return measured
 
 
-def _judge_by_the_others(
-    detector: Detector, observations: Sequence[Observation], measured: Sequence[Floats]
-) -> list[Verdict]:
-    """Give the history its rows, and label the windows that are broken."""
+def _remember_windows(detector: Detector, windows: Iterable[PastWindow]) -> None:
+    history = replace(detector.memory.history, windows=tuple(windows))
+    detector.remember(replace(detector.memory, history=history))
+
+
+def _learn_errors(detector: Detector, measured: Sequence[Floats]) -> tuple[list[Floats], Choice]:
+    """Give the history its rows: first the values, then each method's errors, and then those of the method that won.
+
+    Returns each window's candidate forecasts, and the choice among them.
+    """
     rule, windows = detector.rule, detector.memory.history.windows
+    windows = tuple(
+        replace(w, row=_unjudged_row(detector, lines, w)) for w, lines in zip(windows, measured, strict=True)
+    )
+    _remember_windows(detector, windows)
 
-    def remember(rows: Sequence[Row]) -> None:
-        filled = tuple(replace(window, row=row) for window, row in zip(windows, rows, strict=True))
-        detector.remember(replace(detector.memory, history=replace(detector.memory.history, windows=filled)))
-
-    # First the values alone, then each method's errors, and then the errors of the method that won.
-    rows = [_unjudged_row(detector, lines, window) for lines, window in zip(measured, windows, strict=True)]
-    remember(rows)
-    candidates = [_candidates(detector, window, row) for window, row in zip(windows, rows, strict=True)]
+    candidates = [_candidates(detector, window) for window in windows]
     typical = detector.typical_rows()
-    for row, found, lines in zip(rows, candidates, measured, strict=True):
-        row.numbers[WEIGHT] = rule.error_weight(lines[:, 1], rule.unlink(forecasting.usual(found)), typical)
-    remember(rows)
-    choice = Choice.of(detector.tables.past, detector.follows, np.ones((METHODS, 1), np.bool_))
-    for row in rows:
-        row.numbers[GAP] = row.errors[choice.method, np.arange(len(rule.ids))]
-    remember(rows)
+    for window, found in zip(windows, candidates, strict=True):
+        numbers = window.row.numbers
+        numbers[WEIGHT] = rule.error_weight(numbers[ROWS], rule.unlink(forecasting.usual(found)), typical)
+    _remember_windows(detector, windows)
 
-    # Faulty windows would vouch for each other, so more episodes are ignored than later, and few precedents count.
-    past, none = detector.tables.past, np.zeros((2, len(rule.ids)))
-    common = replace(detector.outlook(windows[-1].summary.span, 0).forecast, spreads=choice.spreads(ignoring=2))
-    recurred = detector.recurred_breaks(among=detector.tables.learned) * ~rule.form
-    common = replace(common, precedents=recurred, episodes=none, dismissed=none, windows=choice.windows)
+    choice = Choice.of(detector.tables.past, detector.follows, np.ones((METHODS, 1), np.bool_))
+    for window in windows:
+        window.row.numbers[GAP] = window.row.errors[choice.method, np.arange(len(rule.ids))]
+    _remember_windows(detector, windows)
+    return candidates, choice
+
+
+def _judge_by_the_others(
+    detector: Detector,
+    observations: Sequence[Observation],
+    measured: Sequence[Floats],
+    candidates: Sequence[Floats],
+    choice: Choice,
+) -> list[Verdict]:
+    """It also labels the windows that are broken."""
+    rule, windows, past = detector.rule, detector.memory.history.windows, detector.tables.past
+    # Faulty windows would excuse each other, so more episodes are ignored than later, and few precedents count.
+    none = np.zeros((2, len(rule.ids)))
+    common = replace(
+        detector.outlook(windows[-1].summary.span, 0).forecast,
+        spreads=choice.spreads(ignoring=2),
+        precedents=np.where(rule.form, 0, detector.recurred_breaks(among=detector.tables.learned)),
+        episodes=none,
+        dismissed=none,
+        windows=choice.windows,
+    )
     verdicts, labelled = [], []
     before_fault = fault = np.full(len(rule.ids), np.nan)
     for window, observation, lines, found in zip(windows, observations, measured, candidates, strict=True):
-        forecast = replace(common, centres=detector.centres(window.summary.span, found, choice))
-        outlook, span = Outlook(forecast, found, choice, past), window.summary.span
+        span = window.summary.span
+        forecast = replace(common, centres=detector.centres(span, found, choice))
+        outlook = Outlook(forecast, found, choice, past)
         scores = Scores(rule, lines, forecast, detector.design_effect, span.is_special)
-        verdicts.append(verdict := Verdict(detector, observation, scores, outlook))
-        row = detector.row(scores, outlook)
+        verdict = Verdict(detector, observation, scores, outlook)
+        verdicts.append(verdict)
 
         # A recent level follows a fault after two windows. So a vast change stays a fault until the level is back.
         is_lasting = np.abs(scores.linked - fault) < np.abs(scores.linked - before_fault)
@@ -159,10 +182,10 @@ def _judge_by_the_others(
         before_fault = np.where(begins, scores.centre, before_fault)
         known = window.label.broken.union(statistic.subject for statistic in rule.among(is_lasting))
 
-        frozen, broken = verdict.unlearned() | rule.about(known), known | verdict.unsound_subjects
-        label = replace(window.label, frozen=ids_of(rule, frozen), broken=broken)
-        labelled.append(replace(window, row=row, label=label))
-    detector.remember(replace(detector.memory, history=replace(detector.memory.history, windows=tuple(labelled))))
+        frozen = ids_of(rule, verdict.unlearned() | rule.about(known))
+        label = replace(window.label, frozen=frozen, broken=known | verdict.unsound_subjects)
+        labelled.append(replace(window, row=detector.row(scores, outlook), label=label))
+    _remember_windows(detector, labelled)
     return verdicts
 
 
@@ -175,11 +198,11 @@ def _unjudged_row(detector: Detector, lines: Floats, window: PastWindow) -> Row:
     return Row(detector.rule.ids, numbers, np.full((METHODS, len(lines)), np.nan, np.float32))
 
 
-def _candidates(detector: Detector, window: PastWindow, row: Row) -> Floats:
+def _candidates(detector: Detector, window: PastWindow) -> Floats:
     """It also enters the errors, on which the next window's candidates draw."""
     past = detector.tables.past
     found = forecasting.candidates(past, window.summary.span.context, window.number)
     place = int(np.searchsorted(past.numbers, window.number))
-    row.errors[:] = row.numbers[LINKED] - found
+    window.row.errors[:] = window.row.numbers[LINKED] - found
     past.errors[:, place] = past.values[place] - found
     return found

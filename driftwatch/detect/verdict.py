@@ -49,7 +49,9 @@ class Verdict:
     def score(self) -> Floats:
         """The same, or 0 if it is muted."""
         counts = ~self.scores.rule.about(self.detector.muted)
-        return np.asarray(self.unmuted * (counts if self.among is None else counts & self.among))
+        if self.among is not None:
+            counts &= self.among
+        return np.where(counts, self.unmuted, 0)
 
     @functools.cached_property
     def fired(self) -> Flags:
@@ -130,19 +132,20 @@ class Verdict:
         ranked = sorted(np.flatnonzero(fired).tolist(), key=lambda i: (not broken[i], -self.score[i]))
         own = [i for i in ranked if statistics[i].is_of_one_column or not statistics[i].columns]
         own = [i for i in own if not statistics[i].given]
-        # A mere shift explains nothing that is broken.
-        changed = {(statistics[i].segment, statistics[i].subject, False) for i in own}
-        changed |= {(statistics[i].segment, statistics[i].subject, True) for i in own if broken[i]}
+        changed = {(statistics[i].segment, statistics[i].subject) for i in own}
+        broke = {(statistics[i].segment, statistics[i].subject) for i in own if broken[i]}
 
         def is_explained(index: int) -> bool:
             statistic = statistics[index]
             if statistic.of_rows:
                 return len(ranked) > 1
             if not statistic.columns:
-                return across and statistic.segment is not None and (None, statistic.subject, False) in changed
+                return across and statistic.segment is not None and (None, statistic.subject) in changed
             others = statistic.columns if len(statistic.columns) == 2 else [statistic.given or ""]
             places = {None, statistic.segment} if across else {statistic.segment}
-            return any((place, name, bool(broken[index])) in changed for place in places for name in others)
+            # A mere shift explains nothing that is broken.
+            explanations = broke if broken[index] else changed
+            return any((place, name) in explanations for place in places for name in others)
 
         return [index for index in ranked if not is_explained(index)]
 

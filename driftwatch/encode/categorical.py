@@ -167,9 +167,11 @@ class CategoricalEncoder(Encoder):
     def encode(self, array: pa.Array, bins: Codes, coordinates: Singles, own: bool) -> Extras:
         _, hashes, indices, ranks = self._looked_up(self.labels(array))
         spare = 1 if self.named == len(self.known) else VALUE_BINS - self.named
+        # The values without a bin of their own share the spare ones, by the top 16 bits of their hashes.
         hashed_bins = self.named + (((hashes >> np.uint64(48)).view(np.int64) * spare) >> 16)
         found = hashed_bins.astype(np.uint8)
-        found += (ranks.astype(np.uint8) - found) * ((ranks >= 0) & (ranks < self.named))  # np.where, without branches
+        is_named = (ranks >= 0) & (ranks < self.named)
+        found += (ranks.astype(np.uint8) - found) * is_named  # `np.where` would branch on each row, which is slower.
         found[hashes == 0] = MISSING
         unseen = (np.append(self.fleeting, True)[ranks] if own else ranks < 0) & (hashes != 0)
         if indices is not None:

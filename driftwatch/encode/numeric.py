@@ -60,7 +60,7 @@ class NumericEncoder(Encoder):
 
     @property
     def width(self) -> int:
-        return 1 + self.has_missing
+        return 2 if self.has_missing else 1
 
     @functools.cached_property
     def _table(self) -> Singles:

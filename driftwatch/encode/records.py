@@ -91,9 +91,8 @@ class RecordsEncoder(ContentEncoder):
         if not len(text) or matches(text, _NESTED).mean() < 0.9:
             return None
         fields, fewest = _Fields.of(text), max(_FEWEST_VALUES, len(text) / 50)
-        keys = tuple(key for key, count in value_counts(fields.keys).items() if key and count >= fewest)[
-            : _MOST_FIELDS - 1
-        ]
+        frequent = [key for key, count in value_counts(fields.keys).items() if key and count >= fewest]
+        keys = tuple(frequent[: _MOST_FIELDS - 1])
         places = fields.places_among(keys)
         quantiles, labelled = np.full((len(keys) + 1, len(_LEVELS)), np.nan), np.zeros(len(keys) + 1, np.bool_)
         for place, key in enumerate((*keys, OTHER_KEYS)):

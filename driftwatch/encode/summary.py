@@ -104,9 +104,11 @@ class Summariser:
     def _summary(self, indices: Ints | None) -> Summary:
         layout, rows = self._layout, self._rows
         places: Ints | slice = slice(rows.num_rows) if indices is None else indices
-        segments, which = {}, None if self._segments is None else self._segments[places]
-        for segment, members in groups(which) if which is not None else ():
-            segments[layout.segment_names[segment]] = self._counts(members if indices is None else indices[members])
+        segments, which = {}, None
+        if self._segments is not None:
+            which = self._segments[places]
+            for segment, members in groups(which):
+                segments[layout.segment_names[segment]] = self._counts(members if indices is None else indices[members])
         sketches = {name: layout.row_keys.sketch(name, hashes[places], which) for name, hashes in self._hashes.items()}
         counts = self.encoded.counts if indices is None else self._counts(indices)
         outcomes = NO_OUTCOMES
