@@ -201,6 +201,8 @@ with open_dataset(sys.argv[1], ReadOptions(), "k = 1 and n > 3 and s = 'a' and t
     table = concat([chunk.batch for split in dataset.splits for chunk in split.read(Selection())])
 [(as_text(column), as_numbers(column)) for column in table.columns]
 print(table.num_rows, *{"pandas", "dask", "pyarrow.dataset"} & set(sys.modules))
+others = {f"driftwatch.sources.{name}" for name in ("kafka", "http", "sql", "tables.table", "text")}
+assert others.isdisjoint(sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "95\n"
 

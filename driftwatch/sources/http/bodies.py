@@ -13,6 +13,7 @@ from driftwatch.sources.base import Selection
 from driftwatch.sources.ipc import read_streams, unpacked_size
 from driftwatch.sources.limits import MAX_DECODED_BYTES, TooLarge, read_batches
 from driftwatch.sources.streams import Unpacked, compression
+from driftwatch.sources.text.files import read_text
 
 MAX_BODY_BYTES = 64 * 2**20
 
@@ -58,8 +59,6 @@ def read_body(content: bytes, format: str, reading: ReadOptions, selection: Sele
 
 
 def _text(content: bytes, format: str, reading: ReadOptions, selection: Selection) -> Iterator[pa.RecordBatch]:
-    from driftwatch.sources.text.files import read_text
-
     if re.fullmatch(rb"\s*+(\[\s*+\]\s*+)?", content):  # A client that flushes by the clock may have nothing to send.
         return
     for chunk in read_text(io.BytesIO(content), _NAME, "csv" if format == "csv" else "jsonl", reading, selection):

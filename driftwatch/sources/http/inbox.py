@@ -68,10 +68,6 @@ class Pushed(Source):
 
     address: Inbox
 
-    @classmethod
-    def claims(cls, address: Any) -> bool:
-        return isinstance(address, Inbox)
-
     @property
     def name(self) -> str:
         return "the pushed rows"

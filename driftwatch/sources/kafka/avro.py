@@ -1,8 +1,11 @@
 """Messages in Avro, each of which starts with a zero byte and the id of its schema in a Schema Registry."""
 
 import base64
+import http.client
 import io
 import json
+import urllib.error
+import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -84,10 +87,6 @@ class SchemaRegistry:
 
     def _get(self, path: str) -> Any:
         """The registry's answer, or None if it says that it has no such thing."""
-        import http.client  # Every run imports this module, and few need these.
-        import urllib.error
-        import urllib.request
-
         request = urllib.request.Request(f"{self._url}/{path}")
         if self._login:
             request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(self._login.encode()).decode()}")

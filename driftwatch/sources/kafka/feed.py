@@ -36,8 +36,6 @@ _DELIVERY_BYTES = 8 * 2**20
 class Kafka(Source):
     """Its offsets are the next offset of each partition, and its settings are librdkafka's."""
 
-    schemes = ("kafka",)
-    settings_key = "kafka"
     is_all_there = True
 
     def follow(self, selection: Selection, offsets: Mapping[str, Any], wait: bool) -> Iterator[Delivery]:

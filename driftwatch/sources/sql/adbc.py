@@ -33,8 +33,6 @@ _PLAIN_VALUE = re.compile(r"[\w :.,+/-]*")
 
 
 class Adbc(Database):
-    schemes: ClassVar[tuple[str, ...]] = ("adbc",)
-
     def driver_options(self) -> dict[str, str]:
         driver = unquote(self.url.path).rstrip("/")
         if not driver:

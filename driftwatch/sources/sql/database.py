@@ -20,7 +20,7 @@ from driftwatch.arrow.buffers import from_numpy
 from driftwatch.errors import DataError, OptionError
 from driftwatch.files import local_path
 from driftwatch.options import FitOptions
-from driftwatch.sources.addresses import Url, parse_url, scheme_of
+from driftwatch.sources.addresses import Url, parse_url
 from driftwatch.sources.base import Delivery, Rejection, Selection, Split
 from driftwatch.sources.filters import Filter
 from driftwatch.sources.headings import Finder, index_of
@@ -51,10 +51,6 @@ class Database(Source, ABC):
     default_schema = ""
     """The one whose tables are named without it."""
     _has_warned = False
-
-    @classmethod
-    def claims(cls, address: Any) -> bool:
-        return (scheme_of(address) or "").partition("+")[0] in cls.schemes  # SQLAlchemy's URLs add a driver.
 
     @functools.cached_property
     def url(self) -> Url:

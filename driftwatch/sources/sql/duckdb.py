@@ -24,7 +24,6 @@ _TIMES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "TIMESTAMP_S", "TIMES
 
 
 class DuckDb(Embedded, Adbc):
-    schemes = ("duckdb",)
     default_schema = "main"
     log_suffix = ".wal"
     _scans_once = False

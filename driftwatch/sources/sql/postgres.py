@@ -24,7 +24,6 @@ _TABLES = """
 
 
 class Postgres(Adbc):
-    schemes = ("postgresql", "postgres")
     default_schema = "public"
 
     def driver_options(self) -> dict[str, str]:

@@ -23,7 +23,6 @@ _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_CANTOPEN", "SQLITE_IOERR")
 
 
 class Sqlite(Embedded):
-    schemes = ("sqlite",)
     log_suffix = "-wal"
 
     @contextlib.contextmanager

@@ -26,10 +26,6 @@ _READER_FEATURES |= {"typeWidening-preview", "vacuumProtocolCheck", "variantType
 class Delta(Table):
     _table: Any = None
 
-    @classmethod
-    def claims(cls, address: Any) -> bool:
-        return (folder := Folder.at(address)) is not None and folder.holds("_delta_log", r"\d+\..*")
-
     def load(self) -> None:
         folder = Folder.at(self.address)
         assert folder

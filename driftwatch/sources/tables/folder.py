@@ -8,11 +8,14 @@ from urllib.parse import unquote
 
 from driftwatch.errors import DataError
 from driftwatch.files import local_path
-from driftwatch.sources.addresses import CLOUDS, parse_url
+from driftwatch.sources.addresses import CLOUDS, parse_url, scheme_of
 from driftwatch.sources.formats import BY_SUFFIX
 from driftwatch.sources.names import suffix_of
 from driftwatch.sources.storage import File
 from driftwatch.sources.stores import Store
+
+ICEBERG_METADATA = r"v?(\d+)\b.*\.metadata\.json(?:\.gz)?"
+"""The name of a metadata file, with its number as the group."""
 
 
 def split_version(path: str) -> tuple[str, int | None]:
@@ -49,6 +52,11 @@ class Folder:
         store = Store.of(url)
         return cls(f"{store.url.shown}{path.removeprefix(store.url.path)}", store.locate(path), store, version)
 
+    @property
+    def is_metadata_file(self) -> bool:
+        """Whether the address names one of an Iceberg table's, in place of the folder."""
+        return re.fullmatch(ICEBERG_METADATA, self.location.rpartition("/")[2]) is not None
+
     def names(self, subfolder: str) -> list[str]:
         if self.store is None:
             return [path.name for path in Path(self.location, subfolder).glob("*")]
@@ -70,3 +78,14 @@ class Folder:
         if url is None or self.store is None or CLOUDS.get(url.scheme) != self.store.cloud:
             raise DataError(f"{self.name} refers to {url.shown if url else path}, which is in another kind of storage")
         return File(url.shown, Store.of(url).locate(url.path), size, modified, self.store)
+
+
+def is_delta(address: Any) -> bool:
+    folder = Folder.at(address)
+    return folder is not None and folder.holds("_delta_log", r"\d+\..*")
+
+
+def is_iceberg(address: Any) -> bool:
+    if (folder := Folder.at(address)) is None:
+        return scheme_of(address) == "iceberg"
+    return folder.is_metadata_file or folder.holds("metadata", ICEBERG_METADATA)

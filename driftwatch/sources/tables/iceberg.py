@@ -16,16 +16,15 @@ import pyarrow.parquet as pq
 from driftwatch.arrays import Ints
 from driftwatch.arrow.buffers import raw_values
 from driftwatch.errors import DataError, OptionError
-from driftwatch.sources.addresses import parse_url, scheme_of
+from driftwatch.sources.addresses import parse_url
 from driftwatch.sources.extras import require
 from driftwatch.sources.storage import File, GoneError, UnreachableError
 from driftwatch.sources.stores import Store
 from driftwatch.sources.tables.files import DataFile
-from driftwatch.sources.tables.folder import Folder, split_version
+from driftwatch.sources.tables.folder import ICEBERG_METADATA, Folder, split_version
 from driftwatch.sources.tables.schema import FIELD_ID, TableSchema
 from driftwatch.sources.tables.table import Table
 
-_METADATA = r"v?(\d+)\b.*\.metadata\.json(?:\.gz)?"
 _SCHEME = r"^(\w+:)?"
 _THROTTLED_SECONDS = 1, 2, 4
 """The waits after each answer of 429, unless the catalog asks for others."""
@@ -45,13 +44,6 @@ class Iceberg(Table):
     _io: "_FolderFiles | _CatalogFiles"
     _catalog: Any = None
     _origins: Mapping[str, _Origin] = MappingProxyType({})
-
-    @classmethod
-    def claims(cls, address: Any) -> bool:
-        if scheme_of(address) == "iceberg":
-            return True
-        folder = Folder.at(address)
-        return folder is not None and (_is_metadata(folder) or folder.holds("metadata", _METADATA))
 
     def tables(self) -> dict[str, str]:
         """In a catalog, those of a namespace and of the namespaces within it."""
@@ -89,7 +81,7 @@ class Iceberg(Table):
         return [replace(self._data_file(entry), deleted=deleted.get(entry.data_file.file_path)) for entry in data]
 
     def _from_folder(self, folder: Folder) -> tuple["_FolderFiles", Any, int | None]:
-        if _is_metadata(folder):
+        if folder.is_metadata_file:
             path = "/".join(folder.location.split("/")[-2:])
             name, location = (text.removesuffix(path).rstrip("/") for text in (folder.name, folder.location))
             folder = replace(folder, name=name, location=location)
@@ -100,7 +92,7 @@ class Iceberg(Table):
 
     def _latest_metadata(self, folder: Folder) -> str:
         """The highest-numbered file of the table that was written last. A dropped table leaves its files behind."""
-        matches = filter(None, (re.fullmatch(_METADATA, name) for name in folder.names("metadata")))
+        matches = filter(None, (re.fullmatch(ICEBERG_METADATA, name) for name in folder.names("metadata")))
         numbers = {f"metadata/{match[0]}": int(match[1]) for match in matches}
         if not numbers:
             raise UnreachableError(f"{folder.name} has no metadata files")
@@ -220,10 +212,6 @@ def _former_names(mapping: Any) -> Iterator[tuple[int, Sequence[str]]]:
     for mapped in mapping or ():
         yield mapped.field_id, mapped.names
         yield from _former_names(mapped.fields)
-
-
-def _is_metadata(folder: Folder) -> bool:
-    return re.fullmatch(_METADATA, folder.location.rpartition("/")[2]) is not None
 
 
 def _read_metadata(folder: Folder, path: str) -> Any:
