@@ -11,6 +11,8 @@ from driftwatch.arrow.buffers import from_numpy, from_strings, matches, raw_valu
 from driftwatch.arrow.casts import try_cast
 
 MANY_THOUSANDS = 20
+FEW_LABELS = 20
+"""Text with this many different numbers is taken for measurements."""
 
 _UNIT = "(?:[$€£¥₹₩₽%]|R\\$|US\\$|USD|EUR|GBP|CHF|JPY|kr\\.?|zł)"
 _GAP = "[ \xa0\u202f\u2009]"
@@ -49,6 +51,17 @@ def has_codes(text: pa.Array) -> bool:
     zeros = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0")) if len(data) else offsets[:0]
     second = data[offsets[zeros[offsets[zeros + 1] - offsets[zeros] > 1]] + 1]
     return bool((((second >= ord("0")) & (second <= ord("9"))) | (second | 0x20 == ord("x"))).any())
+
+
+def has_versions(text: pa.Array) -> bool:
+    """Whether there are few different values, two of which would be one number, as 1.1 and 1.10 would."""
+    if len(pc.unique(text.slice(0, 4 * FEW_LABELS))) > FEW_LABELS:  # Spares most columns the full count.
+        return False
+    labels = pc.unique(text).drop_null()
+    if len(labels) >= FEW_LABELS:
+        return False
+    dotted = [label for label in labels.to_pylist() if re.fullmatch(r"[0-9]+\.[0-9]+", label)]
+    return len({label.rstrip("0") for label in dotted}) < len(dotted)
 
 
 def plain_numbers(text: pa.Array, mark: str = ".") -> pa.Array | None:

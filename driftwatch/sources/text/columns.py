@@ -19,6 +19,7 @@ from driftwatch.arrow.numerals import (
     Numerals,
     as_vectors,
     has_codes,
+    has_versions,
     looks_like_number,
     looks_like_vector,
     plain_numbers,
@@ -143,6 +144,9 @@ class Typer:
     def _guess(
         self, name: str, column: pa.Array, inferred: InferredFormat, na_is_text: bool, usual: str | None
     ) -> pa.Array:
+        if not inferred.kind and has_versions(column):
+            inferred.kind = "text"
+            return self._as_text(name, self._missing.clean(column), inferred, na_is_text)
         if (quick := self._if_clean(column, inferred)) is not None:
             return quick
         text = self._missing.clean(column)

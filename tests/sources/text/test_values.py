@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+import driftwatch as dw
 from driftwatch.errors import DataError
 from driftwatch.sources.base import Selection
 from tests.sources.text.reading import chunks, column, table
@@ -52,6 +53,7 @@ def test_values_in_their_usual_spellings(written, expected):
         ["007", "120"],
         ["0x1F", "0x20"],
         ["038.9", "250.1"],
+        ["1.1", "1.9", "1.10"],
         ["12345678901234567890123", "1"],
         ["NA", "DE", "US"],
         ["EMEA", "NA", "APAC"],
@@ -159,3 +161,13 @@ def test_spreadsheet_days_are_not_taken_for_seconds():
     with pytest.raises(DataError, match=r"line 2: the time 45322\.5 .*--time-unit excel"):
         column([45322.5], selection=Selection(time="v"))
     assert column([45322.5], selection=Selection(time="v"), time_unit="excel") == [datetime(2024, 1, 31, 12)]
+
+
+def test_rows_that_move_between_versions_of_one_number_are_drift(tmp_path):
+    for name, old in ("before.csv", 400), ("after.csv", 100):
+        (tmp_path / name).write_text("version\n" + "1.1\n" * old + "1.9\n" * 200 + "1.10\n" * (500 - old))
+    assert dw.compare(tmp_path / "before.csv", tmp_path / "after.csv").status == "drift"
+
+
+def test_many_amounts_stay_numbers_though_two_differ_only_in_zeros():
+    assert column(["1.50", *(f"{n}.5" for n in range(30))])[:3] == [1.5, 0.5, 1.5]
