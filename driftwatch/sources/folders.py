@@ -230,7 +230,9 @@ class FolderFeed:
         quiet = self._settling.quiet_seconds(unfinished)
         self._failed.intersection_update(unfinished)
         waiting = [file for file in unfinished if not (file in self._failed and self._reader.is_set_aside(file))]
-        ready = self._outside_compactions([file for file in waiting if self._is_ready(file, quiet[file])], files)
+        is_ready = {file: self._is_ready(file, quiet[file]) for file in waiting}
+        ready = self._outside_compactions([file for file in waiting if is_ready[file]], files)
+        parts = self._settling.parts_so_far(file for file in waiting if not is_ready[file])
         left = dict.fromkeys(waiting)
         yield from self._reader.skip_copies(ready, files)
         for file in ready:
@@ -246,7 +248,18 @@ class FolderFeed:
             if self._reader.is_set_aside(file):
                 self._failed.add(file)
             del left[file]
+        for part in self._reader.unfinished(parts):
+            if not self._reader.is_set_aside(part):
+                yield from self._read_part(part, len(left))
         return list(left)
+
+    def _read_part(self, part: File, behind: int) -> Iterator[Delivery]:
+        """Of a file that is still growing, and so has not ended."""
+        try:
+            for delivery in self._read(part, behind):
+                yield replace(delivery, ends_file=False)
+        except DataError as error:
+            yield from self._reader.set_aside(part, error, behind)
 
     def _is_ready(self, file: File, quiet_seconds: float) -> bool:
         """One that has failed may only have been unfinished, and is left alone for longer."""

@@ -97,6 +97,12 @@ def is_compressed(name: str) -> bool:
     return _COMPRESSED.search(name.lower()) is not None
 
 
+def is_plain_text(name: str) -> bool:
+    """Whether a file is named like one of lines, which can be read while it grows."""
+    suffix = suffix_of(name)
+    return not is_compressed(name) and (BY_SUFFIX.get(suffix) in ("csv", "jsonl") or suffix in _AMBIGUOUS)
+
+
 def natural_key(name: str) -> list[list[str | int]]:
     """A sort key that reads digits as numbers.
 

@@ -90,6 +90,7 @@ class Files(Source):
             self._pruning = Filter(f"({self.filter.text}) and ({times})" if self.filter else times, self.reading)
         quiet = self._settling.quiet_seconds(files) if wait else {}
         unsettled = dict.fromkeys(file for file, seconds in quiet.items() if not is_settled(file, seconds))
+        parts = self._settling.parts_so_far(unsettled)
         pieces = [
             Piece(
                 id=f"{file.name} {file.size} {file.modified}",
@@ -100,10 +101,13 @@ class Files(Source):
                 fault=file.fault,
                 written=file.modified // 1000,
             )
-            for file in files
+            for file in (*files, *parts)
             if file not in unsettled
         ]
-        return Look(pieces, None, [file.name for file in unsettled], complete_until(files, list(unsettled), zone))
+        # The old pieces of a file that is named as unsettled are kept, but a part takes their place.
+        in_part = {part.name for part in parts}
+        names = [f"the end of {file.name}" if file.name in in_part else file.name for file in unsettled]
+        return Look(pieces, None, names, complete_until(files, list(unsettled), zone))
 
     def open(self, pieces: Sequence[Piece], scratch: contextlib.ExitStack) -> Sequence[Opened]:
         return open_each(pieces, lambda file: split_file(file, self.reading, self.filter, self._pruning, len(pieces)))

@@ -13,7 +13,7 @@ import pytest
 import driftwatch as dw
 from driftwatch.errors import DataError
 from driftwatch.monitor import completion, reconciler
-from driftwatch.sources import folders
+from driftwatch.sources import folders, settling
 from driftwatch.sources.markers import period_of
 from tests.monitor.streams import watch
 from tests.sources.consumers import Consumer, read, save
@@ -224,6 +224,50 @@ def test_the_rows_of_a_commit_to_a_followed_table_are_never_late(follower):
     deltalake.write_deltalake(follower.folder, table.reset_index(drop=True))
     follower.start()
     eventually(lambda: follower.judged() == [144] * 5)
+
+
+@pytest.fixture
+def _nothing_settles(monkeypatch):
+    monkeypatch.setattr(settling, "SETTLE_SECONDS", 1000)
+    monkeypatch.setattr(settling, "PATIENCE_SECONDS", 1000)
+    monkeypatch.setattr(settling, "GROWING_SECONDS", 0.1)
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+@pytest.mark.usefixtures("_nothing_settles")
+def test_a_file_that_keeps_growing_is_fed_so_far_and_ends_once(tmp_path):
+    append(path := tmp_path / "log.csv", "x\n1\n")
+    consumer = Consumer(tmp_path).drain()
+    consumer.follow = True
+    os.utime(path, ns=(0, path.stat().st_mtime_ns + 1))
+    with consumer.running():
+        consumer.idle(30)
+        append(path, "2\n3")
+        consumer.until(lambda: consumer.rows == [1, 2])
+        append(path, "0\n4\n5\n")
+        consumer.until(lambda: consumer.rows == [1, 2, 30, 4])
+        os.utime(path, (0, 0))
+        consumer.until(lambda: consumer.last.backlog == 0)
+    assert (consumer.rows, consumer.file_ends, consumer.rejected) == ([1, 2, 30, 4, 5], [1, 5], [])
+
+
+@pytest.mark.usefixtures("_nothing_settles")
+def test_the_days_of_a_file_that_keeps_growing_are_judged(follower):
+    def lines(start):
+        return pd.DataFrame(hours(start, 48)).to_csv(index=False, header=False)
+
+    append(path := follower.folder / "log.csv", "at,x\n")
+    follower.start()
+    eventually(lambda: follower._watch.status.backlog)
+    append(path, lines("2024-02-26"))
+    eventually(lambda: follower.judged() == [144])
+    append(path, lines("2024-02-28"))
+    eventually(lambda: follower.judged() == [144] * 3)
+    assert follower._watch.status.rows == 4 * 144 - 1
 
 
 def test_a_marker_changes_no_comparison(tmp_path):
