@@ -110,7 +110,7 @@ def _seconds(text: pa.Array, pattern: str) -> pa.Array:
         return np.where(not_null(parsed), raw_values(parsed, np.float64), 0.0)
 
     days, hours, half = number("days"), number("hours"), groups.field("half")
-    hours = np.where(matches(half, "."), hours % 12 + 12 * matches(half, "(?i)p"), hours)
+    hours = np.where(matches(half, "."), hours % 12 + np.where(matches(half, "(?i)p"), 12, 0), hours)
     clock = hours * 3600 + number("minutes") * 60 + number("seconds")
     # A sign belongs to the clock in "-1 days +23:59:50", and to the whole in "-P1DT2H".
     days = np.where(matches(text, "^-P"), -days, days)

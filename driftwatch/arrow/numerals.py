@@ -22,12 +22,13 @@ _NUMERAL = re.compile(
 )
 
 
-def _pattern(mark: str, group: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}(?:(?:[{group}]\d{{3}})+|(?:{_GROUPING}\d{{3}})+|(?:,\d\d)+,\d{{3}})"
+def _pattern(mark: str, thousands: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:{thousands}|(?:{_GROUPING}\d{{3}})+)"
     return rf"^[-+]?(?:(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
 
 
-_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".").replace(r"|(?:,\d\d)+,\d{3}", "")}
+# India groups digits as in 12,34,567.
+_PATTERNS = {".": _pattern(".", r"(?:,\d{3})+|(?:,\d\d)+,\d{3}"), ",": _pattern(",", r"(?:\.\d{3})+")}
 ACCOUNTING_ZERO = rf"^(?:{_UNIT}{_GAP}*[-–—]|[-–—]{_GAP}*{_UNIT})$"
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％＄￥：／", "0123456789.,-+%$¥:/")
 _TWO_READINGS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -48,9 +49,13 @@ def ascii_digits(text: pa.Array) -> pa.Array:
 def has_codes(text: pa.Array) -> bool:
     """Whether any value starts like 007 or 0x1F, which a number would not keep."""
     offsets, data = string_buffers(text)
-    zeros = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0")) if len(data) else offsets[:0]
-    second = data[offsets[zeros[offsets[zeros + 1] - offsets[zeros] > 1]] + 1]
-    return bool((((second >= ord("0")) & (second <= ord("9"))) | (second | 0x20 == ord("x"))).any())
+    if not len(data):
+        return False
+    zeros = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0"))
+    starts, ends = offsets[zeros], offsets[zeros + 1]
+    after_zero = data[starts[ends - starts > 1] + 1]
+    is_digit = (after_zero >= ord("0")) & (after_zero <= ord("9"))
+    return bool((is_digit | (after_zero == ord("x")) | (after_zero == ord("X"))).any())
 
 
 def has_versions(text: pa.Array) -> bool:
@@ -129,7 +134,9 @@ class Numerals:
             return "."
         if len(commas) < fewest or not matches(self._bare, r"^[-+]?[1-9]\d\d?$").any():
             return None
-        return "." if commas.all() else None if commas.any() else ","
+        if commas.all():
+            return "."
+        return None if commas.any() else ","
 
     def likeliest_mark(self) -> str:
         """The decimal mark, for text of which nobody can be asked."""

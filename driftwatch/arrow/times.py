@@ -118,7 +118,8 @@ def _judge_order(options: dict[str, Interpretation], earlier: str | None) -> tup
     if counts[best] > strays:
         return None, misfits[best]
     # A rival is out only if clearly more values speak against it: one stray value must not decide for the rest.
-    rivals = [options[key] for key in others if counts[key] <= max(2 * counts[best], int(dated.sum() > 100))]
+    excused = 1 if dated.sum() > 100 else 0
+    rivals = [options[key] for key in others if counts[key] <= max(2 * counts[best], excused)]
     if not rivals:
         return best, None
     differ = np.logical_or.reduce([rival.valid & (rival.micros != options[best].micros) for rival in rivals])

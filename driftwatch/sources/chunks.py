@@ -53,7 +53,8 @@ def _cut(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatc
     for batch in batches:
         while batch.num_rows >= room:
             yield _joined([*waiting, piece(batch, 0, room)])
-            batch, waiting, room, held = piece(batch, room, batch.num_rows), [], size, 0
+            batch = piece(batch, room, batch.num_rows)
+            waiting, room, held = [], size, 0
         if batch.num_rows:
             waiting.append(batch)
             room, held = room - batch.num_rows, held + batch_bytes(batch)
@@ -74,7 +75,10 @@ def coalesce(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Record
             waiting, rows, held = [], 0, 0
         waiting.append(batch)
         rows += batch.num_rows
-        if 2 * rows >= size or (held := held + batch_bytes(batch)) > LARGE_BATCH_BYTES:
+        is_enough = 2 * rows >= size
+        if not is_enough:  # Measuring takes time.
+            held += batch_bytes(batch)
+        if is_enough or held > LARGE_BATCH_BYTES:
             yield _joined(waiting)
             waiting, rows, held = [], 0, 0
     if waiting:

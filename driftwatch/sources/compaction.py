@@ -77,15 +77,16 @@ def find_copies(files: Sequence[Iterable[Hashes]], originals: Originals) -> Copi
     search, prints = _Search(originals), originals.prints
     scans = [search.scan(chunks) for chunks in files]
     copies = Copies([[] for _ in scans])
-    for group in *([index] for index in range(len(scans))), range(len(scans)):
+    each_alone = [[index] for index in range(len(scans))]
+    for group in [*each_alone, range(len(scans))]:
         members = [index for index in group if not copies.ranges[index]]
         keys = {key for index in members for key in scans[index].seen} - copies.found
-        rows = sum(scans[index].stop - scans[index].start for index in members)
+        rows = sum(scans[index].rows for index in members)
         difference = sum(scans[index].total for index in members) - sum(prints[key].total for key in keys)
         if rows == sum(prints[key].rows for key in keys) and not difference % _MODULUS:
             copies.found |= keys
             for index in members:
-                copies.ranges[index] = [(0, scans[index].stop - scans[index].start)]
+                copies.ranges[index] = [(0, scans[index].rows)]
     end = 0
     for start, stop, key in sorted(search.stretches):
         if start >= end and key not in copies.found:
@@ -102,6 +103,10 @@ class _Scan(NamedTuple):
     stop: int
     total: int
     seen: set[str]
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
 
 
 class _Search:

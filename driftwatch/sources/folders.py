@@ -134,7 +134,8 @@ class FileReader:
             yield self._delivery(file, replace(_after(progress, held), state="done"), held, behind)
         else:
             known = self.ledger.get(file)
-            ends = progress.state == "reading" and not (known and known.state == "done" and progress.rows)
+            has_ended_before = known and known.state == "done" and progress.rows
+            ends = progress.state == "reading" and not has_ended_before
             offsets = self.ledger.record(file, replace(progress, state="done"))
             yield Delivery(offsets=offsets, ends_file=ends, backlog=behind)
 

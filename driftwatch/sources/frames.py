@@ -114,7 +114,9 @@ def _from_array(array: Array) -> pa.Table:
         return _from_columns((name, array[name]) for name in array.dtype.names)
     if array.ndim not in (1, 2):
         raise DataError(f"an array of shape {array.shape} is no table: reshape it to (rows, columns)")
-    matrix = (np.asarray(array) if isinstance(array, np.matrix) else array) if array.ndim == 2 else array[:, None]
+    if isinstance(array, np.matrix):  # Its columns would stay two-dimensional.
+        array = np.asarray(array)
+    matrix = array if array.ndim == 2 else array[:, None]
     if matrix.shape[1] > MAX_COLUMNS:
         raise DataError(f"the array has {matrix.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
     return _from_columns((f"x{index}", column) for index, column in enumerate(_transposed(matrix)))

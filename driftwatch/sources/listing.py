@@ -111,7 +111,7 @@ def _list_store(url: Url, following: bool) -> Listing:
     store, parts = Store.of(url), url.path.strip("/").split("/")
     fixed = _fixed_parts(parts)
     root, pattern = store.locate("/".join(parts[:fixed])), tuple(parts[fixed:])
-    name, shown = ("/".join([store.url.shown, *parts[1:end]]) for end in (None, fixed))
+    name, shown = "/".join([store.url.shown, *parts[1:]]), "/".join([store.url.shown, *parts[1:fixed]])
     if not root:
         raise DataError(f"{name} names no bucket")
     try:

@@ -26,21 +26,7 @@ _SERIAL = re.compile(
       | \d+ (?: T\d+ | Z\b )?  # A number, or a part of a date
     ) (?: [-_.:+ ]+ (?=[0-9a-f]{8}|\d) )? )+"""
 )
-_WORDS_FOR_A_PART = {
-    "part",
-    "data",
-    "chunk",
-    "batch",
-    "file",
-    "shard",
-    "bucket",
-    "of",
-    "c",
-    "snappy",
-    "zstd",
-    "gz",
-    "lz",
-}
+_WORD_FOR_A_PART = re.compile("(?i)part|data|chunk|batch|file|shard|bucket|of|c|snappy|zstd|gz|lz")
 
 
 class Series(NamedTuple):
@@ -69,19 +55,17 @@ def series_of(name: str) -> Series | None:
     >>> series_of("orders_2024-01-31.csv.gz"), series_of("part-0.parquet").name, series_of("orders_v2.csv")
     (Series(name='orders', pattern='orders_[0-9]*.csv.gz'), '', None)
     """
-    stem, pattern, words, end = stem_of(name), "", [], 0
-    for serial in _SERIAL.finditer(stem):
+    stem = stem_of(name)
+    serials = list(_SERIAL.finditer(stem))
+    pattern, end = "", 0
+    for serial in serials:
         pattern += glob.escape(stem[end : serial.start()]) + ("*" if _starts_at_random(serial[0]) else "[0-9]*")
-        words.append(stem[end : serial.start()])
         end = serial.end()
-    words = re.findall(r"[^-_. ]+", " ".join([*words, stem[end:]]))
     pattern += glob.escape(name[end:])
-    if all(word.lower() in _WORDS_FOR_A_PART for word in words):
-        return Series("", pattern)
+    words = [word for word in re.findall(r"[^-_. ]+", _SERIAL.sub(" ", stem)) if not _WORD_FOR_A_PART.fullmatch(word)]
     # The digit in s3_logs or in orders_v2 is part of a word.
-    if any(len(serial[0]) > 2 or not stem[: serial.start()][-1:].isalpha() for serial in _SERIAL.finditer(stem)):
-        return Series("_".join(word for word in words if word.lower() not in _WORDS_FOR_A_PART), pattern)
-    return None
+    is_numbered = any(len(serial[0]) > 2 or not stem[: serial.start()][-1:].isalpha() for serial in serials)
+    return Series("_".join(words), pattern) if is_numbered or not words else None
 
 
 def _starts_at_random(serial: str) -> bool:

@@ -158,7 +158,8 @@ def _is_tailed(paths: Sequence[str], reading: ReadOptions, offsets: Mapping[str,
         return False
     if not local_path(path).is_file():
         is_text = BY_SUFFIX.get(suffix_of(path)) in ("csv", "jsonl") or suffix_of(path) in (".json", ".log")
-        return follow and is_text and not local_path(path).exists() and not set(path) & set("*?[")
+        is_glob = not set(path).isdisjoint("*?[")
+        return follow and is_text and not is_glob and not local_path(path).exists()
     (file,) = list_files(path).files
     ledger = Ledger(offsets)
     if ledger.get(file) or (not follow and len(ledger) == len(offsets)):

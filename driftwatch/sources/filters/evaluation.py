@@ -71,8 +71,10 @@ class Filter:
             if isinstance(term, Junction) and term.every:
                 terms += term.terms
             elif isinstance(term, Comparison) and term.value.time is not None:
-                limits = {"=": "<>", "!=": ""}.get(term.operator, term.operator[0])
-                yield from ((term.column, f"{limit}=", term.value.time) for limit in limits)
+                if term.operator in ("=", "<", "<="):
+                    yield term.column, "<=", term.value.time
+                if term.operator in ("=", ">", ">="):
+                    yield term.column, ">=", term.value.time
 
     def unknown(self, headings: Collection[str]) -> list[str]:
         """The columns that the filter names and `headings` lacks."""

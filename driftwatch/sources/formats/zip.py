@@ -36,8 +36,8 @@ def _only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     formats = {BY_SUFFIX.get(suffix_of(item.filename)) for item in files} - {None}
     tables = [item for item in files if not is_note(item.filename, formats)]
     if len(tables) != 1:
-        names = "".join(f" {item.filename!r}" for item in tables[:3])
-        raise DataError(f"it holds {len(tables)} data files{names and ', such as' + names}, not one: unpack it")
+        examples = ", such as " + " ".join(repr(item.filename) for item in tables[:3]) if tables else ""
+        raise DataError(f"it holds {len(tables)} data files{examples}, not one: unpack it")
     if tables[0].flag_bits & 1 or suffix_of(tables[0].filename) == ".zip":
         raise DataError("it has a password, or holds another archive: unpack it")
     return tables[0]

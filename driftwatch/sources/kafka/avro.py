@@ -47,16 +47,19 @@ class SchemaRegistry:
 
     def decode(self, number: int, messages: Sequence[bytes]) -> tuple[pa.Table, dict[int, str]]:
         """The rows of messages of one schema, and what is wrong with each of the others, by its index."""
-        (schema, types), records, faults = self._schemas[number], [], {}
+        schema, types = self._schemas[number]
+        records, faults = [], {}
         for index, message in enumerate(messages):
+            stream = io.BytesIO(message[FRAME_BYTES:])
             try:
-                records.append(self._fastavro.schemaless_reader(stream := io.BytesIO(message[FRAME_BYTES:]), schema))
+                record = self._fastavro.schemaless_reader(stream, schema)
             except Exception as error:  # Damage shows as whatever the decoder trips over.
                 faults[index] = str(error) or "it is cut short"
             else:
                 if stream.read(1):
                     faults[index] = "it is longer than its record"
-                    records.pop()
+                else:
+                    records.append(record)
         return to_table(records, types), faults
 
     def _fetch(self, number: int) -> Any:

@@ -97,7 +97,8 @@ class Kafka(Source):
         offsets, size, done = dict[int, int](), 0, 0
         for encoding, group in itertools.groupby(zip(encodings, messages, strict=True), lambda pair: pair[0]):
             alike = [message for _, message in group]
-            for run in ([message] for message in alike) if encoding == "arrow" else [alike]:
+            runs = [[message] for message in alike] if encoding == "arrow" else [alike]
+            for run in runs:
                 decoded = [batch for batch in self._decode(encoding, run, rejected) if batch.num_rows]
                 batches += decoded
                 offsets |= {message.partition: message.offset + 1 for message in run}

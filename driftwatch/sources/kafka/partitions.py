@@ -78,8 +78,9 @@ class Partition:
         """If many of the last messages are later than `to`, it is rather that time which is wrong."""
         recent = itertools.islice(reversed(self.buffer), _LONGEST_SPIKE + 1)
         spike = list(itertools.takewhile(lambda message: message.time > to, recent))
-        for index, message in enumerate(spike if len(spike) <= _LONGEST_SPIKE else (), 1):
-            self.buffer[-index] = message._replace(time=to)
+        if len(spike) <= _LONGEST_SPIKE:
+            for index, message in enumerate(spike, 1):
+                self.buffer[-index] = message._replace(time=to)
 
 
 def take_earliest(partitions: Collection[Partition], max_bytes: int) -> list[Message]:

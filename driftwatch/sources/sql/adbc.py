@@ -85,10 +85,10 @@ class Adbc(Database):
             is_outage = state.startswith(_PASSING_STATES)
         elif connection is None:
             is_outage = self.may_connect_later(error)
+        elif connection.is_streaming:  # It is the rows' consumer that has failed.
+            is_outage = False
         else:
-            is_outage = not connection.is_streaming and bool(
-                _PASSING_FAULTS.search(str(error)) or not connection.answers()
-            )
+            is_outage = bool(_PASSING_FAULTS.search(str(error))) or not connection.answers()
         reason = self.url.scrub(re.split(r"Query was:|LINE \d+:|Also searched", str(error))[0])
         if "[Driver Manager] Could not load" in reason:
             reason += ". Install the driver with pip or dbc, or give the path of its library"

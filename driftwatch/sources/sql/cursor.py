@@ -74,7 +74,8 @@ class Cursor:
 
     def advance(self, stored: pa.RecordBatch, cursor: pa.Array) -> tuple[Flags, dict[str, Any]]:
         """Which rows of the scan's next batch are new, and the changes to the offsets once they are delivered."""
-        before, (ranks, lag) = dict(self._head), self._ranks(cursor)
+        before = dict(self._head)
+        ranks, lag = self._ranks(cursor)
         hashes = hash_rows(stored, self._head["key"])
         new = ~self._known.match(hashes)
         self._move_start(stored.column(self._column), ranks, lag)
@@ -100,7 +101,8 @@ class Cursor:
         if self.is_time or (first := rows_from(None)) is None or not is_number(first.column(column).type):
             return {}
         before, changes = self._head.get("first"), dict[str, Any]()
-        columns, number = before["columns"] if before else first.schema.names, first.column(column)[0].as_py()
+        columns = before["columns"] if before else first.schema.names
+        number = first.column(column)[0].as_py()
         now = {"columns": columns, "hashes": hash_rows(first, columns).tolist(), "number": number}
         if now == before or number is None:
             return {}
@@ -122,12 +124,13 @@ class Cursor:
         if now == before:
             return 0, {}
         self._head["behind"] = now
-        missed = (now[1] if before[0] == self.start else count_before(before[0])) - before[1] if before else 0
-        return max(missed, 0), {self._prefix: dict(self._head)}
+        earlier_start, earlier_count = before or now
+        count = now[1] if earlier_start == self.start else count_before(earlier_start)
+        return max(count - earlier_count, 0), {self._prefix: dict(self._head)}
 
     @property
     def _remembered(self) -> int:
-        return sum(len(page["hashes"]) for page in self._pages.values()) * 3 // 32
+        return sum(len(page["hashes"]) for page in self._pages.values()) * 3 // 4 // 8  # Base64 of 8 bytes each
 
     def _move_start(self, values: pa.Array, ranks: Ints, lag: int) -> None:
         """A scan starts at the value of a real row, so that the database compares like with like."""

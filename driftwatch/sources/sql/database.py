@@ -189,9 +189,8 @@ class Database(Source, ABC):
                 rows = batch if new.all() else batch.filter(from_numpy(new))
                 yield Delivery(make_plain(rows, wanted, self.reading) if new.any() else None, offsets)
         if cursor.start is not None and not has_rows and not self._has_warned:
-            log.warning(
-                "%s has no rows from %s on any more. New ones before that are not seen.", self.name, cursor.start
-            )
+            warning = "%s has no rows from %s on any more. New ones before that are not seen."
+            log.warning(warning, self.name, cursor.start)
             self._has_warned = True
         missed, offsets = cursor.count_missed(lambda start: relation.count_before(scan, start))
         why = f"rows came further behind the latest {column!r} than the lag. Add &cursor= or &lag= to the address"

@@ -65,9 +65,8 @@ class _Relation(AdbcRelation):
         if table:
             keys = "pg_index join pg_attribute on attrelid = indrelid and attnum = any(indkey)"
             own = "indisprimary and indrelid = to_regclass($1)"
-            self.primary_key = [
-                name for (name,) in connection.ask(f"select attname::text from {keys} where {own}", self.rows)
-            ]
+            found = connection.ask(f"select attname::text from {keys} where {own}", self.rows)
+            self.primary_key = [name for (name,) in found]
 
     def find(self, schema: str | None, table: str) -> str:
         """A name as it is, as SCHEMA.TABLE, or as SQL would fold it."""

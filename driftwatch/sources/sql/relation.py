@@ -91,7 +91,8 @@ class Relation(ABC):
 
     def read(self, scan: Scan) -> Iterator[pa.RecordBatch]:
         """Bounded batches of the values as they are stored."""
-        columns, ending = [f"{self.selected(name)} as {self.dialect.quoted(name)}" for name in scan.columns], ""
+        columns = [f"{self.selected(name)} as {self.dialect.quoted(name)}" for name in scan.columns]
+        ending = ""
         if scan.bucket:
             columns.append(f"{scan.bucket} as driftwatch_bucket")
             ending = " order by driftwatch_bucket"

@@ -44,10 +44,11 @@ class TableSchema:
         renamed = []
         for own in stored:
             number = (own.metadata or {}).get(FIELD_ID)
-            if (column := by_id.get(number) if number and by_id else by_name.get(own.name.casefold())) is None:
-                renamed += [] if prune else [own.with_name(_DROPPED + own.name)]
-            else:
+            column = by_id.get(number) if number and by_id else by_name.get(own.name.casefold())
+            if column is not None:
                 renamed.append(own.with_name(column.name).with_type(self._retyped(own.type, column.type, prune)))
+            elif not prune:
+                renamed.append(own.with_name(_DROPPED + own.name))
         return renamed
 
     def _retyped(self, stored: pa.DataType, kind: pa.DataType, prune: bool) -> pa.DataType:

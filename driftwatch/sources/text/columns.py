@@ -105,7 +105,9 @@ class Typer:
                 ambiguous.append(index)
         # Try those again with the other columns' decimal mark. Semicolons suggest a comma, but prove nothing.
         marks = {inferred.decimal for inferred in self._formats.values() if inferred.decimal}
-        usual = marks.pop() if len(marks) == 1 else None if dialect and dialect.delimiter == ";" else "plain"
+        usual = None if dialect and dialect.delimiter == ";" else "plain"
+        if len(marks) == 1:
+            usual = marks.pop()
         for index in ambiguous:
             columns[index] = typed(index, usual)
         if rows.keeps_empty:
@@ -126,8 +128,8 @@ class Typer:
         elif key in self._text or inferred.kind == "text":
             typed = column if literal else self._as_text(name, self._missing.clean(column), inferred, na_is_text)
         elif literal and not self._holds_numbers(key, column, inferred):
-            dated = _mostly(spread(column), looks_like_date)
-            typed = _or_else(self._dates(name, column, inferred) if dated else None, column)
+            dates = self._dates(name, column, inferred) if _mostly(spread(column), looks_like_date) else None
+            typed = dates or column
         else:
             typed = self._guess(name, column, inferred, na_is_text, usual)
         # A stream may bring new keys for ever.
@@ -244,7 +246,7 @@ class Typer:
     def _event_time(self, name: str, column: pa.Array, inferred: InferredFormat) -> pa.Array:
         if column.type == pa.string():
             column = self._missing.without_placeholders(self._missing.clean(column))
-            column = _or_else(plain_numbers(column), _or_else(plain_numbers(column, ","), column))
+            column = plain_numbers(column) or plain_numbers(column, ",") or column
         if column.type == pa.string():
             times = parse_times(column, self._reading, inferred.date_order)
             if times.doubtful is not None:
@@ -329,7 +331,3 @@ def _with_empty_strings(typed: pa.Array, raw: pa.Array) -> pa.Array:
 
 def _mostly(sample: list[str], test: Callable[[str], bool]) -> bool:
     return 2 * sum(map(test, sample)) > len(sample)
-
-
-def _or_else(choice: pa.Array | None, fallback: pa.Array) -> pa.Array:
-    return fallback if choice is None else choice

@@ -42,7 +42,7 @@ def _sample(raw: bytes, wide: bool) -> bytes:
     first = 0 if wide or raw.isascii() else int((np.frombuffer(raw, np.uint8) > 127).argmax())
     sample = raw[max(first - 64, 0) : first + _SAMPLE_BYTES]
     end = max(map(sample.rfind, b'\r\n\t,;" ')) + 1
-    return sample[: end + -end % 4 if wide else end]
+    return sample[: end + -end % 4 if wide else end]  # Whole code units
 
 
 def whole_lines(raw: bytes, encoding: str | None) -> int:

@@ -55,7 +55,7 @@ class Dialect:
         """`text` with its quoting made standard, line for line."""
         q, d = self.quote, re.escape(self.delimiter)
         if self.backslashes:
-            text = re.sub(rf"\\([\\{q}])".encode(), lambda found: found[1] * (1 if found[1] == b"\\" else 2), text)
+            text = re.sub(rf"\\([\\{q}])".encode(), lambda found: found[1].replace(q.encode(), 2 * q.encode()), text)
         if self.padded:
             text = re.sub(rf"(?m)(^|{d}) *({q}[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q})".encode(), rb"\1\2", text)
         return text
@@ -182,7 +182,8 @@ def _fit(rows: list[Row]) -> float:
         return 0.0
     header = _find_header(rows, width)
     body = [row for row in rows if row.line > header.line]
-    agreeing = sum(1 if len(row.fields) == width else 0.8 * (len(row.fields) == usual > 1) for row in body)
+    weights = {usual: 0.8, width: 1} if usual > 1 else {width: 1}  # Rows may leave out their empty last fields.
+    agreeing = sum(weights.get(len(row.fields), 0) for row in body)
     if header is not rows[0] and len(rows[0].fields) == 1:
         # One column of 1,5 or of prose has commas too, and its heading would pass for a title.
         wordy = not header.measured and not re.search(rb", [a-z]", header.text)
@@ -195,7 +196,8 @@ def _fit(rows: list[Row]) -> float:
 def _with_header(dialect: Dialect, header: Row, body: list[Row], *, stated: bool) -> Dialect:
     """Below a header whose line was `stated`, a second one can only describe the columns."""
     described = stated and _is_second_header(body) and len(body[0].worded) == len(body[0].cells)
-    second, width = body[0].text.decode() if described else "", _usual_width(body)
+    second = body[0].text.decode() if described else ""
+    width = _usual_width(body)
     body = [row for row in body if len(row.fields) == width]
     headings = _read_headings(header, body)
     return replace(
@@ -332,9 +334,8 @@ def _has_numbered_columns(header: Row) -> bool:
 
 def _is_spaced(header: Row, body: list[Row]) -> bool:
     width = len(header.text.split())
-    return width > 1 and all(
-        len(words := row.cells[0].split()) == width and any(map(looks_like_number, words)) for row in body
-    )
+    rows = (row.cells[0].split() for row in body)
+    return width > 1 and all(len(words) == width and any(map(looks_like_number, words)) for words in rows)
 
 
 def _numeric(rows: list[Row]) -> set[int]:

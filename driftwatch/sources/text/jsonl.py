@@ -4,6 +4,7 @@ Arrow parses the pieces that it can, and Python the others: those with bad lines
 """
 
 import codecs
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -288,15 +289,11 @@ def _uniform(values: list[Any]) -> pa.Array | None:
     valid = np.array([value is not None for value in values])
     for allowed, dtype in (({bool}, bool), ({int}, np.int64), ({int, float}, np.float64)):
         if kinds <= allowed:
-            try:
+            with contextlib.suppress(OverflowError):
                 return from_numpy(np.array([0 if value is None else value for value in values], dtype), valid)
-            except OverflowError:
-                continue
     if kinds == {list}:
-        try:
+        with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
             return pa.array(values)
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            return None
     return None
 
 

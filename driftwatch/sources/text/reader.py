@@ -169,7 +169,8 @@ class TextReader:
             raise DataError(detail)
         rejected = () if progress.in_long_line else (Rejection("malformed", 1, detail),)
         progress.in_long_line = end is None
-        progress.line += end is not None
+        if end is not None:
+            progress.line += 1
         return Block(end or offered - offered % 4, rejected=rejected)  # Whole code units, in any encoding
 
     def _take_header(self, raw: bytes, size: int, text: bytes, final: bool) -> Block:

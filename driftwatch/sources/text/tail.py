@@ -77,7 +77,8 @@ class TailFeed:
             if moved:
                 quiet = quiet if final else 0
             elif not final:
-                quiet += replaced
+                if replaced:
+                    quiet += 1
                 yield Delivery(outage=None if self._path.exists() else f"{self._name} is gone.")
                 time.sleep(POLL_SECONDS)
             else:

@@ -27,7 +27,8 @@ def find_totals(cells: Callable[[int], list[str]], suspects: Iterable[int], last
     It takes two of three signs: a label such as "Subtotal", or one that names the group above, as "North Total" does;
     no other text where the rows above have some; and numbers that are the sums of those above.
     """
-    totals, above, start, bare_labels = list[int](), list[str](), 0, 0
+    totals, above, start = list[int](), list[str](), 0
+    has_bare_label = False  # Whether "Total" alone is a value of the data
     for row in sorted({*suspects, last or 0} - {0}):
         own = cells(row)
         column, label = next(((index, label) for index, cell in enumerate(own) if (label := _label(cell))), (0, None))
@@ -38,14 +39,14 @@ def find_totals(cells: Callable[[int], list[str]], suspects: Iterable[int], last
         group = label["before"] or label["after"]
         is_named = bool(label["sure"]) or group in above
         is_emptied = _is_emptied(own, above, column)
-        ends_file = row == last and row > 1 and not (group or bare_labels or any(own[:column]))
+        ends_file = row == last and row > 1 and not (group or has_bare_label or any(own[:column]))
         is_total = ends_file or (is_named and is_emptied)
         if not is_total and (is_named or is_emptied):
             is_total = _adds_up(own, [cells(index) for index in range(start, row)], column)
         if is_total:
             totals.append(row)
-        else:
-            bare_labels += not group
+        elif not group:
+            has_bare_label = True
         start = row + 1
     return totals
 
