@@ -14,7 +14,7 @@ from driftwatch.sources.addresses import parse_url
 from driftwatch.sources.formats import BY_SUFFIX
 from driftwatch.sources.listing import list_files, table_format
 from driftwatch.sources.markers import period_of
-from driftwatch.sources.names import Series, is_hidden, is_note, is_sidecar, series_of, stem_of, suffix_of
+from driftwatch.sources.names import Series, is_hidden, is_sidecar, notes_among, series_of, stem_of, suffix_of
 from driftwatch.sources.storage import UnreachableError, is_refusal
 from driftwatch.sources.tables.folder import Folder
 
@@ -126,16 +126,13 @@ def _partition_series(folder: str) -> Series | None:
 def _data_files(files: Sequence[str], is_beside_folders: bool) -> list[str]:
     """A file whose suffix leaves doubt counts if it is numbered, and a .json also if it lies only among its like."""
     files = [name for name in files if not is_sidecar([name])]
-    formats = {BY_SUFFIX.get(suffix_of(name)) for name in files} - {None}
+    notes = notes_among(files)
 
     def is_data(name: str) -> bool:
-        if suffix_of(name) in BY_SUFFIX:
-            return True
-        if is_note(name, formats):
-            return False
-        return series_of(name) is not None or (suffix_of(name) == ".json" and not is_beside_folders)
+        suffix = suffix_of(name)
+        return suffix in BY_SUFFIX or series_of(name) is not None or (suffix == ".json" and not is_beside_folders)
 
-    return list(filter(is_data, files))
+    return [name for name in files if name not in notes and is_data(name)]
 
 
 def _tables_among(path: str, members: dict[str, Series | None], everything: Sequence[str]) -> list[_Found]:

@@ -15,8 +15,7 @@ from urllib.parse import unquote
 from driftwatch.errors import DataError
 from driftwatch.files import local_path
 from driftwatch.sources.addresses import CLOUDS, Url, parse_url
-from driftwatch.sources.formats import BY_SUFFIX
-from driftwatch.sources.names import hive_keys, is_hidden, is_note, is_sidecar, natural_key, suffix_of
+from driftwatch.sources.names import hive_keys, is_hidden, is_sidecar, natural_key, notes_among
 from driftwatch.sources.storage import File, UnreachableError
 from driftwatch.sources.stores import Store
 
@@ -137,11 +136,11 @@ def _data_files(
             raise _refusal(source, kind)
     markers = {entry.parts[:-1] for entry in entries if entry.parts[-1] == _MARKER}
     entries = [e for e in entries if (e.fault or _matches(e.parts, pattern)) and not is_sidecar(e.parts)]
-    formats = {BY_SUFFIX.get(suffix_of(entry.parts[-1])) for entry in entries} - {None}
+    notes = notes_among([entry.parts[-1] for entry in entries])
     files = []
     for entry in entries:
         relative = "/".join(entry.parts)
-        if is_note(relative, formats):
+        if entry.parts[-1] in notes:
             _warn_once(f"{shown}{relative} is taken for a note beside the data and is not read; a glob can name it")
         else:
             above = (entry.parts[:depth] for depth in range(len(entry.parts) if markers else 0))

@@ -112,7 +112,8 @@ def hive_keys(parts: Sequence[str]) -> HiveKeys:
     return tuple({key.strip(): None if text == "__HIVE_DEFAULT_PARTITION__" else text for key, text in pairs}.items())
 
 
-def is_note(name: str, formats: Collection[str | None]) -> bool:
-    """Whether a file that could be data is more likely a note, given the `formats` of the files that surely are."""
-    suffix = suffix_of(name)
-    return suffix in _AMBIGUOUS and bool(formats) and _AMBIGUOUS[suffix] not in formats
+def notes_among(names: Collection[str]) -> set[str]:
+    """The files that could be data but are more likely notes, given the formats of those that surely are."""
+    formats = {BY_SUFFIX.get(suffix_of(name)) for name in names} - {None}
+    suffixes = {suffix for suffix, format in _AMBIGUOUS.items() if formats and format not in formats}
+    return {name for name in names if suffix_of(name) in suffixes}

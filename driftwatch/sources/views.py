@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from driftwatch.arrays import Ints
-from driftwatch.arrow.buffers import batch_of, constant, from_numpy
+from driftwatch.arrow.buffers import constant, from_numpy
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Delivery, Selection, Split
 from driftwatch.sources.filters import Filter
@@ -36,7 +36,7 @@ class View:
         batch = make_plain(batch, self._final, self._reading)
         if kept is None or len(kept) == batch.num_rows:
             return batch, None
-        return batch.take(from_numpy(kept)) if batch.num_columns else batch_of([], [], len(kept)), kept
+        return batch.take(from_numpy(kept)), kept
 
     def _with_keys(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Some writers store a key in the files as well. The folder's name is what counts, as it does in Hive."""

@@ -10,11 +10,11 @@ from driftwatch.errors import DataError
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection
 from driftwatch.sources.files import FileSplit
-from driftwatch.sources.formats import BY_SUFFIX, by_magic
+from driftwatch.sources.formats import by_magic
 from driftwatch.sources.formats.excel import read_excel
 from driftwatch.sources.limits import check_size
 from driftwatch.sources.memory import scratch_folder
-from driftwatch.sources.names import is_note, is_sidecar, suffix_of
+from driftwatch.sources.names import is_sidecar, notes_among, suffix_of
 from driftwatch.sources.storage import File
 from driftwatch.sources.text.files import read_text, stream_format
 
@@ -33,8 +33,8 @@ def read_zip(file: File, reading: ReadOptions, selection: Selection) -> Iterator
 
 def _only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     files = [item for item in archive.infolist() if not item.is_dir() and not is_sidecar(item.filename.split("/"))]
-    formats = {BY_SUFFIX.get(suffix_of(item.filename)) for item in files} - {None}
-    tables = [item for item in files if not is_note(item.filename, formats)]
+    notes = notes_among([item.filename for item in files])
+    tables = [item for item in files if item.filename not in notes]
     if len(tables) != 1:
         examples = ", such as " + " ".join(repr(item.filename) for item in tables[:3]) if tables else ""
         raise DataError(f"it holds {len(tables)} data files{examples}, not one: unpack it")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from driftwatch.arrays import Flags, Ints
-from driftwatch.arrow.buffers import batch_of, from_numpy
+from driftwatch.arrays import Ints
+from driftwatch.arrow.buffers import batch_of
 from driftwatch.options import ReadOptions
 from driftwatch.sources.base import Chunk, Selection
 from driftwatch.sources.headings import projection
@@ -74,7 +74,7 @@ class TableFileSplit:
             for chunk in replace(part, table=self.schema).read(stored):
                 batch = make_plain(self._completed(chunk.batch, headings), narrowed, self.reading)
                 chunk = replace(chunk, batch=batch)
-                yield chunk if self.data.deleted is None else keep(chunk, _remaining(chunk, self.data.deleted))
+                yield chunk if self.data.deleted is None else _without(chunk, self.data.deleted)
 
     def _completed(self, batch: pa.RecordBatch, headings: list[str]) -> pa.RecordBatch:
         if batch.schema.names == headings:
@@ -85,16 +85,8 @@ class TableFileSplit:
         return batch_of([own[name] for name in headings], headings, rows)
 
 
-def _remaining(chunk: Chunk, deleted: Ints) -> Flags:
+def _without(chunk: Chunk, deleted: Ints) -> Chunk:
     flags = np.ones(chunk.batch.num_rows, np.bool_)
     first, last = np.searchsorted(deleted, [chunk.start, chunk.start + len(flags)])
     flags[deleted[first:last] - chunk.start] = False
-    return flags
-
-
-def keep(chunk: Chunk, flags: Flags) -> Chunk:
-    if flags.all():
-        return chunk
-    batch, positions = chunk.batch, chunk.all_positions()[flags]
-    batch = batch.filter(from_numpy(flags)) if batch.num_columns else batch_of([], [], len(positions))
-    return Chunk(batch, int(positions[0]) if len(positions) else chunk.start, positions)
+    return chunk.part(np.flatnonzero(flags))

@@ -24,7 +24,7 @@ from driftwatch.sources.pieces import Look, Opened, Piece, open_each
 from driftwatch.sources.plain import make_plain
 from driftwatch.sources.source import Source
 from driftwatch.sources.storage import SMALL_FILE, GoneError, UnreachableError
-from driftwatch.sources.tables.files import DataFile, TableFileSplit, keep
+from driftwatch.sources.tables.files import DataFile, TableFileSplit
 from driftwatch.sources.tables.schema import TableSchema
 from driftwatch.sources.time_limits import Limits
 from driftwatch.sources.views import viewed
@@ -227,11 +227,12 @@ class Commits:
         at, lowest = {"version": self._at.get("version"), "target": target}, np.zeros(0, np.uint64)
         is_done = bool(self._offsets.get(key))
         for chunk, hashes in self._chunks(data):
-            positions, lowest = chunk.all_positions(), np.sort(np.append(lowest, hashes))[:_WITNESSES]
+            positions = chunk.all_positions()
+            lowest = np.sort(np.append(lowest, hashes))[:_WITNESSES]
             is_new = (positions >= start) & (~known.match(hashes) if known else True)
             if is_new.any():
                 offsets = self._move(at | {"row": int(positions[-1]) + 1})
-                yield Delivery(keep(chunk, is_new).batch, offsets, backlog=behind + 1)
+                yield Delivery(chunk.part(np.flatnonzero(is_new)).batch, offsets, backlog=behind + 1)
         if not is_done:
             offsets = self._move(at, {key: list(Read(target, data.rows or 0, lowest.tolist()))})
             yield Delivery(offsets=offsets, ends_file=True, backlog=behind)
