@@ -5,11 +5,12 @@ import http.client
 import json
 import logging
 import re
+import time
 import urllib.error
 import urllib.request
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 from urllib.parse import unquote, urlsplit
 
@@ -24,14 +25,22 @@ Event = Literal["opened", "widened", "closed", "unhealthy", "recovered"]
 ENDINGS: tuple[Event, ...] = ("closed", "recovered")
 
 TIMEOUT_SECONDS = 10
+REST_SECONDS = 45
+"""For how long a receiver that has hung is not tried, by any monitor: they would all wait for it, one after another."""
+_resting_until: dict[str, float] = {}
 
 _ZERO_WIDTH_SPACE = "\u200b"
+_NO_CONNECTION = "the connection failed"
 _PARTIAL_ATTEMPTS = 10
 _SHORTEST_TEXT, _TITLE_MARKUP = 16, 16
 
 
 class Undelivered(DriftwatchError):
     """A receiver did not take a message. The reason never holds its address."""
+
+
+class Unreachable(Undelivered):
+    """It gave no answer, so the fault is not in the message."""
 
 
 class Refused(Undelivered):
@@ -85,7 +94,15 @@ class Receiver(BaseModel, extra="forbid"):
         return hashlib.sha256(self._address.encode(errors="replace")).hexdigest()[:16]
 
     def send(self, message: Message) -> None:
-        self._sink(message)
+        began = time.monotonic()
+        if began < _resting_until.get(self.key, 0):
+            raise Unreachable("it has not answered in time")
+        try:
+            self._sink(message)
+        except Unreachable:
+            if time.monotonic() - began > TIMEOUT_SECONDS / 2:
+                _resting_until[self.key] = time.monotonic() + REST_SECONDS
+            raise
 
 
 class Webhook:
@@ -116,12 +133,20 @@ class Webhook:
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
             reason = cause.strerror if isinstance(cause, ConnectionError) else None
-            raise Undelivered(reason or type(cause).__name__) from None
+            raise Unreachable(reason or type(cause).__name__) from None
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *_: Any) -> None:
         return None
+
+
+@dataclass
+class _Delivery:
+    """Of one message, to a URL that may have several recipients."""
+
+    attempts: int = 0
+    reached: set[str] = field(default_factory=set)
 
 
 class Apprise:
@@ -137,7 +162,9 @@ class Apprise:
         self._service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="driftwatch", app_desc="driftwatch"))
         if not self._service.add(url) or len(self._service) != 1:
             raise OptionError("expected one URL that Apprise knows, such as slack://..., or {webhook: URL}")
-        self._message_id, self._attempts, self._reached = "", 0, set[str]()
+        self._unfinished: dict[str, _Delivery] = {}
+        """By the messages' ids. The tables of a lake share a receiver, so their retries take turns."""
+        self._reached: set[str] = set()
         # Apprise forgets between calls which recipients it has reached, so a retry would repeat the message to them.
         self._plugin = self._service[0]
         self._plugin.is_delivered = lambda key, per_message=False: not per_message and repr(key) in self._reached
@@ -145,23 +172,24 @@ class Apprise:
         self._plugin.overflow_mode = apprise.OverflowMode.TRUNCATE
 
     def __call__(self, message: Message) -> None:
-        if message.id != self._message_id:
-            self._message_id, self._attempts, self._reached = message.id, 0, set()
-        self._attempts += 1
+        delivery = self._unfinished.pop(message.id, _Delivery())
+        delivery.attempts += 1
+        self._reached = delivery.reached
         title, body = self._fitted(message)
         kind = "success" if message.event in ENDINGS else "failure"
         options = {"body_format": "text", "timeout": 3 * TIMEOUT_SECONDS, "log_level": logging.DEBUG}
         with self._service.notify(body, title, kind, **options) as result:
             if result:
-                self._message_id = ""
                 return
             failures = dict(_failures(entry.message for entry in result.logs()))
         whom = " to all its recipients" if self._reached else ""
         reason = f"Apprise could not send it{whom} ({', '.join(failures) or 'apprise -vv shows why'})"
         is_final = bool(failures) and all(failures.values())
-        if is_final or (self._reached and self._attempts >= _PARTIAL_ATTEMPTS):  # The others are waiting for the next.
+        if is_final or (self._reached and delivery.attempts >= _PARTIAL_ATTEMPTS):  # The others wait for the next.
             raise Refused(reason)
-        raise Undelivered(reason)
+        self._unfinished[message.id] = delivery
+        has_answered = any(failure != _NO_CONNECTION for failure in failures)
+        raise Undelivered(reason) if has_answered else Unreachable(reason)
 
     def _fitted(self, message: Message) -> tuple[str, str]:
         """A title and a body within the service's limits. Apprise would cut the end off, where the link is."""
@@ -196,7 +224,7 @@ def _failures(log: Iterable[str]) -> Iterator[tuple[str, bool]]:
         elif line.startswith("Socket Exception") and (reply := re.search(r"\(([45]\d\d), ", line)):
             yield f"SMTP reply {reply[1]}", reply[1].startswith("5")
         elif line.startswith("Socket Exception"):
-            yield "the connection failed", False
+            yield _NO_CONNECTION, False
         elif line.startswith("Failed") and (status := re.search(r"error=(\d+)", line)):
             yield f"status {status[1]}", _is_final_in_http(int(status[1]))
 

@@ -12,6 +12,7 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, R
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.routing import Match
 from starlette.types import Scope
 
@@ -58,10 +59,11 @@ class Error:
 
 
 class Arguments(BaseModel):
-    """Of an action. `note` and `by` go on record with it."""
+    """Of an action. `note` and `by` go on record with it. With `incident`, it is taken only while that one is open."""
 
     model_config = ConfigDict(extra="forbid")
 
+    incident: int | None = None
     column: str | None = None
     columns: list[str] = []
     until: str | None = None
@@ -95,6 +97,15 @@ async def _named(name: str, request: Request) -> Served:
     return monitors[name]
 
 
+class _AnyPath(PathConvertor):
+    """Starlette's own ``path`` stops at a line break, which a name may hold."""
+
+    regex = r"[\s\S]*"
+
+
+register_url_convertor("any_path", _AnyPath())
+
+
 class _Route(APIRoute):
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         """A table called ``support/incidents`` is that, and not the incidents of ``support``."""
@@ -124,32 +135,32 @@ def list_monitors(request: Request) -> Response:
     return answer([_state(monitor) for monitor in request.app.state.monitors.values()])
 
 
-@router.get("/{name:path}/windows", response_model=list[WindowResult])
+@router.get("/{name:any_path}/windows", response_model=list[WindowResult])
 def list_windows(monitor: Named, limit: Limit = 100, before: int | None = None) -> Response:
     """The newest first, with an index below `before`."""
     return answer([shown(result, monitor.hide_values) for result in monitor.store.windows(limit, before)][::-1])
 
 
-@router.get("/{name:path}/windows/{index}", response_model=WindowResult)
+@router.get("/{name:any_path}/windows/{index}", response_model=WindowResult)
 def get_window(monitor: Named, index: int) -> Response:
     if not (result := monitor.store.window(index)):
         raise HTTPException(404, f"there is no stored window {index}")
     return answer(shown(result, monitor.hide_values))
 
 
-@router.get("/{name:path}/incidents", response_model=list[IncidentRecord])
+@router.get("/{name:any_path}/incidents", response_model=list[IncidentRecord])
 def list_incidents(monitor: Named, limit: Limit = 100, before: int | None = None) -> Response:
     """The newest first, with an id below `before`."""
     found = [each for each in monitor.store.incidents() if before is None or (each.id or 0) < before]
     return answer([shown(incident, monitor.hide_values) for incident in found[:limit]])
 
 
-@router.get("/{name:path}", response_model=MonitorState)  # The last, since a name may hold slashes.
+@router.get("/{name:any_path}", response_model=MonitorState)  # The last, since a name may hold slashes.
 def get_monitor(monitor: Named) -> Response:
     return answer(_state(monitor))
 
 
-@router.post("/{name:path}/rows", openapi_extra={"requestBody": {"content": {kind: {} for kind in MEDIA_TYPES}}})
+@router.post("/{name:any_path}/rows", openapi_extra={"requestBody": {"content": {kind: {} for kind in MEDIA_TYPES}}})
 async def push_rows(
     monitor: Named, request: Request, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
 ) -> Accepted:
@@ -174,9 +185,11 @@ async def push_rows(
 
 
 def _add_action(kind: FeedbackKind) -> None:
-    @router.post(f"/{{name:path}}/{kind}", name=kind, response_model=Action)
+    @router.post(f"/{{name:any_path}}/{kind}", name=kind, response_model=Action)
     def act(monitor: Named, request: Request, given: Arguments | None = None) -> Response:
-        given = given or Arguments()
+        given, incident = given or Arguments(), monitor.status.incident
+        if given.incident is not None and not (incident and incident.id == given.incident):
+            raise HTTPException(409, f"incident {given.incident} is not open. Nothing was changed")
         columns = given.columns if given.column is None else [given.column, *given.columns]
         by = given.by or f"the API, from {request.client.host if request.client else 'nowhere'}"
         return answer(monitor.act(Action(kind, columns, given.until, given.note, by)))

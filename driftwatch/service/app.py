@@ -23,6 +23,7 @@ from driftwatch.outputs.prometheus import Exported, exposition, monitor_families
 from driftwatch.outputs.text import printable
 from driftwatch.service import api, pages
 from driftwatch.service.access import Access
+from driftwatch.service.kin import is_excused
 from driftwatch.service.monitors import Served
 from driftwatch.service.outages import Outages
 from driftwatch.sources.http.bodies import MAX_BODY_BYTES
@@ -73,8 +74,8 @@ def application(monitors: Mapping[str, Served], access: Access, folder: Path | N
     app.add_route(f"{api.PREFIX}/openapi.json", _description)
     app.include_router(api.router)
     app.include_router(api.events_router)
-    app.add_route("/api/{rest:path}", _unknown, ["GET", "POST", "PUT", "PATCH", "DELETE"])
-    app.add_route("/{address:path}", pages.page, ["GET", "POST"])
+    app.add_route("/api/{rest:any_path}", _unknown, ["GET", "POST", "PUT", "PATCH", "DELETE"])
+    app.add_route("/{address:any_path}", pages.page, ["GET", "POST"])
     return app
 
 
@@ -82,7 +83,9 @@ def application(monitors: Mapping[str, Served], access: Access, folder: Path | N
 async def _noting_outages(app: FastAPI) -> AsyncIterator[None]:
     async def watch() -> None:
         while True:
-            await to_thread.run_sync(app.state.outages.note, app.state.monitors, time.time())
+            monitors, now = app.state.monitors, time.time()
+            excused = {name for name, served in monitors.items() if is_excused(served, now)}
+            await to_thread.run_sync(app.state.outages.note, monitors, now, excused)
             await asyncio.sleep(LOOK_SECONDS)
 
     task = asyncio.create_task(watch())

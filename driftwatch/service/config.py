@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -87,6 +88,20 @@ class ServiceConfig:
         """Whether any monitor does."""
         found = [self.defaults, *self.adjustments.values()] if self.lakes else []
         return any(config.hide_values for config in (*self.monitors, *found))
+
+    @property
+    def common_folder(self) -> Path | None:
+        """Its own state folder if any monitor uses that, or else a monitor's. A service without state has none."""
+        states = [config.options.state for config in self.monitors if config.options.state]
+        if self.lakes or any(state.is_relative_to(self.state) for state in states):
+            return self.state
+        return next(iter(states), None)
+
+    def console_url(self, address: Address) -> str:
+        """Where messages link to, if it listens on `address`."""
+        if address.host in ("0.0.0.0", "::"):
+            address = Address(socket.gethostname(), address.port)
+        return self.public_url or f"http://{address}"
 
     def discovered(self, name: str, address: str, lake: Lake) -> MonitorConfig:
         config = self.adjustments.get(name, self.defaults)

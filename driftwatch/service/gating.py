@@ -2,12 +2,14 @@
 
 import contextvars
 import logging
+import math
+import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
 from driftwatch.engine.fit import as_fitted
-from driftwatch.errors import OptionError
+from driftwatch.errors import OptionError, StorageError
 from driftwatch.monitor.own_past import TooYoungError, is_own, require_a_past
 from driftwatch.monitor.visit import too_young
 from driftwatch.options import CheckOptions, MonitorOptions, WatchOptions
@@ -18,8 +20,12 @@ from driftwatch.replay.gate import check_monitor
 from driftwatch.service.config import PUSHED, MonitorConfig, ServiceConfig
 from driftwatch.service.discovery import discover
 from driftwatch.service.guesses import has_begun, settle
+from driftwatch.service.kin import Kin
+from driftwatch.service.lineage import Lineage
 from driftwatch.service.logs import current_monitor, reason_of, redactor
-from driftwatch.service.visited import GONE
+from driftwatch.service.monitors import Served
+from driftwatch.service.outbox import Outbox, claim_outboxes
+from driftwatch.service.visited import GONE, Visited
 from driftwatch.sources.registry import open_source
 from driftwatch.sources.source import Source
 
@@ -43,16 +49,48 @@ def gate_service(service: ServiceConfig, only: str | None, asked: CheckOptions, 
     def failed(name: str, error: Exception, is_hidden: bool) -> Gated:
         return Gated(name, error=redact(message_without_values(error) if is_hidden else reason_of(error)))
 
-    for name, error in found.failures.items() if only not in found.monitors else ():
-        yield failed(name, error, hide_values or service.defaults.hide_values)
+    if only not in found.monitors:
+        for name, error in found.failures.items():
+            yield failed(name, error, hide_values or service.defaults.hide_values)
+    to_tell = []
     for config in found.monitors.values():
         if only in (None, config.name):
             try:
-                yield contextvars.copy_context().run(_gate, config, asked, hide_values or config.hide_values)
+                gated = contextvars.copy_context().run(_gate, config, asked, hide_values or config.hide_values)
+                if gated.result and config.notify and config.options.state:
+                    to_tell.append(config.name)
+                yield gated
             except TooYoungError as error:
                 yield Gated(config.name, remark=too_young(error))
             except Exception as error:
                 yield failed(config.name, error, hide_values or config.hide_values)
+    if to_tell:
+        with claim_outboxes(service.common_folder) as is_ours:
+            if is_ours:
+                contextvars.copy_context().run(_tell, to_tell, service, found.monitors, hide_values)
+
+
+def _tell(names: list[str], service: ServiceConfig, configs: Mapping[str, MonitorConfig], hide_values: bool) -> None:
+    """Send these tables' messages on incidents, as the service would. What is not taken waits for the next run."""
+    tables = {name: Visited(config, str) for name, config in configs.items() if config.options.state}
+    for table in tables.values():
+        table.ready, table.looked_at = True, math.inf  # No message has to wait for a look at a relative.
+        table.status = replace(table.status, remark=GONE if table.config.is_gone else None)
+    kin = Kin()
+    kin.configs = configs
+    kin.monitors = {name: Served(table, hide_values or table.config.hide_values) for name, table in tables.items()}
+    try:
+        kin.lineage = Lineage(configs.values(), service.lineage)
+    except OptionError as error:
+        log.warning("Each table tells of its own incident: %s", error)
+    for name in names:
+        current_monitor.set(name)
+        try:
+            tables[name].mark_the_past()
+            outbox = Outbox(configs[name].notify, configs[name].options.state, kin, replays=True)
+            outbox.deliver(kin.monitors[name], service.console_url(service.listen), time.time())
+        except StorageError as error:
+            log.warning("Its receivers were not told: %s", error)
 
 
 def _gate(config: MonitorConfig, asked: CheckOptions, hide_values: bool) -> Gated:
@@ -65,9 +103,7 @@ def _gate(config: MonitorConfig, asked: CheckOptions, hide_values: bool) -> Gate
         settled = settle(config, _clock(asked.at))
         source, options = settled.source, settled.options
         require_a_past(source, options)
-    given: Mapping[str, Any] = (
-        options.given(MonitorOptions) | {"state": options.state, "retain": options.retain} | asked.given()
-    )
+    given = options.given(MonitorOptions) | {"state": options.state, "retain": options.retain} | asked.given()
     has_own_copy = is_own(config.reference, config.source) and options.state and has_begun(config)
     reference = None if has_own_copy else config.reference
     result = check_monitor(source, _Options.parse(given), reference)

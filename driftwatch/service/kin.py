@@ -22,6 +22,10 @@ _SAME_COLUMN, _RENAMED = 2.0, 1.1
 """By what factor two changes may differ in size."""
 
 
+def is_excused(served: Served, now: float) -> bool:
+    return isinstance(served.monitor, Visited) and served.monitor.is_excused(now)
+
+
 class Kin:
     """The fleet keeps its attributes up to date, by replacing them."""
 
@@ -29,10 +33,6 @@ class Kin:
         self.monitors: Mapping[str, Served] = {}
         self.configs: Mapping[str, MonitorConfig] = {}
         self.lineage = Lineage([])
-
-    def is_excused(self, name: str, now: float) -> bool:
-        served = self.monitors.get(name)
-        return served is not None and isinstance(served.monitor, Visited) and served.monitor.is_excused(now)
 
     def is_waiting(self, name: str, since: float, now: float) -> bool:
         """Whether a relative has yet to be looked at. Each of those is asked to hurry."""
@@ -51,7 +51,8 @@ class Kin:
         for other in sorted(self.lineage.relatives(name), key=rank):
             theirs = self._incidents(other)
             if rank(other) > rank(name):
-                others += [other] * any(_explains(incident, each) for each in theirs)
+                if any(_explains(incident, each) for each in theirs):
+                    others.append(other)
             elif other in self.configs and to.key in (receiver.key for receiver in self.configs[other].notify):
                 candidates = (each for each in theirs if each.until is None or not only_open)
                 if any(_explains(each, incident) for each in candidates):
@@ -66,7 +67,7 @@ class Kin:
 
 def _explains(upper: IncidentRecord, lower: IncidentRecord) -> bool:
     """Whether `lower` began while `upper` went on, and has nothing as grave that `upper` lacks."""
-    if lower.severity == "broken" != upper.severity or not lower.findings:
+    if (lower.severity == "broken" and upper.severity != "broken") or not lower.findings:
         return False
     if isinstance(upper.since, str) and isinstance(lower.since, str):
         upper_since, upper_end, since, end = (

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -48,12 +48,14 @@ class Outages:
             with contextlib.suppress(OSError, ValueError):
                 self.all = _Saved.from_stored((self._folder / FILE_NAME).read_bytes()).outages
 
-    def note(self, monitors: Mapping[str, Observable], now: float) -> None:
+    def note(self, monitors: Mapping[str, Observable], now: float, excused: Collection[str] = ()) -> None:
         """An outage begins or ends once two looks in a row agree, so that one retry makes none.
 
-        It also ends when its monitor is no longer there, as a lake is not once it can be listed again.
+        It also ends when its monitor is no longer there, as a lake is not once it can be listed again. Nothing is
+        noted of the `excused`, whose outage is their lake's.
         """
-        outages, earlier, self._changing = list(self.all), self._changing, {}
+        outages = list(self.all)
+        earlier, self._changing = self._changing, {}
         lasting = {outage.monitor: place for place, outage in enumerate(outages) if outage.end is None}
         for name in dict.fromkeys([*monitors, *lasting]):
             ready, grave = True, []
@@ -61,12 +63,14 @@ class Outages:
                 ready = monitor.ready
                 grave = [p.sentence for p in problems(monitor.status, ready, now) if is_grave(p)]
             has_changed = (ready and not grave) if name in lasting else bool(grave)
-            if has_changed and name not in earlier:
+            if not has_changed or name in excused:
+                continue
+            if name not in earlier:
                 self._changing[name] = now
-            elif has_changed and grave:
+            elif grave:
                 summary = grave[0] if isinstance(grave[0], Phrase) else harmless(grave[0])
                 outages.append(Outage(name, earlier[name], summary))
-            elif has_changed:
+            else:
                 outages[lasting[name]] = replace(outages[lasting[name]], end=earlier[name])
         if outages != self.all:
             self.all = _latest(outages)

@@ -7,6 +7,7 @@ open its state is reported too.
 
 import contextlib
 import logging
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -17,13 +18,14 @@ from pydantic import BaseModel, ValidationError
 
 from driftwatch.errors import StorageError
 from driftwatch.files import local_path
+from driftwatch.monitor.database import lock, make_private
 from driftwatch.monitor.health import ProblemName, problems
 from driftwatch.monitor.journal import IncidentEvent
 from driftwatch.monitor.store import Store
-from driftwatch.outputs.notifications import ENDINGS, Message, Receiver, Refused, Undelivered
+from driftwatch.outputs.notifications import ENDINGS, Message, Receiver, Refused, Undelivered, Unreachable
 from driftwatch.outputs.privacy import message_without_values
 from driftwatch.phrases import harmless
-from driftwatch.service.kin import Kin
+from driftwatch.service.kin import Kin, is_excused
 from driftwatch.service.logs import current_monitor
 from driftwatch.service.messages import health_message, incident_message, is_grave, thread_of
 from driftwatch.service.monitors import Served
@@ -45,10 +47,24 @@ _LONGER_PATIENCE: dict[ProblemName, float] = {
 _UNTOLD = ("blind", "no_verdict")
 REFUSAL_SECONDS = 86_400
 """For how long a message that was refused for good keeps the monitor from looking healthy."""
+_GIVE_UP_SECONDS = 86_400
+"""A message that is answered with errors for so long counts as refused, or it would hold up the later ones for ever."""
 _MOST_WAITING = 100
 """Of messages on health, for one receiver. The oldest make room."""
 
 log = logging.getLogger("driftwatch")
+
+
+@contextlib.contextmanager
+def claim_outboxes(folder: Path | None) -> Iterator[bool]:
+    """Whether this process has them. A service holds them while it runs, so that `check` does not repeat it."""
+    held = None
+    if folder:
+        with contextlib.suppress(OSError, sqlite3.Error, StorageError):  # The monitors tell of a bad folder.
+            make_private(folder)
+            held = lock(folder / ".outboxes", timeout=1)
+    with contextlib.closing(held) if held else contextlib.nullcontext():
+        yield held is not None
 
 
 @dataclass
@@ -60,6 +76,7 @@ class _Link:
     trouble: str | None = None
     delay: float = 0
     retry_at: float = 0
+    give_up_at: float | None = None
 
 
 class _Progress(BaseModel):
@@ -122,20 +139,24 @@ class Outbox:
         """Unless the monitor `has_news`, its store is read only for what is left over."""
         self._saved.refusals = {key: at for key, at in self._saved.refusals.items() if now - at[0] < REFUSAL_SECONDS}
         self._observe(monitor, url, now)
-        if self.is_idle and not has_news:
-            return
+        if has_news or not self.is_idle:
+            self.deliver(monitor, url, now)
+
+    def deliver(self, monitor: Served, url: str, now: float) -> None:
+        """Send what is due, with no look at the monitor's health."""
         self.is_idle = monitor.ready
         for link in self._links.values():
             if now >= link.retry_at:
-                self._deliver(link, monitor, url, now)
+                self._deliver_to(link, monitor, url, now)
             self.is_idle &= not link.trouble
         if self.is_idle:
             self._held.clear()
 
     def _observe(self, monitor: Served, url: str, now: float) -> None:
-        ready, status, announced = monitor.ready, monitor.status, self._saved.announced
-        if self._kin and self._kin.is_excused(status.name, now):
+        ready, status = monitor.ready, monitor.status
+        if is_excused(monitor, now):
             return
+        announced = self._saved.announced
         if not any(link.trouble for link in self._links.values()):  # Telling of a refusal would only bring another.
             status = replace(status, undelivered=None)
         found = [problem for problem in problems(status, ready, now) if problem.name not in _UNTOLD]
@@ -158,20 +179,20 @@ class Outbox:
         self.is_idle = False
         self._save()
 
-    def _deliver(self, link: _Link, monitor: Served, url: str, now: float) -> None:
-        progress, hide_values = self._saved.receivers[link.to.key], monitor.hide_values or not link.to.show_values
+    def _deliver_to(self, link: _Link, monitor: Served, url: str, now: float) -> None:
+        progress = self._saved.receivers[link.to.key]
         try:
-            for message in self._due(link.to, monitor, url, hide_values, now):
+            for message in self._due(link.to, progress, monitor, url, now):
                 self._send(link, progress, message, now)
             link.trouble, link.delay = None, 0
         except Exception as error:  # The message of an unknown error might quote the address.
-            known = isinstance(error, Undelivered | StorageError)
-            before, link.trouble = link.trouble, str(error) if known else type(error).__name__
+            trouble = str(error) if isinstance(error, Undelivered | StorageError) else type(error).__name__
+            if not link.trouble:
+                log.warning("A notification to %s was not delivered, and will be retried: %s", link.name, trouble)
+            link.trouble = trouble
             link.delay = min(2 * link.delay, LONGEST_DELAY) or FIRST_DELAY
             link.retry_at = now + link.delay
             self.counts["failed"] += 1
-            if not before:
-                log.warning("A notification to %s was not delivered, and will be retried: %s", link.name, link.trouble)
 
     def _send(self, link: _Link, progress: _Progress, message: Message, now: float) -> None:
         """A receiver of what is broken hears of a thing from when it breaks until it ends."""
@@ -183,19 +204,26 @@ class Outbox:
         try:
             link.to.send(message)
             self.counts["sent"] += 1
-        except Refused as error:
+        except Unreachable:
+            link.give_up_at = None
+            raise
+        except Undelivered as error:
+            link.give_up_at = link.give_up_at or now + _GIVE_UP_SECONDS
+            if not isinstance(error, Refused) and now < link.give_up_at:
+                raise
             what = f"{link.name} refused the message '{message.event}' on {message.thread}, as {error}"
             self._saved.refusals = self._saved.refusals | {link.to.key: (now, what)}
             self.counts["refused"] += 1
             log.error("%s. It is set aside.", harmless(what), extra={"fields": {"id": message.id, "url": message.url}})
+        link.give_up_at = None
         if message.event in ENDINGS:
             progress.threads.discard(message.thread)
         else:
             progress.threads.add(message.thread)
 
-    def _due(self, to: Receiver, monitor: Served, url: str, hide_values: bool, now: float) -> Iterator[Message]:
+    def _due(self, to: Receiver, progress: _Progress, monitor: Served, url: str, now: float) -> Iterator[Message]:
         """A message counts as dealt with when the next is asked for."""
-        progress = self._saved.receivers[to.key]
+        hide_values = monitor.hide_values or not to.show_values
         while progress.waiting:
             message = progress.waiting[0]
             yield replace(message, summary=message_without_values(message.summary)) if hide_values else message
@@ -204,7 +232,8 @@ class Outbox:
         if not monitor.ready:  # Only then is the state known to be this process's.
             return
         store = monitor.store
-        if (past := store.fact(PAST_EVENTS) if self._replays else 0) is None:
+        past = store.fact(PAST_EVENTS) if self._replays else 0
+        if past is None:  # The replay is not over.
             return
         for event in self._untold(progress, store, past):
             is_known = thread_of(event.incident) in progress.threads or not (self._replays or progress.is_covered)

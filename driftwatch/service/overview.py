@@ -21,6 +21,7 @@ from driftwatch.phrases import counted, duration
 from driftwatch.results import MonitorStatus
 from driftwatch.service.monitors import Served
 from driftwatch.service.outages import Outage
+from driftwatch.service.visited import Visited
 
 MOST_EVENTS = 1000
 _LAST_TIME = 2.5e11
@@ -57,7 +58,9 @@ def overview(
     standings, events = [], list[Event]()
     for name, monitor in monitors.items():
         glance = Glance(monitor, monitor.hide_values, now)
-        standings.append(Standing(glance.status, sorted(glance.verdicts, key=lambda each: TONES.index(each.tone))))
+        is_lake_down = isinstance(monitor.monitor, Visited) and monitor.monitor.is_lake_down
+        if glance.status.incident or not is_lake_down:  # Otherwise its lake's line says all that is known of it.
+            standings.append(Standing(glance.status, sorted(glance.verdicts, key=lambda each: TONES.index(each.tone))))
         with contextlib.suppress(StorageError):  # One damaged folder must not take the others off the overview.
             events += _stored_events(name, glance.store, since, monitor.hide_values)
     for outage in outages:  # Of a monitor that is no longer there, nobody can say that its values may be shown.
@@ -112,7 +115,8 @@ def _length(incident: IncidentRecord) -> int:
 
 def _time_of(change: IncidentEvent, last: IncidentEvent) -> float:
     """By the clock. But a first start replays months in a moment, and what is over by then is dated by its windows."""
-    past, time = last.incident, change.time or change.incident.closed_time or change.incident.opened_time or 0
+    time = change.time or change.incident.closed_time or change.incident.opened_time or 0
+    past = last.incident
     seconds = (past.closed_time or 0) - (past.opened_time or 0)
     is_replayed = last.kind == "closed" and not last.action and seconds < _REPLAY_PACE * (_length(past) + CALM_WINDOWS)
     if is_replayed and isinstance(end := change.incident.end, str):

@@ -33,7 +33,8 @@ async def page(request: Request) -> Response:
     address, monitors, drawing = request.path_params["address"], request.app.state.monitors, request.app.state.drawing
     if address in _ASSETS:
         return Response(render(address), media_type=_ASSETS[address])
-    by_address = {f"monitor-{label(name)}": monitor for name, monitor in monitors.items()}
+    # Our own links hold a name's label, and those that others make may hold the name itself.
+    by_address = {f"monitor-{spell(name)}": monitor for spell in (str, label) for name, monitor in monitors.items()}
     if len(monitors) == 1:
         [by_address[""]] = monitors.values()
     if monitor := by_address.get(address):

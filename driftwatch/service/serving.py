@@ -1,16 +1,13 @@
 """`driftwatch serve`: threads for each monitor that follows its source, a fleet for the tables, and one port."""
 
 import logging
-import socket
 import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 
 from driftwatch.errors import DriftwatchError
 from driftwatch.monitor.watch import Watch
-from driftwatch.options import Address
 from driftwatch.service.access import Access
 from driftwatch.service.app import application
 from driftwatch.service.config import PUSHED, MonitorConfig, ServiceConfig
@@ -19,7 +16,7 @@ from driftwatch.service.http import listening
 from driftwatch.service.kin import Kin
 from driftwatch.service.logs import Redact, json_logs, log_failure, redactor
 from driftwatch.service.monitors import Served
-from driftwatch.service.outbox import Outbox
+from driftwatch.service.outbox import Outbox, claim_outboxes
 from driftwatch.service.signals import stop_on_signals
 from driftwatch.service.supervisor import Supervised
 from driftwatch.sources.http.inbox import Inbox
@@ -34,9 +31,9 @@ def run_service(service: ServiceConfig, access: Access) -> None:
     """Run the monitors until SIGTERM or SIGINT."""
     redact = redactor(service.variables)
     hidden, kin = set[str](), Kin()
-    with stop_on_signals() as stop, json_logs(redact, hidden):
+    with stop_on_signals() as stop, json_logs(redact, hidden), claim_outboxes(service.common_folder):
         followers = [_assemble(config, redact, kin) for config in service.monitors if config.reference]
-        app = application({}, access, _common_folder(service))
+        app = application({}, access, service.common_folder)
 
         def publish(monitors: Mapping[str, Served]) -> None:
             hidden.update(name for name, served in monitors.items() if served.hide_values)
@@ -45,7 +42,7 @@ def run_service(service: ServiceConfig, access: Access) -> None:
         fleet = Fleet(service, {served.status.name: served for _, served in followers}, kin, redact, publish)
         with listening(service.listen, app) as address:
             log.info("listening", extra={"fields": {"address": str(address)}})
-            url = service.public_url or _url_of(address)
+            url = service.console_url(address)
             jobs: list[Callable[[], None]] = [partial(supervised.run, stop) for supervised, _ in followers]
             jobs += [partial(served.outbox.run, served, url, stop) for _, served in followers if served.outbox]
             jobs += [partial(fleet.keep_discovering, stop), partial(fleet.keep_visiting, stop)]
@@ -78,14 +75,6 @@ def _run_all(jobs: list[Callable[[], None]], stop: threading.Event) -> None:
         raise DriftwatchError("the service has stopped, since a part of it failed. The log has the details")
 
 
-def _common_folder(service: ServiceConfig) -> Path | None:
-    """The service's own state folder if any monitor uses it, or else a monitor's. A service without state gets none."""
-    states = [config.options.state for config in service.monitors if config.options.state]
-    if service.lakes or any(state.is_relative_to(service.state) for state in states):
-        return service.state
-    return next(iter(states), None)
-
-
 def _assemble(config: MonitorConfig, redact: Redact, kin: Kin) -> tuple[Supervised, Served]:
     options = config.options
     inbox = Inbox(lambda: monitor.store, by_file=options.window.unit == "file") if config.source == PUSHED else None
@@ -94,7 +83,3 @@ def _assemble(config: MonitorConfig, redact: Redact, kin: Kin) -> tuple[Supervis
     monitor: Supervised = Supervised(start, resumable=resumable, redact=redact, hide_values=config.hide_values)
     outbox = Outbox(config.notify, options.state, kin) if config.notify else None
     return monitor, Served(monitor, config.hide_values, inbox, outbox)
-
-
-def _url_of(address: Address) -> str:
-    return f"http://{Address(socket.gethostname(), address.port) if address.host in ('0.0.0.0', '::') else address}"

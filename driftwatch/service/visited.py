@@ -93,14 +93,24 @@ class Visited:
         """Take in what a listing found of it, or None if its lake could not be listed."""
         if config is None:
             self._moved_at = math.inf
-        elif self._moved_at == math.inf or (config.source, config.lake) != (self.config.source, self.config.lake):
+        elif self.is_lake_down or (config.source, config.lake) != (self.config.source, self.config.lake):
             self.config, self._moved_at, self.next_turn = config, time.time(), 0
         self._listed_at = began
+
+    @property
+    def is_lake_down(self) -> bool:
+        return self._moved_at == math.inf
 
     def is_excused(self, now: float) -> bool:
         """Whether its trouble may be no more than that it is gone or its lake is down, which are told of otherwise."""
         awaits_listing = self._listed_at < self._failed_at and now - self._failed_at < LONGEST_WAIT
         return self.config.lake is not None and (awaits_listing or self.looked_at < self._moved_at)
+
+    def mark_the_past(self) -> None:
+        """Once it has first been judged: the events up to here came from a replay."""
+        with contextlib.closing(self.store) as store:
+            if store.fact(PAST_EVENTS) is None:
+                store.set_facts({PAST_EVENTS: max((event.number for event in store.events()), default=0)})
 
     def take_turn(self, stop: threading.Event) -> None:
         """Look at the table, and visit it if there is a reason to."""
@@ -163,8 +173,7 @@ class Visited:
         done = visit(table.source, table.options, stop, tell)
         if stop.is_set():  # It may have been cut short.
             return
-        if has_begun(config):
-            self._mark_the_past()
+        self.mark_the_past()
         guesses = [str(guess) for guess in table.guesses]
         self.status = replace(done.status, guesses=guesses, remark=GONE if config.is_gone else done.status.remark)
         self.ready, self._sight, self._due = True, done.sight, done.due
@@ -175,11 +184,6 @@ class Visited:
                 "alarm": bool(done.status.incident),
             }
             log.info("ready", extra={"fields": fields})
-
-    def _mark_the_past(self) -> None:
-        with contextlib.closing(Store(self._folder)) as store:
-            if store.fact(PAST_EVENTS) is None:
-                store.set_facts({PAST_EVENTS: max((event.number for event in store.events()), default=0)})
 
     def _fail(self, error: BaseException) -> None:
         reason = self._redact(reason_of(error))

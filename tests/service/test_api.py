@@ -158,7 +158,9 @@ def test_an_incident_can_be_followed_and_accepted(shop):
     assert (state["health"], state["alarm"], state["incident"]["cause"][0]) == ("ok", True, "shop")
     assert [found["window"]["index"] for found in shop.call("/windows?limit=2&before=4").content] == [3, 2]
     assert "moon" in json.dumps(shop.call("/windows/2").content)
-    assert shop.call("/accept", {"note": "a new shop", "by": "ops"}).status == 200
+    assert shop.call("/accept", {"incident": 2}).status == 409
+    assert shop.call("/accept", {"note": "a new shop", "by": "ops", "incident": 1}).status == 200
+    assert shop.call("/accept", {"incident": 1}).status == 409
     assert shop.call("/mute", {"column": "rating"}).status == 200
     assert {key: shop.call().content[key] for key in ("alarm", "muted")} == {"alarm": False, "muted": {"rating": None}}
     [incident] = shop.call("/incidents").content

@@ -10,14 +10,15 @@ import pytest
 import requests
 
 from driftwatch.monitor.visit import Sight
-from driftwatch.service import discovery, fleet, outbox, visited
+from driftwatch.service import app, discovery, fleet, outbox, visited
 from driftwatch.service.config import load_config
 from driftwatch.service.discovery import discover
 from driftwatch.service.fleet import Fleet
 from driftwatch.service.kin import Kin
 from driftwatch.service.lineage import Lineage
 from tests.replay.shop import dearer, joined, lake, run
-from tests.service.test_lake import described, recent
+from tests.service import fakes
+from tests.service.test_lake import check, described, recent
 from tests.service.test_notifications import hook  # noqa: F401
 from tests.support import command, eventually, free_port, running, sales, write
 
@@ -88,6 +89,41 @@ def test_one_fault_is_one_message_and_the_past_is_none(tmp_path, hook):  # noqa:
     with serving(tmp_path, hook, monitors=lineage) as kin:
         settle(kin, 5)
     assert not hook.received
+
+
+def test_the_gate_tells_of_a_fault_once_unless_a_service_is_there_to(tmp_path, hook):  # noqa: F811
+    sound = recent(20)
+    for name in "raw", "mart":
+        lake([*sound[:-2], *dearer(sound[-2:])], tmp_path / "lake" / name)
+    keys = {"monitors": [{"name": "mart", "upstream": ["raw"]}]}
+    config = described(tmp_path, defaults={"lateness": "0", "notify": [{"webhook": hook.url}]}, **keys)
+    for hook.status in 503, 200, 200:
+        assert check(config)[0] == 1
+    assert told(hook) == [("opened", "raw", "mart")]
+
+    for name in "raw", "mart":
+        lake(sound, tmp_path / "lake" / name)
+    with outbox.claim_outboxes(tmp_path / "state"):
+        assert check(config)[0] == 0
+    assert len(hook.received) == 1
+    with serving(tmp_path, hook, **keys) as kin:
+        settle(kin, 2)
+    assert told(hook) == [("closed", "raw"), ("opened", "raw", "mart")]
+
+
+def test_a_lake_that_is_down_is_one_line_of_the_overview(tmp_path, hook, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(app, "LOOK_SECONDS", 0.02)
+    for name in "products", "shops":
+        write(sales(100, 0), tmp_path / f"lake/{name}.parquet")
+    with serving(tmp_path, hook) as kin:
+        settle(kin, 2)
+        shutil.move(tmp_path / "lake", tmp_path / "unmounted")
+        eventually(lambda: [bool(served.status.outage) for served in kin.monitors.values()] == [True] * 3)
+        with fakes.serving(kin.monitors.values()) as at:
+            events = eventually(lambda: fakes.call(at.port, "/api/v1/events").content)
+            page = fakes.get(at.port, "/")[1]
+    assert [event["monitor"] for event in events] == ["lake"]
+    assert page.count("Source down") == 1
 
 
 def test_tables_come_and_go_and_a_lake_that_is_down_is_one_message(tmp_path, hook):  # noqa: F811

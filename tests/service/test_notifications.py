@@ -192,6 +192,27 @@ def test_a_refused_message_is_set_aside_and_shown_and_holds_up_no_other(hook, tm
     assert problems(served.status, True, time.time()) == []
 
 
+def test_a_day_of_errors_sets_a_message_aside_but_a_day_without_an_answer_does_not(hook, monkeypatch):
+    monkeypatch.setattr("driftwatch.service.outbox._GIVE_UP_SECONDS", 10)
+    hook.status = 500
+    for url, refused in (hook.url, 1), (f"http://127.0.0.1:{free_port()}", 0):
+        served, work = outbox_of(monitor(failure="disk full"), None, to=Webhook(url))
+        work(12)
+        assert "refused the message" not in served.status.undelivered
+        work(30)
+        assert served.status.notifications["refused"] == refused
+        assert ("refused the message" in served.status.undelivered) == bool(refused)
+
+
+def test_a_receiver_that_hangs_is_waited_for_once_and_not_by_each_table(monkeypatch):
+    monkeypatch.setattr("driftwatch.outputs.notifications.TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr("driftwatch.outputs.notifications._resting_until", {})
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for reason in "TimeoutError", "not answered in time", "not answered in time":
+            with pytest.raises(Undelivered, match=reason):
+                Receiver(webhook=f"http://127.0.0.1:{silent.getsockname()[1]}").send(HOSTILE)
+
+
 def test_only_a_problem_that_lasts_is_told_and_once(tmp_path):
     orders, received = monitor(), []
     work = outbox_of(orders, tmp_path, to=received.append)[1]
@@ -271,6 +292,15 @@ def test_one_bad_mailbox_neither_floods_nor_starves_the_others(mail_server, othe
     assert reached == (["ops@example.com"] if outcomes[-1] else ["bo@example.com", "ops@example.com"])
     send(replace(HOSTILE, id="2"))
     assert sum("ops@example.com" in addresses for addresses, _ in mail_server.mails) == 2
+
+
+def test_two_tables_whose_retries_take_turns_repeat_no_mail(mail_server, monkeypatch):
+    monkeypatch.setattr("apprise.NotifyBase.throttle", lambda *_, **__: None)
+    send, mail_server.replies["bo@example.com"] = Apprise(mail_server.url + ",bo@example.com"), ["451 try later"] * 4
+    for id in "1212":
+        with pytest.raises(Undelivered):
+            send(replace(HOSTILE, id=id))
+    assert len(mail_server.mails) == 2
 
 
 def test_users_text_stays_text_in_a_mail(mail_server):

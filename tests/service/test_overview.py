@@ -1,7 +1,9 @@
 """The overview of many monitors, its events in the API, and the record of outages."""
 
+import re
 import time
 from dataclasses import replace
+from urllib.parse import quote
 
 import pytest
 
@@ -146,6 +148,16 @@ def test_a_name_that_ends_like_an_operation_is_a_name():
     with serving([monitor("support/incidents")]) as at:
         assert call(at.port, "/api/v1/monitors/support/incidents").content["name"] == "support/incidents"
         assert call(at.port, "/api/v1/monitors/support/incidents/incidents").content == []
+
+
+@pytest.mark.parametrize("name", ["a\nb", "a\r\n", "a?b#c"])
+def test_any_name_has_its_page_and_its_place_in_the_api(name):
+    with serving([monitor(name), monitor("a")]) as at:
+        pages = set(re.findall(r'href="(monitor-.*?)"', get(at.port, "/")[1]))
+        assert [get(at.port, f"/{page}")[0] for page in pages] == [200, 200]
+        assert {call(at.port, f"/{page}/?x=1").headers["Location"] for page in pages} == {f"../{p}?x=1" for p in pages}
+        assert get(at.port, f"/monitor-{quote(name)}")[0] == 200
+        assert call(at.port, f"/api/v1/monitors/{quote(name)}").content["name"] == name
 
 
 def test_a_state_that_cannot_be_opened_takes_no_page_down():
