@@ -22,10 +22,10 @@ _STYLES = {"error": "red", "drift": "red", "too_few_rows": "yellow"}
 
 def gate_all(config: Path, only: str | None, asked: CheckOptions, as_json: bool, outputs: PipelineOptions) -> NoReturn:
     if others := sorted({*asked.given(), *outputs.given()} - _OWN_OPTIONS):
-        raise OptionError(
-            f"{flag(others[0])} does not go with --config, which takes each table's options from the file"
-        )
-    service, tables, screen = load_config(config), [], terminal()
+        option = flag(others[0])
+        raise OptionError(f"{option} does not go with --config, which takes each table's options from the file")
+    service = load_config(config)
+    screen, tables = terminal(), []
     click.get_current_context().meta[HIDE_VALUES] = outputs.hide_values or service.hides_values
     with reporting():
         for table in gate_service(service, only, asked, outputs.hide_values):

@@ -28,9 +28,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[str]) -> None
         path = local_path(output)
         try:
             if path.exists() and not path.is_file():
-                raise StorageError(
-                    f"cannot write {path}: it is a {'folder' if path.is_dir() else 'device or a pipe'}. Name a file"
-                )
+                kind = "folder" if path.is_dir() else "device or a pipe"
+                raise StorageError(f"cannot write {path}: it is a {kind}. Name a file")
             if any(_is_same_file(path, data) for data in inputs):
                 raise StorageError(f"will not write {path}: it is an input of this command. Name another file")
             tempfile.TemporaryFile(dir=path.parent).close()

@@ -99,19 +99,19 @@ def _cases(result: Result) -> Iterator[Case]:
     if result.status == "too_few_rows":
         yield _WHOLE_TABLE, "error", headline(result)
         return
-    failures: dict[str | None, list[str]] = {None: []}
-    failures |= {name: [] for name in (*(c.name for c in result.columns), *(c.name for c in result.skipped))}
+    names = [_WHOLE_TABLE, *(c.name for c in result.columns), *(c.name for c in result.skipped)]
+    failures: dict[str, list[str]] = {name: [] for name in names}
     for finding in result.findings:
-        for name in list[str | None](finding.columns) or [None]:
+        for name in finding.columns or [_WHOLE_TABLE]:
             failures.setdefault(name, []).append(f"{finding.check}: {placed(finding)}")
     muted = {column.name for column in result.columns if column.muted}
     for name, messages in failures.items():
         if messages:
-            yield _WHOLE_TABLE if name is None else name, "failure", "; ".join(messages)
-        elif name is not None and (name in muted or name in result.blind):
+            yield name, "failure", "; ".join(messages)
+        elif name in muted or name in result.blind:
             yield name, "skipped", "It is muted." if name in muted else blind_sentence([name])
         else:
-            yield _WHOLE_TABLE if name is None else name, None, ""
+            yield name, None, ""
 
 
 def _legal(text: str) -> str:
@@ -130,7 +130,9 @@ class Gated:
 
     @property
     def status(self) -> str:
-        return self.result.status if self.result else "error" if self.error else "too_few_rows"
+        if self.result:
+            return self.result.status
+        return "error" if self.error else "too_few_rows"
 
     @property
     def word(self) -> str:
@@ -153,7 +155,9 @@ class Gated:
 
 def exit_status(tables: Sequence[Gated]) -> int:
     statuses = {table.status for table in tables}
-    return 2 if "error" in statuses else int("drift" in statuses)
+    if "error" in statuses:
+        return 2
+    return 1 if "drift" in statuses else 0
 
 
 def tally(tables: Sequence[Gated]) -> str:
@@ -168,7 +172,8 @@ def markdown_of_all(tables: Sequence[Gated]) -> str:
     ordered = sorted(tables, key=lambda table: list(_WORDS).index(table.status))
     for shown, table in enumerate(ordered):
         line = f"- **{table.word}** {code(table.name)}" + (f": {code(table.sentence)}" if table.sentence else "")
-        if (room := room - len(line)) < 0:
+        room -= len(line)
+        if room < 0:
             lines.append(f"- and {len(ordered) - shown:,} more")
             break
         lines.append(line)

@@ -27,7 +27,8 @@ def reason(result: Result) -> str:
     leads = [*result.cause[:1], *([result.where.changed] if result.where else [])]
     leads = [name for name in dict.fromkeys(leads) if name in result.cause]
     clauses = [f"{name}: {change(result, name)}" for name in leads]
-    clauses.insert(0 if unblamed[:1] == result.findings[:1] else len(clauses), table)
+    is_table_first = unblamed[:1] == result.findings[:1]
+    clauses = [table, *clauses] if is_table_first else [*clauses, table]
     small = small_shifts(result)
     others = [listed([name for name in result.cause if name not in (*leads, *small)], 3, each=str)]
     others += [f"small shifts in {counted(len(small), 'column')}"] if small else []
@@ -117,9 +118,10 @@ def change(result: Result, name: str) -> str:
     changes = [c.summary + files for c in result.columns if c.name == name and c.drift]
     changes += [c.summary + files for c in result.skipped if c.name == name and c.drift]
     changes += [
-        f"its relation to {pair.columns[pair.columns[0] == name]} changed ({pair.summary})"
+        f"its relation to {other} changed ({pair.summary})"
         for pair in result.pairs
-        if pair.drift and name in pair.columns
+        for other in pair.columns
+        if pair.drift and name in pair.columns and other != name
     ]
     changes += [f"{s.summary} (in segment {s.value})" for s in result.segments or [] if s.cause[:1] == [name]]
     changes += [dated(finding) for finding in result.findings if finding.columns[:1] == [name]]

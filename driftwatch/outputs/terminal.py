@@ -188,24 +188,19 @@ class Terminal:
         small, rows = small_shifts(result), []
         for c in (column for column in result.columns if column.name not in small):
             words = change(result, c.name) if c.name in result.cause else c.summary
-            rows.append(
-                [_mark(c.drift), c.name, c.kind, f"{c.effect:.3f}", p_value(c.p_value), _impact(c.impact), words]
-            )
+            impact = "" if c.impact is None else number(c.impact, 2)
+            rows.append([_mark(c.drift), c.name, c.kind, f"{c.effect:.3f}", p_value(c.p_value), impact, words])
         self.table(["", "column", "kind", "effect", "p", "impact", "what changed"], rows)
         if small:
             self.say(f"Small shifts in {listed(small, _MOST_ROWS, each=str)}; --json has them.", "dim")
 
     def _examples(self, result: Result) -> None:
         sliced = [condition.column for condition in result.where.conditions] if result.where else []
-        known = result.examples[0].values if result.examples else {}
+        examples = result.examples or []
+        known = examples[0].values if examples else {}
         shown = [name for name in dict.fromkeys([*result.cause[:4], *sliced]) if name in known]
-        self.table(
-            ["most drifted rows", "position", *shown],
-            [
-                [e.path, f"{e.position:,}", *(_value(e.values.get(name)) for name in shown)]
-                for e in result.examples or []
-            ],
-        )
+        rows = [[e.path, f"{e.position:,}", *(_value(e.values.get(name)) for name in shown)] for e in examples]
+        self.table(["most drifted rows", "position", *shown], rows)
 
     def _skipped(self, skipped: Sequence[SkippedColumn]) -> None:
         self.table(["", "not tested", "why", ""], [[_mark(c.drift), c.name, c.reason, c.summary] for c in skipped])
@@ -239,10 +234,6 @@ def _tone(result: Result) -> str:
 
 def _mark(drift: bool) -> str:
     return "DRIFT" if drift else ""
-
-
-def _impact(impact: float | None) -> str:
-    return "" if impact is None else number(impact, 2)
 
 
 def _value(value: object) -> str:

@@ -19,7 +19,8 @@ from driftwatch.service.access import checked_token
 from driftwatch.service.document import Document, Place
 from driftwatch.service.logs import redactor
 from driftwatch.sources.addresses import redact
-from driftwatch.sources.registry import settings_keys
+from driftwatch.sources.registry import open_source, settings_keys
+from driftwatch.sources.source import Source
 
 DEFAULT_ADDRESS = Address("127.0.0.1", 9464)
 PUSHED = "http"
@@ -48,6 +49,9 @@ class MonitorConfig:
     @property
     def name(self) -> str:
         return self.options.name
+
+    def open(self, options: WatchOptions) -> Source:
+        return open_source(self.source, options, options.filter, settings=self.source_settings, monitor=self.name)
 
 
 @dataclass(frozen=True)
@@ -168,8 +172,9 @@ def load_config(path: Path) -> ServiceConfig:
     _require_local(document, file.state, ("state",))
     state, defaults = Path(_location(document, file.state or "state")), file.defaults or {}
     shared = _keys(document, defaults, ("defaults",))  # Alone first, so that a mistake is reported where it stands.
-    if file.discover and (key := next((key for key in ("state", "source", "reference") if defaults.get(key)), None)):
-        raise document.error(("defaults", key), "discovered tables cannot share this. Give it to each monitor")
+    for key in "state", "source", "reference":
+        if file.discover and defaults.get(key):
+            raise document.error(("defaults", key), "discovered tables cannot share this. Give it to each monitor")
 
     entries = [_monitor(document, file, own, ("monitors", index), state) for index, own in enumerate(file.monitors)]
     _check_apart(document, entries)
@@ -213,7 +218,8 @@ def _keys(document: Document, content: Mapping[str, Any], place: Place) -> _Keys
 def _monitor(document: Document, file: _File, own: Mapping[str, Any], place: Place, state: Path) -> MonitorConfig:
     defaults = file.defaults or {}
     keys = _keys(document, {**defaults, **own}, place)
-    for key in ("name",) if file.discover and not keys.reference else ("name", "source"):
+    may_be_discovered = file.discover and not keys.reference
+    for key in ["name"] if may_be_discovered else ["name", "source"]:
         if key not in keys.model_fields_set:
             raise document.error(place, f"the key {key!r} is required")
     if not keys.reference and keys.source in (PUSHED, "-"):
@@ -259,7 +265,7 @@ def _check_apart(document: Document, monitors: list[MonitorConfig]) -> None:
     owners: dict[tuple[str, object], int] = {}
     for index, monitor in enumerate(monitors):
         claims = {
-            "name": monitor.options.name,
+            "name": monitor.name,
             "state": monitor.options.state and os.path.realpath(monitor.options.state),
             "source": monitor.source == "-",
         }

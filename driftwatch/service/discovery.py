@@ -25,9 +25,9 @@ class Found:
         """Names in the file that no table has. Such a table may be yet to come."""
         upstream = (name for config in self.monitors.values() for name in config.upstream)
         unknown = [name for name in dict.fromkeys([*service.adjustments, *upstream]) if name not in self.monitors]
-        return (
-            [f"The file names {listed(unknown)}, but no table is called so."] if unknown and not self.failures else []
-        )
+        if self.failures or not unknown:
+            return []
+        return [f"The file names {listed(unknown)}, but no table is called so."]
 
 
 def discover(service: ServiceConfig, known: dict[str, str] | None = None) -> Found:

@@ -20,7 +20,7 @@ from driftwatch.service.lineage import Lineage
 from driftwatch.service.logs import Redact, current_monitor, reason_of
 from driftwatch.service.monitors import Served
 from driftwatch.service.outbox import PATIENCE, Outbox
-from driftwatch.service.visited import Visited
+from driftwatch.service.visited import LONGEST_REST, Visited
 
 log = logging.getLogger("driftwatch")
 
@@ -75,15 +75,17 @@ class Fleet:
 
     def keep_discovering(self, stop: threading.Event) -> None:
         """Also at once when a table fails, since it may be gone, or all of its lake may be down."""
-        every, due, failing = self._service.defaults.options.every or _DISCOVERY_SECONDS, 0.0, set[str]()
+        every = self._service.defaults.options.every or _DISCOVERY_SECONDS
+        due, failing = 0.0, set[str]()
         while self._service.lakes or self._service.lineage:
-            before, failing = failing, {n for n, t in self._tables.items() if t.status.outage or t.status.failure}
-            if (began := time.monotonic()) >= due or failing - before:
+            began, failed_before = time.monotonic(), failing
+            failing = {name for name, table in self._tables.items() if table.status.outage or table.status.failure}
+            if began >= due or failing - failed_before:
                 listed_at = time.time()
                 self._note_known()
                 self._take_in(discover(self._service, self._known), listed_at)
                 rest = max(min(every, _DISCOVERY_SECONDS), _REST_FACTOR * (time.monotonic() - began))
-                due = time.monotonic() + (min(rest, PATIENCE / 2) if self._missing else min(rest, 900))
+                due = time.monotonic() + min(rest, PATIENCE / 2 if self._missing else LONGEST_REST)
             if stop.wait(_TICK_SECONDS):
                 return
 
@@ -116,7 +118,8 @@ class Fleet:
             for served in (*self._lakes.values(), *self._served.values()):
                 if not (outbox := served.outbox):
                     continue
-                status, (seen, at) = served.monitor.status, stepped.get(outbox, (None, 0.0))
+                status = served.monitor.status
+                seen, at = stepped.get(outbox, (None, 0.0))
                 if status is not seen or not outbox.is_idle or time.time() - at > PATIENCE:
                     current_monitor.set(status.name)
                     stepped[outbox] = status, time.time()

@@ -26,7 +26,6 @@ from driftwatch.service.logs import current_monitor, reason_of, redactor
 from driftwatch.service.monitors import Served
 from driftwatch.service.outbox import Outbox, claim_outboxes
 from driftwatch.service.visited import GONE, Visited
-from driftwatch.sources.registry import open_source
 from driftwatch.sources.source import Source
 
 log = logging.getLogger("driftwatch")
@@ -117,7 +116,7 @@ def _followed_table(config: MonitorConfig) -> tuple[Source, WatchOptions] | None
     fitted = as_fitted(config.reference)
     cut = {name: value for name, value in fitted.settings.items() if name in _CUT} if fitted else {}
     options = WatchOptions.parse(cut | config.options.given())
-    source = open_source(config.source, options, options.filter, settings=config.source_settings)
+    source = config.open(options)
     return (source, options) if options.window.unit == "seconds" and source.is_table({}, options.follow) else None
 
 

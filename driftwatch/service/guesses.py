@@ -27,7 +27,6 @@ from driftwatch.service.config import MonitorConfig
 from driftwatch.sources.base import fatal_input
 from driftwatch.sources.daily import DAY_COLUMN, Daily, Gone
 from driftwatch.sources.datasets import open_dataset
-from driftwatch.sources.registry import open_source
 from driftwatch.sources.source import Source
 
 log = logging.getLogger("driftwatch")
@@ -48,6 +47,7 @@ class _Stored(BaseModel):
 class Settled:
     """A table, and how it is to be judged."""
 
+    config: MonitorConfig
     source: Source
     options: WatchOptions
     guesses: list[Guess]
@@ -79,8 +79,9 @@ def settle(config: MonitorConfig, now: float | None = None, store: bool = True) 
     if is_daily:
         given |= {"time_column": DAY_COLUMN, "window": "1d"}
     options = own_past_options(WatchOptions.parse(given))
-    source = _gone(config, options) if config.is_gone else _open(config, options)
-    return Settled(Daily(source) if is_daily else source, options, guesses, is_overruled or not has_begun(config))
+    source = _gone(config, options) if config.is_gone else config.open(options)
+    is_new = is_overruled or not has_begun(config)
+    return Settled(config, Daily(source) if is_daily else source, options, guesses, is_new)
 
 
 def judged_tables(root: Path) -> dict[str, str]:
@@ -149,10 +150,6 @@ def _guess(config: MonitorConfig, now: float, folder: Path | None) -> list[Guess
         with open_dataset(config.source, options, options.filter) as dataset:
             guesses = Guesser(config.source, dataset, options).for_a_lake(now)
     return [guess for guess in guesses if guess.option not in given]
-
-
-def _open(config: MonitorConfig, options: WatchOptions) -> Source:
-    return open_source(config.source, options, options.filter, settings=config.source_settings, monitor=config.name)
 
 
 def _gone(config: MonitorConfig, options: WatchOptions) -> Source:

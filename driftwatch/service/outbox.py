@@ -236,8 +236,9 @@ class Outbox:
         if past is None:  # The replay is not over.
             return
         for event in self._untold(progress, store, past):
+            # An incident that the receiver has not heard of is told as opened, and its closing is not told.
             is_known = thread_of(event.incident) in progress.threads or not (self._replays or progress.is_covered)
-            others: list[str] | None = []
+            others: list[str] | None = []  # None if a table upstream tells of it.
             if self._kin and (event.kind == "opened" or (event.kind == "widened" and not is_known)):
                 if self._kin.is_waiting(monitor.status.name, self._held.setdefault(event.number, now), now):
                     self.is_idle = False

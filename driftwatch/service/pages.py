@@ -30,7 +30,8 @@ class _NotFound(Exception):
 
 async def page(request: Request) -> Response:
     """`/`, and `/monitor-NAME` with `?incident=ID`, `?window=INDEX`, `?column=NAME` or `?windows=LAST_INDEX`."""
-    address, monitors, drawing = request.path_params["address"], request.app.state.monitors, request.app.state.drawing
+    address = request.path_params["address"]
+    monitors, drawing = request.app.state.monitors, request.app.state.drawing
     if address in _ASSETS:
         return Response(render(address), media_type=_ASSETS[address])
     # Our own links hold a name's label, and those that others make may hold the name itself.

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -35,7 +36,6 @@ from driftwatch.service.guesses import has_begun, settle
 from driftwatch.service.lineage import Lineage
 from driftwatch.service.logs import redactor
 from driftwatch.sources.base import Rejection
-from driftwatch.sources.registry import open_source
 
 _MOST_DELIVERIES = 100
 
@@ -49,10 +49,10 @@ def check_service(service: ServiceConfig, say: Callable[[str], object]) -> None:
         for part, outcome in _check_monitor(config) if config.reference else _check_table(config):
             if isinstance(outcome, DriftwatchError):
                 reason = message_without_values(outcome) if config.hide_values else str(outcome)
-                failed.append(f"{config.options.name}, {part}: {reason}")
-                say(printable(redact(f"{config.options.name}: {part} FAILED: {reason}")))
+                failed.append(f"{config.name}, {part}: {reason}")
+                say(printable(redact(f"{config.name}: {part} FAILED: {reason}")))
             else:
-                say(printable(redact(f"{config.options.name}: {part} ok: {outcome}")))
+                say(printable(redact(f"{config.name}: {part} ok: {outcome}")))
     if failed:
         raise OptionError(redact("\n  ".join([f"the check found {counted(len(failed), 'problem')}", *failed])))
 
@@ -128,12 +128,10 @@ def _source(config: MonitorConfig, options: WatchOptions, engine: Engine) -> str
 def _first_rows(config: MonitorConfig, options: WatchOptions, engine: Engine) -> pa.RecordBatch | None:
     """Nothing is acknowledged, so the source keeps no trace of this."""
     try:
-        source = open_source(
-            config.source, options, options.filter, settings=config.source_settings, monitor=options.name
-        )
+        source = config.open(options)
         with source.resources, contextlib.closing(source.feed(engine.selection, {}, wait=False)) as deliveries:
             rejected: list[Rejection] = []
-            for _, delivery in zip(range(_MOST_DELIVERIES), deliveries, strict=False):
+            for delivery in islice(deliveries, _MOST_DELIVERIES):
                 if delivery.batch is not None and delivery.batch.num_rows:
                     return delivery.batch
                 rejected += delivery.rejected

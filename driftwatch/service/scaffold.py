@@ -76,7 +76,9 @@ def plan_monitors(addresses: Sequence[str], options: FitOptions, output: Path) -
         location = _Variable(variable) if variable else _relative(address, output)
         if tables := _tables_in(address, options):
             settings: list[Setting] = [("source", location, "Each table in it is watched, the new ones too.")]
-            settings += [("prefix", f"{name}/", "")] * (len(addresses) > 1) + [("exclude", [], 'Such as ["tmp_*"].')]
+            if len(addresses) > 1:
+                settings.append(("prefix", f"{name}/", ""))
+            settings.append(("exclude", [], 'Such as ["tmp_*"].'))
             summary = f"{counted(len(tables), 'table')}: {listed(tables, _MOST_NAMED)}"
             plans.append(Plan(name, [summary], settings, variable, is_lake=True))
         else:
@@ -86,7 +88,7 @@ def plan_monitors(addresses: Sequence[str], options: FitOptions, output: Path) -
 
 
 def _tables_in(address: str, options: FitOptions) -> list[str]:
-    """None if `address` is one table. Files or folders with the same columns are the parts of one."""
+    """Empty if `address` is one table. Files or folders with the same columns are the parts of one."""
     source = open_source(address, options, None)
     if type(source).tables is Source.tables or "" in (tables := source.tables()):
         return []
@@ -180,8 +182,8 @@ def _yaml(value: Any) -> str:
 def next_steps(plans: Sequence[Plan], output: Path) -> list[str]:
     path = shell_path(output)
     secrets = [f"Set {p.variable} to the address of {p.name}: it may hold a secret." for p in plans if p.variable]
-    steps = [f"  driftwatch backtest --config {path} --report backtest.html", f"  driftwatch serve {path}"]
     if any(plan.is_lake for plan in plans):
         steps = [f"  driftwatch serve {path}", f"  driftwatch check --config {path}"]
         return ["", *secrets, f"Wrote {output}. Watch them all, or else check them all each night:", *steps]
+    steps = [f"  driftwatch backtest --config {path} --report backtest.html", f"  driftwatch serve {path}"]
     return ["", *secrets, f"Wrote {output}. Try it on the past, and then run it:", *steps]

@@ -48,15 +48,11 @@ def _try_monitor(monitor: MonitorConfig, overrides: BacktestOptions) -> Backtest
             raise DataError("it has no time column, and so no past")
         given = settled.options.given(MonitorOptions)
     given = {"window": str(monitor.options.window)} | given | {"reference_filter": None}
-    if _only_bounds_time(given.get("filter"), given.get("time_column"), monitor.options):
-        del given["filter"]
+    filter = given.get("filter") or ""
+    if filter.strip() and Filter(filter, monitor.options).columns == (given.get("time_column"),):
+        del given["filter"]  # It says where the live monitor starts, and would hide the past.
     options = BacktestOptions.parse(given | overrides.given())
     return run_backtest(_history(monitor, is_fitted=fitted is not None), options, rolls=False, whole_weeks=True)
-
-
-def _only_bounds_time(filter: str | None, time_column: str | None, options: MonitorOptions) -> bool:
-    """Such a filter says where the live monitor starts, and would hide the past."""
-    return bool(filter and filter.strip() and Filter(filter, options).columns == (time_column,))
 
 
 def _history(monitor: MonitorConfig, is_fitted: bool) -> Any:

@@ -33,6 +33,7 @@ PAST_EVENTS = "past_events"
 LONGEST_WAIT = 120.0
 """For how many seconds a message may wait for a look at another table, or for the listing of a lake."""
 SHORTEST_REST, LONGEST_REST = 2.0, 900.0
+_NOT_STORED = ("guesses", "remark", "stall_after", "outage", "failure")
 _LOOKS_IN_A_WINDOW = 96
 _FIRST_RETRY = 15.0
 _LONGEST_NEGLECT = 6 * 3600
@@ -51,11 +52,12 @@ class Visited:
         self.next_turn = 0.0
         self.looked_at = 0.0
         """The status is true to the table as it was at this time. Both are in seconds since the epoch."""
-        self._settled: tuple[MonitorConfig, Settled] | None = None
+        self._settled: Settled | None = None
         self._sight: Sight | None = None
-        self._due, self._deferrals, self._failures = 0.0, 0, 0
+        self._due = 0.0
+        self._deferrals = self._failures = 0
         self._stamp = self._state_stamp()
-        self._failed_at, self._listed_at = 0.0, 0.0
+        self._failed_at = self._listed_at = 0.0
         self._attended_at = time.monotonic()
         self._moved_at = 0.0
         """When it went, or came back with or without its lake. Infinite while the lake cannot be listed."""
@@ -139,30 +141,31 @@ class Visited:
 
     @property
     def _rest(self) -> float:
-        window = self._settled[1].options.window.size if self._settled else 86_400
+        window = self._settled.options.window.size if self._settled else 86_400
         return self.config.options.every or min(max(window / _LOOKS_IN_A_WINDOW, SHORTEST_REST), LONGEST_REST)
 
     def _is_worth_a_visit(self) -> bool:
-        if not self._sight or not self._settled or self._settled[0] != self.config or time.time() >= self._due:
+        if not self._sight or not self._settled or self._settled.config != self.config or time.time() >= self._due:
             return True
         if self._stamp != self._state_stamp():
             return True
-        table = self._settled[1]
-        before, self._sight = self._sight, self._sight.again(table.source, table.options)
+        before = self._sight
+        self._sight = before.again(self._settled.source, self._settled.options)
         if self._sight == before:
             return self._deferrals > 0
         self._deferrals += 1
         return self._deferrals > _MOST_DEFERRALS
 
     def _visit(self, stop: threading.Event) -> None:
-        config, self._sight, self._deferrals = self.config, None, 0
-        if not self._settled or self._settled[0] != config or not has_begun(config):
+        config = self.config
+        self._sight, self._deferrals = None, 0
+        if not self._settled or self._settled.config != config or not has_begun(config):
             try:
-                self._settled = config, settle(config)
+                self._settled = settle(config)
             except TooYoungError as error:
                 self.status, self.ready = MonitorStatus(config.name, remark=too_young(error)), True
                 return
-        table, is_first = self._settled[1], not has_begun(config)
+        table, is_first = self._settled, not has_begun(config)
 
         def tell(result: WindowResult) -> None:
             if not is_first:  # The replay of a table's past is no news.
@@ -178,12 +181,8 @@ class Visited:
         self.status = replace(done.status, guesses=guesses, remark=GONE if config.is_gone else done.status.remark)
         self.ready, self._sight, self._due = True, done.sight, done.due
         if is_first and has_begun(config):
-            fields = {
-                "guesses": guesses,
-                "windows": sum(done.status.windows.values()),
-                "alarm": bool(done.status.incident),
-            }
-            log.info("ready", extra={"fields": fields})
+            windows, alarm = sum(done.status.windows.values()), bool(done.status.incident)
+            log.info("ready", extra={"fields": {"guesses": guesses, "windows": windows, "alarm": alarm}})
 
     def _fail(self, error: BaseException) -> None:
         reason = self._redact(reason_of(error))
@@ -195,13 +194,15 @@ class Visited:
             self._reload()
         outage, failure = (reason, None) if isinstance(error, UnreachableError) else (None, reason)
         self.status = replace(self.status, outage=outage, failure=failure)
-        self._sight, self._deferrals, self._failures = None, 0, self._failures + 1
+        self._sight, self._deferrals = None, 0
+        self._failures += 1
 
     def _reload(self) -> None:
         """If this fails, as when a visit is under way, a visit brings the status up to date or says what is wrong."""
         with contextlib.suppress(Exception), contextlib.closing(Store(self._folder, owner=True)) as store:
-            stored, kept = Core.resume(store).status, ("guesses", "remark", "stall_after", "outage", "failure")
-            self.status, self.ready = replace(stored, **{name: getattr(self.status, name) for name in kept}), True
+            stored = Core.resume(store).status
+            self.status = replace(stored, **{name: getattr(self.status, name) for name in _NOT_STORED})
+            self.ready = True
 
     def _state_stamp(self) -> int | None:
         try:

@@ -23,7 +23,8 @@ def compare(reference: str, current: str, as_json: bool, name: str, **options: A
 
     Exit status: 0 no drift, 1 drift, 2 error, 3 too few rows.
     """
-    prepare_outputs(outputs := take(PipelineOptions, options), [reference, current])
+    outputs = take(PipelineOptions, options)
+    prepare_outputs(outputs, [reference, current])
     parsed = take(CompareOptions, options)
     from driftwatch.engine.compare import run_comparison
 

@@ -29,7 +29,8 @@ def monitor(data: tuple[str, ...], as_json: bool, token: str | None, **options: 
     if len(data) > 2:
         raise click.UsageError(f"Got unexpected extra arguments ({' '.join(data[2:])}). Quote a glob.")
     reference, source = check_reference(data[0]) if len(data) == 2 else None, data[-1]
-    prepare_outputs(report := take(ReportOptions, options), data)
+    report = take(ReportOptions, options)
+    prepare_outputs(report, data)
     listen, parsed = take(ListenOptions, options), take(WatchOptions, options)
     with stop_on_signals(exit_if=lambda: True), reporting():
         from driftwatch.cli.watching import present

@@ -55,7 +55,8 @@ def backtest(data: str | None, config: Path | None, as_json: bool, **options: An
     Faults are also planted, to see which would be caught. The first --last windows are the reference, which then rolls.
     A time column and a window are guessed if need be.
     """
-    prepare_outputs(report := take(ReportOptions, options), [data or str(config)])
+    report = take(ReportOptions, options)
+    prepare_outputs(report, [data or str(config)])
     parsed = take(BacktestOptions, options)
     if (data is None) == (config is None):
         raise OptionError("give either DATA or --config")
@@ -74,7 +75,8 @@ def backtest(data: str | None, config: Path | None, as_json: bool, **options: An
         for trial in try_service(service, parsed) if service else [run_backtest(data, parsed)]:
             if trials and not as_json:
                 screen.say()
-            trials.append(trial := shown(trial, hide_values))
+            trial = shown(trial, hide_values)
+            trials.append(trial)
             print_json(trial.to_dict()) if as_json else show_backtest(trial, screen)
     if report.report:
         from driftwatch.outputs.html.backtests import backtest_page
@@ -95,7 +97,8 @@ def check(data: str | None, config: Path | None, monitor: str | None, as_json: b
     DATA needs --time-column. The window is 1d unless it is given. Exit status: 0 no drift, 1 drift, 2 error, 3 too few
     rows. With --config, too few rows fail nothing.
     """
-    prepare_outputs(outputs := take(PipelineOptions, options), [data or str(config)])
+    outputs = take(PipelineOptions, options)
+    prepare_outputs(outputs, [data or str(config)])
     parsed = take(CheckOptions, options)
     if config and data is None:
         from driftwatch.cli.gating import gate_all

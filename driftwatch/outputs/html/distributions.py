@@ -91,7 +91,9 @@ def with_finding(picture: Distribution, finding: Finding | None, hide_values: bo
 
 def size_name(kind: Kind, before: pa.Array) -> str:
     """What `sizes` measures, unless it is the value itself."""
-    return "norm" if kind == "vector" and common_length(before) else "length" if kind in ("text", "vector") else ""
+    if kind == "vector" and common_length(before):
+        return "norm"
+    return "length" if kind in ("text", "vector") else ""
 
 
 def sizes(kind: Kind, before: pa.Array, now: pa.Array) -> tuple[Floats, Floats]:

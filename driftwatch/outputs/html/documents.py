@@ -37,12 +37,14 @@ _PLACES = 200
 def result_page(result: Result, hide_values: bool, sources: Sequence[str] = ()) -> str:
     """`sources` name the current data and the reference, for the title."""
     title = " against ".join(map(privacy.path_without_values, sources) if hide_values else sources)
-    return _result("result.html", result, hide_values, title=title)
+    return render("result.html", evidence=Evidence.of(result, hide_values), hide_values=hide_values, title=title)
 
 
 def notebook_view(result: Result) -> str:
     """A fragment whose styles reach nothing outside it, and whose headings stay out of JupyterLab's outline."""
-    fragment = _result("notebook.html", result, False, notebook=True, most_columns=_NOTEBOOK_COLUMNS)
+    fragment = render(
+        "notebook.html", evidence=Evidence.of(result, False), notebook=True, most_columns=_NOTEBOOK_COLUMNS
+    )
     return re.sub(r"<(h\d)>", r'<\1 class="jp-toc-ignore">', fragment)
 
 
@@ -54,10 +56,6 @@ def monitor_report(monitor: Recorded, hide_values: bool, failure: str | None = N
 def render(template: str, **context: Any) -> str:
     """A `live` page is part of the console. Any other stands alone, with its styles inside it and no links."""
     return _environment().get_template(template).render(_DEFAULTS | context, now=time.time())
-
-
-def _result(template: str, result: Result, hide_values: bool, **more: Any) -> str:
-    return render(template, evidence=Evidence.of(result, hide_values), hide_values=hide_values, **more)
 
 
 @functools.cache

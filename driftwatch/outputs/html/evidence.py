@@ -36,7 +36,8 @@ class Evidence:
 
     @classmethod
     def of(cls, result: Result, hide_values: bool) -> "Evidence":
-        samples, exact, result = result._samples, result, shown(result, hide_values)
+        exact, samples = result, result._samples
+        result = shown(exact, hide_values)
         if samples is None or not samples.reference.num_rows or not samples.current.num_rows:
             return cls(result, [], [])
         from driftwatch.explanation.pictures import all_rows, own_rows

@@ -1,5 +1,6 @@
 """Where values lie along an axis that has to show both the reference and the current data."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -48,8 +49,8 @@ class Scale:
             return cls(low, high, bins)
         # Rounded values need a whole number of steps in each bin, or the histogram grows teeth.
         steps = round((high - low) / step) + 1
-        each = -(-steps // bins)
-        bins = -(-steps // each)
+        each = math.ceil(steps / bins)
+        bins = math.ceil(steps / each)
         return cls(low - step / 2, max(low - step / 2 + bins * each * step, high), bins)
 
     @property

@@ -1,5 +1,6 @@
 """A monitor's windows from left to right: scores against the threshold, and numbers against their expected range."""
 
+import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
@@ -38,7 +39,7 @@ class Timeline:
 
 def timeline(windows: Sequence[WindowBrief], incidents: Sequence[IncidentRecord]) -> Timeline:
     """Of one window or more, in their order."""
-    size = -(-len(windows) // _MOST_STEPS)
+    size = math.ceil(len(windows) / _MOST_STEPS)
     worst = [_worst(windows[start : start + size]) for start in range(0, len(windows), size)]
     flags: list[Tick] = []
     for incident in sorted(incidents, key=lambda incident: incident.first_window):
@@ -101,9 +102,7 @@ def level_chart(windows: Sequence[WindowBrief], levels: ArrayLike, unit: str = "
 
 
 def rows_chart(windows: Sequence[WindowBrief]) -> Chart:
-    ranges = [window.expected or (None, None) for window in windows]
-    levels = [(window.rows, low, high) for window, (low, high) in zip(windows, ranges, strict=True)]
-    return level_chart(windows, np.array(levels, float))
+    return level_chart(windows, [(window.rows, *(window.expected or (np.nan, np.nan))) for window in windows])
 
 
 def _worst(windows: Sequence[WindowBrief]) -> WindowBrief:

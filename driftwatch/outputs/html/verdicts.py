@@ -88,7 +88,7 @@ def monitor_verdicts(
         Verdict("bad" if p.down else "doubt", _WORDS.get(p.name, p.name.replace("_", " ").capitalize()), p.sentence)
         for p in problems
     ]
-    after_failure = sum(problem.name == "failed" for problem in problems)
+    after_failure = 1 if any(problem.name == "failed" for problem in problems) else 0
     if latest and latest.until is None:  # The store knows this even when the monitor has failed to start.
         found[after_failure:after_failure] = _alarms(latest, windows)
     elif status.incident:

@@ -92,10 +92,6 @@ class MonitorView(Glance):
     def incidents(self) -> list[IncidentRecord]:
         return self.store.incidents(_MOST_INCIDENTS)
 
-    @property
-    def open(self) -> IncidentRecord | None:
-        return self.latest if self.latest and self.latest.until is None else None
-
     @functools.cached_property
     def last(self) -> WindowResult | None:
         """Also of a monitor that has failed to start."""
@@ -104,8 +100,8 @@ class MonitorView(Glance):
     @functools.cached_property
     def version(self) -> str:
         """Changes with the incident, and when someone acts. A form from another version is out of date."""
-        incident = f"{self.open and self.open.id}-{self.latest and self.latest.id}-{self.status.alarms}"
-        return f"{incident}-{len(self.store.actions())}"
+        incident = self.latest and f"{self.latest.id}-{self.latest.until is None}"
+        return f"{incident}-{self.status.alarms}-{len(self.store.actions())}"
 
     def window(self, index: int) -> WindowResult | None:
         return shown(self._stored(index), self.hide_values)
@@ -153,10 +149,12 @@ class MonitorView(Glance):
     def course(self, column: str, last: int | None = None, count: int = _COLUMN_WINDOWS) -> Course | None:
         """None if the windows up to the index `last` know nothing of `column`."""
         width = len(self.last.columns) if self.last else 0
-        count, before = min(count, max(_MOST_CELLS // (width + 1), 20)), None if last is None else last + 1
+        count = min(count, max(_MOST_CELLS // (width + 1), 20))
+        before = None if last is None else last + 1
         windows, scores, remark = [], [], ""
         for result in self.store.windows(last=count, before=before):
-            windows.append(brief := WindowBrief.of(result))
+            brief = WindowBrief.of(result)
+            windows.append(brief)
             own = (each.score for each in result.columns if each.name == column)
             scores.append(brief.scores.get(column) or next(own, None))
             if any(each.name == column for each in result.skipped):
@@ -173,10 +171,10 @@ class MonitorView(Glance):
         """Of the statistics of a column, or of the table. The most telling comes first."""
         statistics, charts = self._statistics(column, windows) if windows else {}, {}
         for name in sorted(statistics, key=lambda name: _interest(name, statistics[name]), reverse=True)[:_MOST_CHARTS]:
-            levels, is_share = statistics[name][:, [_VALUE, _LOW, _HIGH]], name.kind == "share"
+            levels = statistics[name][:, [_VALUE, _LOW, _HIGH]]
             hidden = self.hide_values and name.kind == "level"
             title = name.redacted if self.hide_values else name.name
-            charts[title] = level_chart(windows, levels, "%" * is_share, hidden)
+            charts[title] = level_chart(windows, levels, "%" if name.kind == "share" else "", hidden)
         return charts
 
     def _statistics(self, column: str | None, windows: Sequence[WindowBrief]) -> dict[StatisticName, Floats]:
@@ -193,8 +191,5 @@ class MonitorView(Glance):
 def _interest(name: StatisticName, numbers: Floats) -> tuple[bool, bool, float]:
     """What drifted comes first, and of that what is in the column's own units, which a distance is not."""
     scores = np.nan_to_num(numbers[:, _SCORE])
-    return (
-        bool(scores.max() > 1),
-        name.kind != "mmd",
-        float(np.log1p(scores[scores > 1]).sum() + (name.kind == "level")),
-    )
+    head_start = 1 if name.kind == "level" else 0
+    return bool(scores.max() > 1), name.kind != "mmd", float(np.log1p(scores[scores > 1]).sum() + head_start)
