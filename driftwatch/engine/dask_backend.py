@@ -48,9 +48,10 @@ class DaskBackend:
         graph: Graph = dict(delayed([part for part in partitions if part is not None]).dask)
         graph[f"task-{name}"] = task
         level = leaves = [(f"scan-{name}", index) for index in range(len(splits))]
-        for key, split, partition in zip(leaves, splits, partitions, strict=True):
-            scan = functools.partial(_scan, BUILD, key[1], split if partition is None else with_partition(split, None))
-            graph[key] = Task(key, scan, TaskRef(f"task-{name}"), None if partition is None else TaskRef(partition.key))
+        for index, (key, split, partition) in enumerate(zip(leaves, splits, partitions, strict=True)):
+            if partition is not None:  # Dask computes it, and hands it to the task.
+                split, partition = with_partition(split, None), TaskRef(partition.key)
+            graph[key] = Task(key, functools.partial(_scan, BUILD, index, split), TaskRef(f"task-{name}"), partition)
         while len(level) > 1:
             groups = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
             level = [(f"merge-{name}", len(graph) + index) for index in range(len(groups))]
@@ -74,9 +75,10 @@ def locally(pool: Executor, workers: int) -> Iterator[DaskBackend]:
 
     def compute(graph: Graph, leaves: list[Key], root: Key, advance: Advance) -> Any:
         counted = set(leaves)
-        after_each_task = (None, None, None, lambda key, *_: advance(int(key in counted)), None)
+        # Dask's five hooks, of which the fourth is called after each task
+        hooks = (None, None, None, lambda key, *_: advance(1 if key in counted else 0), None)
         try:
-            return get_async(pool.submit, workers, graph, root, callbacks=[after_each_task], **pickling)
+            return get_async(pool.submit, workers, graph, root, callbacks=[hooks], **pickling)
         except BrokenExecutor:
             raise DriftwatchError(
                 "a worker process died: it ran out of memory, or the script lacks if __name__ == '__main__'"
@@ -111,11 +113,12 @@ def on_cluster(client: Any) -> DaskBackend:
             for future in futures:  # After an error, this cancels the rest.
                 future.release()
 
-    try:  # By a function of the standard library, which a worker without this module can still unpickle.
-        builds = client.run(pkgutil.resolve_name, f"{__name__}:BUILD")
-    except (ImportError, AttributeError) as error:
-        raise DriftwatchError(f"{_ANOTHER_BUILD} ({error})") from None
-    for build in builds.values():
+    # By a function of the standard library, which a worker without this module can still unpickle.
+    for build in client.run(pkgutil.resolve_name, f"{__name__}:BUILD", on_error="return").values():
+        if isinstance(build, OSError):  # That worker has just died.
+            continue
+        if isinstance(build, Exception):
+            raise DriftwatchError(f"{_ANOTHER_BUILD} ({build})")
         _require_build(build)
     return DaskBackend(compute)
 

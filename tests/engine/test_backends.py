@@ -1,6 +1,8 @@
 import contextlib
+import contextvars
 import operator
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -10,14 +12,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, WorkerPlugin
 
 import driftwatch as dw
 from driftwatch.engine.backends import BACKENDS, ThreadBackend, open_backend
+from driftwatch.engine.progress import reporter
 from driftwatch.errors import DataError, DriftwatchError
 from driftwatch.options import ReadOptions, ScanOptions
 from driftwatch.sources.base import Selection
 from driftwatch.sources.datasets import open_dataset
+from tests.replay.shop import days, dearer, lake
 from tests.support import free_port, running
 
 pytestmark = pytest.mark.slow
@@ -44,18 +48,31 @@ def total(index, split):
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    """The address of a scheduler with two workers, each a process."""
+def with_two_workers():
+    """A function that gives the address of a scheduler, once it has started workers in place of any that are dead."""
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
-    dask = [sys.executable, "-m", "dask"]
-    worker = [*dask, "worker", address, "--nthreads", 1, "--no-nanny", *QUIET]
     with contextlib.ExitStack() as stack:
-        for command in [*dask, "scheduler", "--port", port, *QUIET], worker, worker:
-            stack.enter_context(running(command, stderr=subprocess.DEVNULL, cwd=Path(__file__).parents[2]))
-        with Client(address, timeout=90, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=90)
-        yield address
+
+        def start(*arguments):
+            command = [sys.executable, "-m", "dask", *arguments, *QUIET]
+            return stack.enter_context(running(command, stderr=subprocess.DEVNULL, cwd=Path(__file__).parents[2]))
+
+        def replenished():
+            while sum(worker.poll() is None for worker in workers) < 2:
+                workers.append(start("worker", address, "--nthreads", 1, "--no-nanny"))
+            with Client(address, timeout=90, set_as_default=False) as client:
+                client.wait_for_workers(2, timeout=90)
+            return address
+
+        start("scheduler", "--port", port)
+        workers = []
+        yield replenished
+
+
+@pytest.fixture
+def cluster(with_two_workers):
+    return with_two_workers()
 
 
 @pytest.fixture(params=["inline", "default", *BACKENDS, "cluster"])
@@ -172,6 +189,48 @@ def test_the_default_number_of_workers_heeds_a_containers_limits(limits, workers
         assert backend.workers == workers
 
 
+class KillOneWorker(WorkerPlugin):
+    """The first worker to start a third task dies, with the results that it holds. It leaves the file `marker`."""
+
+    def __init__(self, marker):
+        self.marker, self.started = marker, 0
+
+    def transition(self, key, start, finish, **_):
+        if finish == "executing":
+            self.started += 1
+            if self.started == 3:
+                with contextlib.suppress(FileExistsError):
+                    self.marker.touch(exist_ok=False)
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("command", ["compare", "check"])
+def test_a_worker_that_is_killed_in_mid_scan_changes_no_result(cluster, command, tmp_path, monkeypatch):
+    monkeypatch.setattr("driftwatch.engine.bundles._MOST_FILES", 1)
+    lake(days()[:14], tmp_path / "lake" / "before")
+    lake([*days()[14:23], *dearer(days()[23:24])], tmp_path / "lake" / "now")
+
+    def run(**options):
+        if command == "compare":
+            return dw.compare(tmp_path / "lake" / "before", tmp_path / "lake" / "now", **options)
+        return dw.check(tmp_path / "lake", time_column="created_at", at="latest", **options)
+
+    @contextlib.contextmanager
+    def killing(description, steps):
+        if description == "Reading the current data":
+            with Client(cluster, set_as_default=False) as client:
+                client.register_plugin(KillOneWorker(tmp_path / "killed"), name="kill")
+        yield lambda done: None
+
+    undisturbed, context = run(), contextvars.copy_context()
+    context.run(reporter.set, killing)
+    assert context.run(run, scheduler=cluster) == undisturbed
+    assert undisturbed.cause[0] == "price"
+    with Client(cluster, set_as_default=False) as client:
+        client.unregister_worker_plugin("kill")
+    assert (tmp_path / "killed").exists()
+
+
 def test_a_killed_worker_costs_only_time(cluster, tmp_path):
     ballast = np.ones(2_000_000)
 
@@ -183,6 +242,15 @@ def test_a_killed_worker_costs_only_time(cluster, tmp_path):
 
     assert fold({"scheduler": cluster}, range(60), task) == list(range(60))
     assert (tmp_path / "killed").exists()
+
+
+def test_a_worker_that_dies_when_asked_for_its_build_fails_nothing(cluster):
+    def doom():
+        pkgutil.resolve_name = lambda name: os.kill(os.getpid(), signal.SIGKILL)
+
+    with Client(cluster, set_as_default=False) as client:
+        client.run(doom, workers=[min(client.nthreads())])
+    assert fold({"scheduler": cluster}, range(3), fail_at_three) == 3
 
 
 def test_an_unreachable_scheduler(monkeypatch):
