@@ -65,7 +65,8 @@ class Bundle:
 
     def _copying(self, selection: Selection, copy: Path, index: Path) -> Iterator[Chunk]:
         """The `index` names the columns that are not all text. It is written last, and so marks the copy as whole."""
-        draft, size, typed = copy.with_name(uuid.uuid4().hex), 0, set[str]()
+        draft = copy.with_name(uuid.uuid4().hex)
+        size, typed = 0, set[str]()
         for chunk in self._decoded(selection):
             if size <= self.room:
                 typed |= {name for name, kind in storages(chunk.batch.schema).items() if kind not in ("text", None)}
@@ -73,7 +74,7 @@ class Bundle:
                     with draft.open("ab") as file:
                         pickle.dump(chunk, file, protocol=5)
                         size = file.tell()
-                except OSError:
+                except OSError:  # A full disk is as good as no room.
                     size = self.room + 1
             yield chunk
         with contextlib.suppress(OSError):  # Without a copy, the next pass only takes longer.

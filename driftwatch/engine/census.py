@@ -1,5 +1,6 @@
 """How many rows each window has, from the time column alone. It tells a scan which windows there are."""
 
+import functools
 import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftwatch.arrays import Ints
 from driftwatch.encode.layout import groups
 from driftwatch.encode.windows import NO_TIME, Windowing
 from driftwatch.engine.backends import Backend
 from driftwatch.engine.progress import reporter
 from driftwatch.errors import DataError
 from driftwatch.options import FitOptions
-from driftwatch.sources.base import Chunk, Selection, Split
+from driftwatch.sources.base import Selection, Split
 
 
 class Extent(NamedTuple):
@@ -27,10 +29,8 @@ class Extent(NamedTuple):
     malformed: int = 0
 
     def __add__(self, other: "Extent") -> "Extent":  # type: ignore[override]
-        first, last = min(self.first, other.first), max(self.last, other.last)
-        return Extent(
-            self.rows + other.rows, first, last, self.untimed + other.untimed, self.malformed + other.malformed
-        )
+        rows, first, last = self.rows + other.rows, min(self.first, other.first), max(self.last, other.last)
+        return Extent(rows, first, last, self.untimed + other.untimed, self.malformed + other.malformed)
 
     @property
     def set_aside(self) -> int:
@@ -51,42 +51,37 @@ class Census:
         return sum(extent.rows + extent.untimed for extent in self.windows.values())
 
 
-@dataclass(frozen=True)
-class _CensusTask:
-    options: FitOptions
+def _count_split(options: FitOptions, index: int, split: Split) -> list[Census]:
+    census, windowing = Census(), Windowing(options)
+    latest = NO_TIME  # The window of the last row that had a time
+    try:
+        for chunk in split.read(Selection((), time=options.time_column)):
+            if options.window.unit == "seconds":
+                found, latest = _by_time(windowing.times(chunk.batch), windowing, latest)
+            else:
+                found, latest = [(0, Extent(len(chunk.batch)))], 0
+            for rejection in chunk.rejected:
+                found.append((latest, Extent(malformed=rejection.count)))
+                census.first_malformed = census.first_malformed or rejection.detail
+            for key, extent in found:
+                census.windows[key] = census.windows.get(key, Extent()) + extent
+    except DataError as error:
+        census.error = error
+    return [census]
 
-    def __call__(self, index: int, split: Split) -> list[Census]:
-        census, before = Census(), NO_TIME
-        try:
-            for chunk in split.read(Selection((), time=self.options.time_column)):
-                before = self._count(census, chunk, before)
-        except DataError as error:
-            census.error = error
-        return [census]
 
-    def _count(self, census: Census, chunk: Chunk, before: int) -> int:
-        """`before` is the window of the last row with a time. Returns the same after this chunk."""
-        found = list[tuple[int, Extent]]()
-        if self.options.window.unit != "seconds":
-            found.append((before := 0, Extent(len(chunk.batch))))
+def _by_time(times: Ints, windowing: Windowing, latest: int) -> tuple[list[tuple[int, Extent]], int]:
+    """Some rows by window, and the new `latest`. A row without a time goes with the one before it, or the next."""
+    keys, timed = windowing.keys_at(times), np.flatnonzero(times != NO_TIME)
+    found = []
+    for key, members in groups(keys):
+        if key != NO_TIME:
+            found.append((key, Extent(len(members), int(times[members].min()), int(times[members].max()))))
         else:
-            windowing = Windowing(self.options)
-            times = windowing.times(chunk.batch)
-            keys, timed = windowing.keys_at(times), np.flatnonzero(times != NO_TIME)
-            for key, members in groups(keys):
-                if key != NO_TIME:
-                    found.append((key, Extent(len(members), int(times[members].min()), int(times[members].max()))))
-                    continue
-                leading = keys[timed[0]] if before == NO_TIME and len(timed) else before
-                beside = np.append(leading, keys[timed])[np.searchsorted(timed, members)]
-                found += [(near, Extent(untimed=len(own))) for near, own in groups(beside)]
-            before = int(keys[timed[-1]]) if len(timed) else before
-        for rejection in chunk.rejected:
-            found.append((before, Extent(malformed=rejection.count)))
-            census.first_malformed = census.first_malformed or rejection.detail
-        for key, extent in found:
-            census.windows[key] = census.windows.get(key, Extent()) + extent
-        return before
+            leading = keys[timed[0]] if latest == NO_TIME and len(timed) else latest
+            beside = np.append(leading, keys[timed])[np.searchsorted(timed, members)]
+            found += [(near, Extent(untimed=len(own))) for near, own in groups(beside)]
+    return found, int(keys[timed[-1]]) if len(timed) else latest
 
 
 def take_census(splits: Sequence[Split], options: FitOptions, backend: Backend, strict: bool = True) -> list[Census]:
@@ -94,7 +89,7 @@ def take_census(splits: Sequence[Split], options: FitOptions, backend: Backend, 
     if not splits:
         return []
     with reporter.get()("Counting rows", len(splits)) as advance:
-        found: list[Census] = backend.fold(splits, _CensusTask(options), operator.add, advance)
+        found: list[Census] = backend.fold(splits, functools.partial(_count_split, options), operator.add, advance)
     if strict and (error := next((census.error for census in found if census.error), None)):
         raise error
 
@@ -123,7 +118,7 @@ def rows_by_place(sizes: Sequence[int], files: Sequence[int], options: FitOption
         if options.window.unit == "file":
             found.append({file: Extent(rows)} if rows else {})
         else:
-            keys = range(start // size, -(-(start + rows) // size) if rows else 0)
+            keys = range(start // size, (start + rows - 1) // size + 1) if rows else ()
             found.append({key: Extent(min(start + rows, (key + 1) * size) - max(start, key * size)) for key in keys})
         start += rows
     return found

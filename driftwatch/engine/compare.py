@@ -1,7 +1,10 @@
-"""One verdict on two data sets of any size."""
+"""One verdict on two data sets of any size: sample both, place them in time, read every row once, and judge.
+
+The `source` of the reference is either a `Side` that is yet to be read, or a `Reference` that was fitted beforehand.
+"""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -40,11 +43,11 @@ from driftwatch.phrases import NOTHING, Phrase, harmless, listed
 from driftwatch.results import Finding, Question, Result, Rows
 
 _MISLED_Z = 4
-_UNEQUAL = 1.5
+_UNEQUAL_SIZES = 1.5
 _MARGIN = 100
 """The tests share `alpha` unequally, so a column's p-value must be this far below an even share to be remarked on."""
 _PART_SHARE = 0.1
-"""Of alpha: for all partitions, for all windows, and for all that may be lost."""
+"""Of alpha: one such share for all partitions, one for all windows, and one for the partitions that may be lost."""
 _MOST_UNREADABLE = 0.05
 """More lines than this that cannot be read are never ordinary, even if the reference has as many."""
 
@@ -58,142 +61,160 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Scans:
-    """What reading both sides gave. A reference that was fitted beforehand has no scan."""
+    """What reading both sides gave."""
 
+    options: FitOptions
+    """With the time column and the window, where those were guessed."""
+    timeline: Timeline | None
     reference: Reference
     before: Scan | None
+    """None if the reference was fitted beforehand."""
     current: Side
     now: Scan
-    pooled: PooledBlocks | None
-    has_head_anchors: bool
-    partitioning: Partitioning | None
     windows: Sequence[Summary]
     """Of the current side, if it is another period."""
-    options: FitOptions
-    """With what was guessed, if the scans went by that."""
+    partitioning: Partitioning | None
+    pooled: PooledBlocks | None
+    has_head_anchors: bool
+    """Whether the anchors of the `pooled` blocks come from a head sample."""
 
 
 def run_comparison(reference: Any, current: Any, options: CompareOptions) -> Comparison:
-    if (fitted := as_fitted(reference)) is not None:
-        fitted, options = adapt(fitted, options)
+    if fitted := as_fitted(reference):
+        reference, options = adapt(fitted, options)
     require_time_column(options)
-    with open_backend(options) as backend, contextlib.ExitStack() as stack:
-        source: Reference | Side
-        layout: Layout | None = None
-        if fitted:
-            source, layout = fitted if _uses_windows(options) else replace(fitted, windows=()), fitted.layout
-        else:
-            opened = open_side(reference, REFERENCE, backend, options, options.reference_filter, allow_heads=True)
-            if (source := stack.enter_context(opened)).rows >= MIN_ROWS:
-                source, layout = learn_layout(source, options)
-        opened = open_side(current, CURRENT, backend, options, options.filter, layout, allow_heads=True)
-        side = stack.enter_context(opened)
+    with _sampled(reference, current, options) as (source, side, layout):
         if layout is None or side.rows < MIN_ROWS:
             result = too_few_rows(Rows(source.rows, side.rows), "sampling", options.method)
             return Comparison(annotated(result, side.rejected, [*source.notes, *side.notes]))
         side = side.evenly_sampled(layout)
-        name = time_column_of(source, layout, options) if _asks_question(options) else None
-        timeline = find_timeline(source, side, name, options) if name else None
-        if timeline and not timeline.is_same_period and not fitted and "window" not in options.model_fields_set:
-            assert isinstance(source, Side)
-            source, side, layout = _by_windows(source, side, layout, timeline.options)
-            scans = _scan_both(source, side, layout, timeline.options, timeline)
+
+        timeline, question = None, None
+        if _time_decides(options):
+            time_column = time_column_of(source, layout, options)
+            timeline = find_timeline(source, side, time_column, options) if time_column else None
+            question = timeline.question() if timeline else Question("no_time", time_column)
+
+        completed: FitOptions = options
+        if timeline and not timeline.is_same_period and isinstance(source, Side) and not _uses_windows(options):
+            # Two periods are judged by the windows that were guessed, as if the options had named them.
+            completed = timeline.options
+            source, layout = _learn_again(source.timed(completed), layout, completed)
+            side = side.timed(completed)
+        result, verdict = _evaluate(_scan_both(source, side, layout, completed, timeline), options)
+    return Comparison(replace(result, question=question, _filters=_filters(options, question)), verdict)
+
+
+@contextlib.contextmanager
+def _sampled(
+    reference: Any, current: Any, options: CompareOptions
+) -> Iterator[tuple[Reference | Side, Side, Layout | None]]:
+    """Both sides, and the reference's layout unless it has too few rows to learn one."""
+    with open_backend(options) as backend, contextlib.ExitStack() as stack:
+        source: Reference | Side
+        layout = None
+        if isinstance(reference, Reference):
+            source = reference if _uses_windows(options) else replace(reference, windows=())
+            layout = reference.layout
         else:
-            scans = _scan_both(source, side, layout, options, timeline)
-        result, verdict = _evaluate(scans, timeline, options)
-        question = timeline.question() if timeline else Question("no_time", name) if _asks_question(options) else None
-        return Comparison(replace(result, question=question, _filters=_filters(options, question)), verdict)
+            opening = open_side(reference, REFERENCE, backend, options, options.reference_filter, allow_heads=True)
+            source = stack.enter_context(opening)
+            if source.rows >= MIN_ROWS:
+                source, layout = learn_layout(source, options)
+        with open_side(current, CURRENT, backend, options, options.filter, layout, allow_heads=True) as side:
+            yield source, side, layout
 
 
 def _uses_windows(options: FitOptions) -> bool:
     return options.null == "windows" or (options.null == "auto" and "window" in options.model_fields_set)
 
 
-def _asks_question(options: FitOptions) -> bool:
+def _time_decides(options: FitOptions) -> bool:
     """Whether time decides how the sides are judged, which it does unless the options have."""
     return options.window.unit == "seconds" if _uses_windows(options) else options.null == "auto"
 
 
-def _by_windows(reference: Side, current: Side, layout: Layout, options: FitOptions) -> tuple[Side, Side, Layout]:
-    """The sides and their layout, now that they are known to be two periods."""
-    name = options.time_column or ""
-    reference, timed = learn_layout(reference.timed(name, options), options)
-    # A time column that nobody has named is still watched for gaps and form, like any other clock.
-    encoders = [*timed.encoders, *(encoder for encoder in layout.encoders if encoder.name == name)]
-    timed = replace(timed, encoders=tuple(sorted(encoders, key=lambda encoder: encoder.name)))
-    return reference, current.timed(name, options), timed
+def _learn_again(source: Side, earlier: Layout, options: FitOptions) -> tuple[Side, Layout]:
+    """A time column that was only guessed is in the `earlier` layout. It stays watched for gaps and form."""
+    source, layout = learn_layout(source, options)
+    encoders = [*layout.encoders, *(encoder for encoder in earlier.encoders if encoder.name == options.time_column)]
+    return source, replace(layout, encoders=tuple(sorted(encoders, key=lambda encoder: encoder.name)))
 
 
 def _scan_both(
     source: Reference | Side, current: Side, layout: Layout, options: FitOptions, timeline: Timeline | None
 ) -> _Scans:
-    sample = source.sample if isinstance(source, Side) else source.whole.sample
-    readable = source.rows if isinstance(source, Side) else sample.num_rows
-    bank = Bank.learn(layout.encode(sample.slice(0, Bank.ROWS)).points(), options)
-    pooled = PooledBlocks.between(layout, bank, sample, readable, current.sample, current.rows, options)
-    before, has_head_anchors, partitioning = None, current.heads_only, None
     two_periods = timeline is not None and not timeline.is_same_period
+    pooled, has_head_anchors = _pooled_blocks(source, current, layout, options), current.heads_only
+    partitioning = None
     if current.dataset.partitioned:
         partitioning = Partitioning(source if isinstance(source, Side) else None, current, layout, two_periods)
-    if isinstance(source, Side):
-        known = timeline.before if timeline else None
-        plan = plan_windows(source, layout, options, known) if _uses_windows(options) else None
-        numbers = partitioning.before if partitioning else None
-        before = scan(source, layout, options, windows=plan, pooled=pooled, partitions=numbers)
-        is_complete, has_head_anchors = (
-            has_every_column(source, before.summary.sample),
-            has_head_anchors or source.heads_only,
-        )
-        source = source.with_sample(before.summary.reservoir)
-        if not is_complete:
-            source, layout = learn_layout(source, options)
+
+    if isinstance(source, Reference):
+        reference, before = source, None
+    else:
+        has_head_anchors |= source.heads_only
+        counted = timeline.before if timeline else None
+        plan = plan_windows(source, layout, options, counted) if _uses_windows(options) else None
+        partitions = partitioning.before if partitioning else None
+        before = scan(source, layout, options, windows=plan, pooled=pooled, partitions=partitions)
+        if not has_every_column(source, before.summary.sample):  # Start again, from the sample that the scan drew.
+            source, layout = _learn_again(source.with_sample(before.summary.reservoir), layout, options)
             return _scan_both(source, current, layout, options, timeline)
         unreadable = min(source.unreadable, int(_MOST_UNREADABLE * source.rows))
-        source = assemble(
-            source, layout, replace(before, summary=replace(before.summary, set_aside=unreadable)), plan, options
-        )
+        before = replace(before, summary=replace(before.summary, set_aside=unreadable))
+        reference = assemble(source, layout, before, plan, options)
 
     plan = None
-    if timeline and two_periods and len(timeline.now) > 1 and len(source.filled) >= FEWEST_WINDOWS:
+    if timeline and two_periods and len(timeline.now) > 1 and len(reference.filled) >= FEWEST_WINDOWS:
         plan = timeline.current_plan(current, layout)
-    now = scan(
-        current, layout, options, windows=plan, pooled=pooled, partitions=partitioning.now if partitioning else None
-    )
+    partitions = partitioning.now if partitioning else None
+    now = scan(current, layout, options, windows=plan, pooled=pooled, partitions=partitions)
     current = current.with_sample(now.summary.reservoir)
     windows = spanned(list(plan.extents), now.windows, layout, current.sample, (), options) if plan else ()
-    return _Scans(source, before, current, now, pooled, has_head_anchors, partitioning, windows, options)
+    return _Scans(options, timeline, reference, before, current, now, windows, partitioning, pooled, has_head_anchors)
 
 
-def _evaluate(scans: _Scans, timeline: Timeline | None, given: CompareOptions) -> Comparison:
-    options, side, layout = scans.options, scans.current, scans.reference.layout
-    require_model(scans.reference, options)
-    span, shares = _one_window(side, options), 2 * bool(scans.partitioning) + bool(timeline)
-    changes: dict[str, Any] = {"alpha": options.alpha * (1 - _PART_SHARE * shares)}
-    if timeline:
-        changes["time_column"] = timeline.options.time_column
-    if scans.windows and not _uses_windows(given):  # Periods vary, even where single windows are too small to show it.
-        changes["null"] = "windows"
-    started = start(
-        scans.reference, options.model_copy(update=changes), is_contextual=bool(span.label or scans.windows)
-    )
-    detector, summary = started.detector, replace(side.summary(scans.now.summary), span=span, set_aside=side.unreadable)
-    encoded = layout.encode(side.sample)
-    joint = _joint_test(scans, detector.suite.joint.rows, encoded)
-    verdict = judge(detector, Observation(summary, layout, every_row=encoded, joint=joint))
+def _pooled_blocks(source: Reference | Side, current: Side, layout: Layout, options: FitOptions) -> PooledBlocks | None:
+    """Of a fitted reference, only the rows of its sample can be scored."""
+    sample = source.sample if isinstance(source, Side) else source.whole.sample
+    rows = source.rows if isinstance(source, Side) else sample.num_rows
+    bank = Bank.learn(layout.encode(sample.slice(0, Bank.ROWS)).points(), options)
+    return PooledBlocks.between(layout, bank, sample, rows, current.sample, current.rows, options)
+
+
+def _evaluate(scans: _Scans, given: CompareOptions) -> Comparison:
+    """Judge the whole and then its parts, and explain what was found."""
+    side, layout = scans.current, scans.reference.layout
+    require_model(scans.reference, scans.options)
+    span = _one_window(side, scans.options)
+    started = start(scans.reference, _options_for_whole(scans, given), is_contextual=bool(span.label or scans.windows))
+    summary = replace(side.summary(scans.now.summary), span=span, set_aside=side.unreadable)
+    sample = layout.encode(side.sample)
+    joint = _joint_test(scans, started.detector.suite.joint.rows, sample)
+    verdict = judge(started.detector, Observation(summary, layout, every_row=sample, joint=joint))
 
     result, parts = _judge_parts(tabulate(verdict, thorough=True), verdict, scans)
-    result = with_model(with_parts(result, _losses(scans, timeline, given), parts), verdict)
+    result = with_parts(result, _losses(scans, given), parts)
+    result = with_model(result, verdict)
     result = _illustrated(result, verdict, scans, parts)
-
     result = replace(result, rows=replace(result.rows, reference=scans.reference.rows))
-    notes = [*reference_notes(started), *side.notes]
-    if all(finding.check != "volume" for finding in result.findings):
-        notes += _unequal_sizes(side.rows, detector.window_rows if span.label else result.rows.reference, span)
-    if scans.windows and timeline and len(timeline.now) > len(scans.windows) == most_windows(layout):
-        notes.append(harmless(f"Only {len(scans.windows)} of the current windows were also judged one by one."))
-    if result.status != "drift":
-        notes += _small_changes(result, options)
+    notes = [*reference_notes(started), *side.notes, *_notes(result, verdict, scans)]
     return Comparison(annotated(result, side.rejected, notes), verdict)
+
+
+def _options_for_whole(scans: _Scans, given: CompareOptions) -> FitOptions:
+    """With the alpha that the parts leave."""
+    changes, shares = dict[str, Any](), 0
+    if scans.partitioning:
+        shares += 2
+    if scans.timeline:
+        shares += 1
+        changes["time_column"] = scans.timeline.options.time_column
+    if scans.windows and not _uses_windows(given):  # Periods vary, even where single windows are too small to show it.
+        changes["null"] = "windows"
+    changes["alpha"] = scans.options.alpha * (1 - _PART_SHARE * shares)
+    return scans.options.model_copy(update=changes)
 
 
 def _judge_parts(result: Result, whole: Verdict, scans: _Scans) -> tuple[Result, list[Part]]:
@@ -206,24 +227,23 @@ def _judge_parts(result: Result, whole: Verdict, scans: _Scans) -> tuple[Result,
         result = replace(result, partitions=partitions)
     if scans.windows:
         in_windows, notes = broken_windows(result, whole, scans.windows, alpha)
-        result, parts = replace(result, notes=[*result.notes, *notes]), [*in_windows, *parts]
+        result = replace(result, notes=[*result.notes, *notes])
+        parts = [*in_windows, *parts]
     return result, parts
 
 
-def _losses(scans: _Scans, timeline: Timeline | None, given: CompareOptions) -> list[Finding]:
+def _losses(scans: _Scans, given: CompareOptions) -> list[Finding]:
     """What the current side lacks. Partitions that only its own filter leaves out are not lost."""
+    timeline, partitioning = scans.timeline, scans.partitioning
     found, share = [], {"alpha": given.alpha * _PART_SHARE / 2}
-    if scans.partitioning and given.filter in (None, given.reference_filter):
-        found += lost_partitions(
-            scans.partitioning.rows_before, scans.partitioning.rows_now, given.model_copy(update=share)
-        )
+    if partitioning and given.filter in (None, given.reference_filter):
+        found += lost_partitions(partitioning.rows_before, partitioning.rows_now, given.model_copy(update=share))
     if timeline and timeline.is_same_period:
         options = timeline.options.model_copy(update=share)
         before, now = (sampled_times(rows, options) for rows in (scans.reference.whole.sample, scans.current.sample))
-        # Shifted times also move rows between windows.
-        found += shifted_times(before, now, timeline.exact_shift, options) or lost_windows(
-            row_counts(timeline.before), row_counts(timeline.now), options
-        )
+        shifted = shifted_times(before, now, timeline.exact_shift, options)
+        # Shifted times also move rows between windows, which is then no loss.
+        found += shifted or lost_windows(row_counts(timeline.before), row_counts(timeline.now), options)
     return found
 
 
@@ -231,14 +251,15 @@ def _illustrated(result: Result, whole: Verdict, scans: _Scans, parts: Sequence[
     """`result` with its slice, onset, pictures and examples, all from the rows that its first finding is about."""
     detector, side = whole.detector, scans.current
     for part in parts:
-        if len(part.finding.columns) == 1 and result.finding_on(name := part.finding.columns[0]) is part.finding:
-            result = with_own_rows(result, detector.layout, name, part.before, part.now.rows)
+        if part.column is not None and result.finding_on(part.column) is part.finding:
+            result = with_own_rows(result, detector.layout, part.column, part.before, part.now.rows)
     lead = leading_part(result, parts)
     rows, candidates = (lead.now, None) if lead else (side.drawn, scans.now.candidates)
-    result = (
-        replace(result, where=lead.where) if lead and lead.finding.partition else located(result, detector, rows.rows)
-    )
-    if side.sampled_from:
+    if lead and lead.finding.partition:
+        result = replace(result, where=lead.where)
+    else:
+        result = located(result, detector, rows.rows)
+    if side.sampled_from:  # Its rows have lost their places in the files.
         return result
     return with_examples(result, detector, rows, [split.path for split in side.dataset.splits], candidates)
 
@@ -276,21 +297,23 @@ def _one_window(side: Side, options: FitOptions) -> Span:
     return replace(windowing.span(int(keys[0])), partial=True) if len(keys) == 1 and keys[0] != NO_TIME else Span()
 
 
-def _unequal_sizes(rows: int, usual: float, span: Span) -> list[str]:
-    if 1 / _UNEQUAL < rows / usual < _UNEQUAL:
-        return []
-    other = "a typical window of the reference" if span.label else "the reference"
-    return [harmless(f"The sizes differ, which is no drift here: {rows:,} rows, where {other} has {usual:,.0f}.")]
+def _notes(result: Result, whole: Verdict, scans: _Scans) -> Iterator[Phrase]:
+    """On what a reader might have expected to be drift, or to be judged."""
+    options, rows, windows = scans.options, scans.current.rows, len(scans.windows)
+    other, usual = "the reference", float(scans.reference.rows)
+    if whole.observation.summary.span.label:
+        other, usual = "a typical window of the reference", whole.detector.window_rows
+    is_alike = 1 / _UNEQUAL_SIZES < rows / usual < _UNEQUAL_SIZES
+    if not is_alike and all(finding.check != "volume" for finding in result.findings):
+        yield harmless(f"The sizes differ, which is no drift here: {rows:,} rows, where {other} has {usual:,.0f}.")
 
+    if scans.timeline and len(scans.timeline.now) > windows == most_windows(scans.reference.layout):
+        yield harmless(f"Only {windows} of the current windows were also judged one by one.")
 
-def _small_changes(result: Result, options: FitOptions) -> list[str]:
-    """A note on the columns that only `min_effect` keeps from being drift. In a copy, they are faults."""
     beyond_doubt = options.alpha / (_MARGIN * max(len(result.columns), 1))
-    names = [c.name for c in result.columns if c.p_value < beyond_doubt and c.effect < options.min_effect]
-    if not names or result.null != "sampling":
-        return []
-    note = (
-        f"There is a real change in {listed(names)}, but it is smaller than --min-effect {options.min_effect:g}. "
-        "To check that a copy is faithful, pass --min-effect 0."
-    )
-    return [harmless(note)]
+    small = [c.name for c in result.columns if c.p_value < beyond_doubt and c.effect < options.min_effect]
+    if small and result.status != "drift" and result.null == "sampling":
+        yield harmless(
+            f"There is a real change in {listed(small)}, but it is smaller than --min-effect {options.min_effect:g}. "
+            "To check that a copy is faithful, pass --min-effect 0."
+        )

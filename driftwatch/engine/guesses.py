@@ -23,6 +23,7 @@ from driftwatch.sources.names import HiveKeys
 _TIME_NAME = re.compile(r"(?i)time|date|day|epoch|(^|[_.\s])(t|ts|at|dt|ds)$")
 _EVENT_NAME = re.compile(r"(?i)creat|event|occur|start|pickup|order|^(t|ts|at|time|timestamp|date|datetime)$")
 _OTHER_TIME_NAME = re.compile(r"(?i)updat|modif|birth|dob|due|expir|delet|clos|drop|ship|deliver|sign|(^|_)end")
+_NAME_POINTS = (_EVENT_NAME, 1), (_OTHER_TIME_NAME, -2)
 KEY_NAME = re.compile(r"(?i:(^|[_.\s])(id|key|uuid|guid|pk|no|number))$|[a-z]I[dD]$")
 _LOAD_NAME = re.compile(r"(?i)^(ds|dt)$|snapshot|as_?of|(load|partition|extract|export)(ed)?_?(date|day|dt)")
 _SNAPSHOT_LAG_DAYS = 7
@@ -57,17 +58,14 @@ class TimeGuesser:
             return Guess("time_column", self._options.time_column, "as given")
         names = self._sample.column_names
         clocks = {name: times for name in names if (times := self._times(name)) is not None}
-        ranks = {name: (self._dates_snapshots(name, clocks), *self._rank(name, clocks[name])) for name in clocks}
-        if not ranks:
+        merits = {name: self._merits(name, clocks) for name in clocks}
+        if not merits:
             return Guess("time_column", None, "no column holds times")
-        best, *others = sorted(ranks, key=lambda name: ranks[name], reverse=True)
+        best, *others = sorted(merits, key=lambda name: list(merits[name].values()), reverse=True)
         if not others:
             return Guess("time_column", best, "it is the only column of times")
-        virtues = ["dates snapshots", "is seldom missing", "is never in the future", "is in the rows themselves"]
-        virtues += ["is named like the time of an event", "follows the order of the rows", "is finer", "comes first"]
-        leads = (ours > theirs for ours, theirs in zip(ranks[best], ranks[others[0]], strict=True))
-        virtue = next(virtue for virtue, is_ahead in zip(virtues, leads, strict=True) if is_ahead)
-        return Guess("time_column", best, f"it {virtue}. Other times: {listed(others)}")
+        reason = next(reason for reason, merit in merits[best].items() if merit > merits[others[0]][reason])
+        return Guess("time_column", best, f"it {reason}. Other times: {listed(others)}")
 
     def _times(self, name: str) -> Ints | None:
         values = column(self._sample, name)
@@ -91,18 +89,20 @@ class TimeGuesser:
         lags = (np.abs(clocks[name] / DAY - times / DAY)[times != NO_TIME] for times in others)
         return all(np.median(lag) > _SNAPSHOT_LAG_DAYS for lag in lags)
 
-    def _rank(self, name: str, times: Ints) -> tuple[float, ...]:
-        known = times[times != NO_TIME]
+    def _merits(self, name: str, clocks: dict[str, Ints]) -> dict[str, float]:
+        """What speaks for a column, the weightiest first. More is better."""
+        known = clocks[name][clocks[name] != NO_TIME]
         order = np.corrcoef(np.searchsorted(np.sort(known), known), np.arange(len(known)))[0, 1]
-        return (
-            len(known) >= 0.99 * len(times),
-            float(np.mean(known > _now()) < 0.01),
-            name not in self._date_keys,
-            bool(_EVENT_NAME.search(name)) - 2 * bool(_OTHER_TIME_NAME.search(name)),
-            round(abs(order), 1),
-            round(np.log10(len(np.unique(known)))),
-            -self._sample.schema.get_field_index(name),
-        )
+        return {
+            "dates snapshots": self._dates_snapshots(name, clocks),
+            "is seldom missing": len(known) >= 0.99 * len(clocks[name]),
+            "is never in the future": bool(np.mean(known > _now()) < 0.01),
+            "is in the rows themselves": name not in self._date_keys,
+            "is named like the time of an event": sum(points for words, points in _NAME_POINTS if words.search(name)),
+            "follows the order of the rows": round(abs(order), 1),
+            "is finer": round(np.log10(len(np.unique(known)))),
+            "comes first": -self._sample.schema.get_field_index(name),
+        }
 
 
 def guess_window(hours: Ints, rows: Ints, enough: int = ENOUGH_WINDOWS, busy_hour: float = BUSY_HOUR) -> Guess:

@@ -1,5 +1,6 @@
 """Which files of the two sides make up a partition, and which partitions are namesakes."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from driftwatch.encode.layout import Layout, groups
 from driftwatch.encode.sample import Drawn
 from driftwatch.engine.guesses import date_keys
 from driftwatch.engine.scan import Scan
-from driftwatch.engine.side import Side
+from driftwatch.engine.side import Side, file_numbers
 from driftwatch.explanation.partitions import Partition
 from driftwatch.native.bins import BINS
 from driftwatch.sources.names import HiveKeys, natural_key
@@ -37,7 +38,7 @@ class Partitioning:
         self._namesakes = [keys for keys in self.rows_now if keys in self.rows_before]
         sides = [side for side in (reference, current) if side and side.dataset.partitioned]
         most = max(int(self._numbers(side, names, 1).max()) + 1 for side in sides)
-        self._size = 1 + most * (len(layout.encoders) + 8) * BINS * 8 // _MOST_BYTES
+        self._size = 1 + most * (len(layout.encoders) + 8) * BINS * 8 // _MOST_BYTES  # How many share a number
         self.now = self._numbers(current, names, self._size)
         self.before = self._numbers(reference, names, self._size) if reference and reference in sides else None
 
@@ -45,8 +46,8 @@ class Partitioning:
         places = {keys: place for place, keys in enumerate(self._namesakes)}
         numbers = np.array([places.get(_only(keys, names), -1) for keys in side.folder_keys])
         alone = numbers < 0
-        files = np.unique(side.places.files[alone], return_inverse=True)[1]
-        numbers[alone] = files + size * -(-len(places) // size)
+        files = np.unique(file_numbers(side.dataset)[alone], return_inverse=True)[1]
+        numbers[alone] = files + size * math.ceil(len(places) / size)  # They share no number with a namesake.
         return np.asarray(numbers // size)
 
     def partitions(self, before: Scan | None, now: Scan) -> list[Partition]:

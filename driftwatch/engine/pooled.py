@@ -39,16 +39,6 @@ class PooledBlocks:
     size: int
     anchors: "Anchors"
 
-    @staticmethod
-    def plan(sampled: int, fewer: int, more: int, width: int, options: FitOptions) -> tuple[int, int] | None:
-        """The number and size of blocks for sides of `fewer` and `more` rows, of which each has `sampled` in hand."""
-        anchors = min(_MOST_ANCHORS, sampled, fewer // 2)
-        affordable = max(affordable_size(more, width), _SMALLEST_SIZE)
-        size = options.block_size or min(affordable, _LARGEST_SIZE, anchors // _FEWEST_BLOCKS)
-        size = 1 if options.method == "linear" else max(size, 1)
-        blocks = min(anchors // size, fewer // (_RUNS_PER_BLOCK * RUN))
-        return (blocks, size) if blocks >= (4 if options.block_size else _FEWEST_BLOCKS) else None
-
     @classmethod
     def between(
         cls, layout: Layout, bank: Bank, before: pa.Table, m: int, now: pa.Table, n: int, options: FitOptions
@@ -56,28 +46,19 @@ class PooledBlocks:
         """For sides of `m` and `n` rows that can be read, from their samples. None if those hold all, or too few."""
         if m <= before.num_rows and n <= now.num_rows:
             return None
-        plan = cls.plan(min(before.num_rows, now.num_rows), min(m, n), max(m, n), layout.axes[-1].stop, options)
+        plan = _plan(min(before.num_rows, now.num_rows), min(m, n), max(m, n), layout.axes[-1].stop, options)
         if plan is None:
             return None
-        old, new = (layout.encode(table.slice(0, plan[0] * plan[1])) for table in (before, now))
+        from driftwatch.native.jit.witness import Anchors
+
+        blocks, size = plan
+        old, new = (layout.encode(table.slice(0, blocks * size)) for table in (before, now))
+        points = np.concatenate([side.points().reshape(blocks, size, -1) for side in (old, new)], axis=1)
+        weights = np.repeat([1 / size, -1 / size], size)
+        # Tied numbers cross a step of a grid all at once, which would magnify a tiny shift. So they get a fine one.
         # Categories do not count: their coordinates never move by a little.
         binned = [index for index in layout.tested if layout.encoders[index].kind != "categorical"]
         tied = old.counts.bins[binned, :VALUE_BINS].max(initial=0) > _TIED_SHARE * old.counts.rows
-        return cls.of(bank, old.points(), new.points(), *plan, tied=bool(tied))
-
-    @classmethod
-    def of(
-        cls, bank: Bank, reference: Singles, current: Singles, blocks: int, size: int, *, tied: bool = True
-    ) -> "PooledBlocks":
-        """From the leading rows of the two samples.
-
-        `tied` numbers cross a step of a grid all at once, which would magnify a tiny shift. So they get a fine one.
-        """
-        from driftwatch.native.jit.witness import Anchors
-
-        sides = [side[: blocks * size].reshape(blocks, size, -1) for side in (reference, current)]
-        points = np.concatenate(sides, axis=1)
-        weights = np.repeat([1 / size, -1 / size], size)
         finest_detail = 0.0 if tied else bank.bandwidth(len(bank) - 1)
         return cls(bank, blocks, size, Anchors.of(points, weights, *tile_arguments(bank.kernel), finest_detail))
 
@@ -103,21 +84,16 @@ class PooledBlocks:
         witness_sums(encoded.coordinates, padded, blocks, totals, witness, *self.anchors)
         return witness[: len(counted)]
 
-    def score_shuffled(self, encoded: Encoded) -> tuple[Floats, Singles]:
-        """The totals and witness values of rows whose order is random already."""
-        rows, totals = encoded.counts.rows, self.no_totals()
-        return totals, self.score(encoded, np.ones(rows, np.bool_), np.arange(_runs_in(rows)) % self.blocks, totals)
-
     def score_spare(self, layout: Layout, sample: pa.Table) -> Floats:
         """The totals of a side of which only the `sample` is at hand: those of its rows that are no anchors."""
-        return self.score_shuffled(layout.encode(sample.slice(self.anchor_rows)))[0]
+        encoded, totals = layout.encode(sample.slice(self.anchor_rows)), self.no_totals()
+        rows = encoded.counts.rows
+        blocks = np.arange(_runs_in(rows)) % self.blocks  # A sample is in random order already.
+        self.score(encoded, np.ones(rows, np.bool_), blocks, totals)
+        return totals
 
     def test(self, whole_rows: WholeRows, reference: Floats, current: Floats) -> JointTest | None:
-        stats = self.stats(reference, current)
-        return None if stats is None else whole_rows.with_bank(self.bank).test_of(stats, self.size)
-
-    def stats(self, reference: Floats, current: Floats) -> Floats | None:
-        """The joint test's statistics, from the totals of the two sides; None if too few blocks met both."""
+        """From the totals of the two sides; None if too few blocks met both."""
         filled = (reference[:, 0] > 0) & (current[:, 0] > 0)
         if filled.sum() < 3:
             return None
@@ -128,7 +104,18 @@ class PooledBlocks:
         mean = (weights * statistics).sum(axis=0) / weights.sum()
         statistics = mean + (statistics - mean) * weights / weights.mean()
         rows = now[:, 0].sum() + len(now) * self.size
-        return joint_stats(rows, statistics, studentised_variances(statistics), np.zeros(len(self.bank)))
+        stats = joint_stats(rows, statistics, studentised_variances(statistics), np.zeros(len(self.bank)))
+        return whole_rows.with_bank(self.bank).test_of(stats, self.size)
+
+
+def _plan(sampled: int, fewer: int, more: int, width: int, options: FitOptions) -> tuple[int, int] | None:
+    """The number and size of blocks for sides of `fewer` and `more` rows, of which each has `sampled` in hand."""
+    anchors = min(_MOST_ANCHORS, sampled, fewer // 2)
+    affordable = max(affordable_size(more, width), _SMALLEST_SIZE)
+    size = options.block_size or min(affordable, _LARGEST_SIZE, anchors // _FEWEST_BLOCKS)
+    size = 1 if options.method == "linear" else max(size, 1)
+    blocks = min(anchors // size, fewer // (_RUNS_PER_BLOCK * RUN))
+    return (blocks, size) if blocks >= (4 if options.block_size else _FEWEST_BLOCKS) else None
 
 
 def _runs_in(rows: int) -> int:

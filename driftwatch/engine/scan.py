@@ -1,12 +1,12 @@
 """The one scan: every row, in any order, into addable summaries of the whole, of its window and of its partition."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from driftwatch.arrays import Floats, Ints
+from driftwatch.arrays import Flags, Floats, Ints
 from driftwatch.encode.buffers import merged
 from driftwatch.encode.layout import Encoded, Layout, groups
 from driftwatch.encode.sample import Sample, capacity_for, key_ceiling
@@ -15,10 +15,10 @@ from driftwatch.encode.windows import Windowing
 from driftwatch.engine.bundles import length_of
 from driftwatch.engine.census import Extent
 from driftwatch.engine.pooled import PooledBlocks
-from driftwatch.engine.side import REFERENCE, Places, Side, head_rows, select
+from driftwatch.engine.side import REFERENCE, KeyedChunk, Keys, Side, file_numbers, head_rows, select
 from driftwatch.errors import DataError
 from driftwatch.options import FitOptions
-from driftwatch.sources.base import Chunk, Dataset, Selection, Split
+from driftwatch.sources.base import Dataset, Selection, Split
 from driftwatch.sources.hashes import row_hashes
 
 _CANDIDATES = 64
@@ -34,8 +34,8 @@ class Scan:
     """The pooled blocks' totals."""
     candidates: Sample
     """Current rows with the lowest witness values."""
-    windows: Mapping[int, Summary] = field(default_factory=dict)
-    partitions: Mapping[int, Summary] = field(default_factory=dict)
+    windows: Mapping[int, Summary]
+    partitions: Mapping[int, Summary]
 
     def __add__(self, other: "Scan") -> "Scan":
         return Scan(
@@ -58,108 +58,6 @@ class WindowPlan:
     checksums: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class _ScanTask:
-    layout: Layout
-    options: FitOptions
-    selection: Selection
-    side: Places
-    partitions: Ints | None
-    """The number of each split's partition."""
-    windows: WindowPlan | None
-    pooled: PooledBlocks | None
-    last_anchor_key: float
-    empty_sample: Sample | None
-    """Where to draw the uniform sample, if the side has just a head sample."""
-
-    def __call__(self, index: int, split: Split) -> Scan:
-        empty, side, rows = Summary.empty(self.layout), self.side, 0
-        witness = self.pooled.no_totals() if self.pooled else np.zeros(0)
-        found = Scan(empty, witness, Sample(_CANDIDATES), {}, self._no_partitions(index, split, empty))
-        sample, total = self.empty_sample or Sample(0), None
-        for chunk, before, keys in side.keys.chunks(index, split, self.selection):
-            rows += len(keys)
-            if self.windows and self.windows.reference_until is not None:
-                for own, part, part_keys, numbers in self._planned(self.windows, index, chunk, before, keys):
-                    summariser = Summariser(self.layout, self.options, part.batch, own)
-                    windows = self._by_window(self.windows, summariser, index, part, part_keys, numbers)
-                    found = replace(found, windows=merged(found.windows, windows))
-                continue
-            summariser = Summariser(self.layout, self.options, chunk.batch, side.keys.side == REFERENCE)
-            total = total + summariser.whole if total else summariser.whole
-            if self.empty_sample:
-                sample = sample.offered(chunk, keys, index)
-            if self.pooled:
-                found = self._with_witness(found, self.pooled, summariser.encoded, index, chunk, before, keys)
-            if self.partitions is not None:
-                partitions = _by_partition(self.partitions, index, chunk, summariser.encoded)
-                found = replace(found, partitions=merged(found.partitions, partitions))
-            if self.windows:
-                numbers = self._window_numbers(index, chunk, before)
-                windows = self._by_window(self.windows, summariser, index, chunk, keys, numbers)
-                found = replace(found, windows=merged(found.windows, windows))
-        if rows != side.offsets[index + length_of(split)] - side.offsets[index]:
-            raise DataError(f"{split.path} changed while it was being read")
-        return replace(found, summary=replace(total or empty, reservoir=sample))
-
-    def _with_witness(
-        self, found: Scan, pooled: PooledBlocks, encoded: Encoded, index: int, chunk: Chunk, before: int, keys: Floats
-    ) -> Scan:
-        no_anchor = keys > self.last_anchor_key
-        if self.empty_sample:
-            no_anchor[max(head_rows(index, len(self.side.files)) - before, 0) :] = True
-        blocks = pooled.deal(self.side.keys.stream(index, purpose=1), before, len(keys))
-        values = pooled.score(encoded, no_anchor, blocks, found.witness)
-        if self.side.keys.side == REFERENCE:
-            return found
-        return replace(found, candidates=found.candidates.offered(chunk, values, index))
-
-    def _no_partitions(self, index: int, split: Split, empty: Summary) -> dict[int, Summary]:
-        """A file without rows is a partition too."""
-        if self.partitions is None:
-            return {}
-        return dict.fromkeys(self.partitions[index : index + length_of(split)].tolist(), empty)
-
-    def _window_numbers(self, index: int, chunk: Chunk, before: int) -> Ints:
-        files = self.side.files[chunk.splits_of(index)]
-        return Windowing(self.options).keys(chunk.batch, self.side.offsets[index] + before, files)
-
-    def _planned(
-        self, plan: WindowPlan, index: int, chunk: Chunk, before: int, keys: Floats
-    ) -> Iterator[tuple[bool, Chunk, Floats, Ints]]:
-        """The rows of the reference's windows and those of the later ones, each with their keys and windows."""
-        numbers = self._window_numbers(index, chunk, before)
-        for own in True, False:
-            planned = [number for number in plan.extents if (number < (plan.reference_until or 0)) == own]
-            if (wanted := np.isin(numbers, planned)).all():
-                yield own, chunk, keys, numbers
-            elif len(kept := np.flatnonzero(wanted)):
-                yield own, chunk.part(kept), keys[kept], numbers[kept]
-
-    def _by_window(
-        self, plan: WindowPlan, summariser: Summariser, index: int, chunk: Chunk, keys: Floats, numbers: Ints
-    ) -> dict[int, Summary]:
-        found, hashes = {}, row_hashes(chunk.batch) if plan.checksums else None
-        for number, members in groups(numbers):
-            if number in plan.extents:
-                ceiling = key_ceiling(capacity := plan.capacities[number], plan.extents[number].rows)
-                sample = Sample(capacity, ceiling).offered(chunk, keys, index, among=members)
-                checksum = 0 if hashes is None else int(hashes[members].sum())
-                found[number] = replace(summariser.part(members), reservoir=sample, checksum=checksum)
-        return found
-
-
-def file_paths(dataset: Dataset) -> list[str]:
-    return [path for path, _ in itertools.groupby(split.path for split in dataset.splits)]
-
-
-def _by_partition(numbers: Ints, index: int, chunk: Chunk, encoded: Encoded) -> dict[int, Summary]:
-    if chunk.members is None:
-        return {int(numbers[index]): Summary(encoded.counts.rows, encoded.counts, {})}
-    each = groups(numbers[chunk.splits_of(index)])
-    return {number: Summary(len(members), encoded.counts_of(members), {}) for number, members in each}
-
-
 def scan(
     side: Side,
     layout: Layout,
@@ -169,28 +67,136 @@ def scan(
     pooled: PooledBlocks | None = None,
     partitions: Ints | None = None,
 ) -> Scan:
-    # Columns that the layout lacks are read only for a sample, which shows that they are new.
-    selection = replace(side.selection, known=layout.names)
-    if not side.heads_only and not (windows and windows.reference_until is not None):
+    """`partitions` has the number of each split's partition."""
+    plan = windows or WindowPlan({}, {})
+    is_replay = plan.reference_until is not None
+    if side.heads_only or is_replay:  # These draw the samples that show new columns, so they read every column.
+        selection = replace(side.selection, known=layout.names)
+    else:
         time = options.time_column if options.window.unit == "seconds" else None
         selection = replace(select(options, layout), include=(), time=time, threads=side.selection.threads)
     capacity = capacity_for(side.sample)
-    task = _ScanTask(
+    scanner = _Scanner(
         layout=layout,
         options=options,
         selection=selection,
-        side=side.places,
+        keys=side.keys,
+        offsets=list(itertools.accumulate(side.split_rows, initial=0)),
+        files=file_numbers(side.dataset),
         partitions=partitions,
-        windows=windows,
+        plan=plan,
         pooled=pooled,
         last_anchor_key=side.drawn.keys[pooled.anchor_rows - 1] if pooled else 0.0,
-        empty_sample=Sample(capacity, key_ceiling(capacity, side.rows)) if side.heads_only else None,
+        heads_only=side.heads_only,
+        empty_sample=Sample(capacity, key_ceiling(capacity, side.rows)) if side.heads_only else Sample(0),
     )
-    found = side.fold(f"Reading the {side.keys.side} data", task)
-    extents, empty = windows.extents if windows else {}, Summary.empty(layout)
-    set_aside = {
-        key: replace(found.windows.get(key, empty), set_aside=extent.set_aside)
-        for key, extent in extents.items()
-        if extent.set_aside
-    }
-    return replace(found, windows={**found.windows, **set_aside})
+    found = side.fold(f"Reading the {side.keys.side} data", scanner.windows_only if is_replay else scanner.every_row)
+
+    summaries = dict(found.windows)
+    for number, extent in plan.extents.items():
+        if extent.set_aside:  # Only the census has placed such lines in windows.
+            summaries[number] = replace(summaries.get(number, Summary.empty(layout)), set_aside=extent.set_aside)
+    return replace(found, windows=summaries)
+
+
+def file_paths(dataset: Dataset) -> list[str]:
+    return [path for path, _ in itertools.groupby(split.path for split in dataset.splits)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Scanner:
+    """All that a worker needs to scan one split."""
+
+    layout: Layout
+    options: FitOptions
+    selection: Selection
+    keys: Keys
+    offsets: Sequence[int]
+    """How many rows come before each split, and after the last."""
+    files: Ints
+    """The number of each split's file."""
+    partitions: Ints | None
+    plan: WindowPlan
+    pooled: PooledBlocks | None
+    last_anchor_key: float
+    heads_only: bool
+    """Whether the side has just a head sample, so that the scan must draw a uniform one."""
+    empty_sample: Sample
+
+    def every_row(self, index: int, split: Split) -> Scan:
+        is_reference = self.keys.side == REFERENCE
+        whole, sample = Summary.empty(self.layout), self.empty_sample
+        witness = self.pooled.no_totals() if self.pooled else np.zeros(0)
+        candidates = Sample(_CANDIDATES)
+        windows, partitions = dict[int, Summary](), dict[int, Summary]()
+        if self.partitions is not None:  # A file without rows is a partition too.
+            partitions = dict.fromkeys(self.partitions[index : index + length_of(split)].tolist(), whole)
+
+        for rows in self._read(index, split):
+            summariser = Summariser(self.layout, self.options, rows.chunk.batch, is_reference)
+            whole += summariser.whole
+            if self.heads_only:
+                sample = sample.offered(rows.chunk, rows.keys, index)
+            if self.pooled:
+                blocks = self.pooled.deal(self.keys.stream(index, purpose=1), rows.before, len(rows.keys))
+                values = self.pooled.score(summariser.encoded, self._not_anchors(rows), blocks, witness)
+                if not is_reference:
+                    candidates = candidates.offered(rows.chunk, values, index)
+            if self.partitions is not None:
+                partitions = merged(partitions, _by_partition(rows, self.partitions, summariser.encoded))
+            if self.plan.extents:
+                windows = merged(windows, self._by_window(rows, self._window_numbers(rows), summariser))
+        return Scan(replace(whole, reservoir=sample), witness, candidates, windows, partitions)
+
+    def windows_only(self, index: int, split: Split) -> Scan:
+        """For a replay. The reference's own rows are encoded apart from the later ones, and any others not at all."""
+        windows = dict[int, Summary]()
+        for rows in self._read(index, split):
+            numbers = self._window_numbers(rows)
+            is_planned = np.isin(numbers, list(self.plan.extents))
+            is_early = numbers < (self.plan.reference_until or 0)
+            for is_reference, wanted in (True, is_planned & is_early), (False, is_planned & ~is_early):
+                if len(kept := np.flatnonzero(wanted)):
+                    part = rows._replace(chunk=rows.chunk.part(kept), keys=rows.keys[kept])
+                    summariser = Summariser(self.layout, self.options, part.chunk.batch, is_reference)
+                    windows = merged(windows, self._by_window(part, numbers[kept], summariser))
+        return Scan(Summary.empty(self.layout), np.zeros(0), Sample(_CANDIDATES), windows, {})
+
+    def _read(self, index: int, split: Split) -> Iterator[KeyedChunk]:
+        count = 0
+        for rows in self.keys.chunks(index, split, self.selection):
+            count += len(rows.keys)
+            yield rows
+        if count != self.offsets[index + length_of(split)] - self.offsets[index]:
+            raise DataError(f"{split.path} changed while it was being read")
+
+    def _not_anchors(self, rows: KeyedChunk) -> Flags:
+        """The anchors are the sampled rows with the smallest keys. A head sample had only the heads to choose from."""
+        flags = rows.keys > self.last_anchor_key
+        if self.heads_only:
+            flags[max(head_rows(rows.split, len(self.files)) - rows.before, 0) :] = True
+        return flags
+
+    def _window_numbers(self, rows: KeyedChunk) -> Ints:
+        files = self.files[rows.chunk.splits_of(rows.split)]
+        return Windowing(self.options).keys(rows.chunk.batch, self.offsets[rows.split] + rows.before, files)
+
+    def _by_window(self, rows: KeyedChunk, numbers: Ints, summariser: Summariser) -> dict[int, Summary]:
+        hashes = row_hashes(rows.chunk.batch) if self.plan.checksums else None
+        found = {}
+        for number, members in groups(numbers):
+            if number in self.plan.extents:
+                capacity = self.plan.capacities[number]
+                empty = Sample(capacity, key_ceiling(capacity, self.plan.extents[number].rows))
+                sample = empty.offered(rows.chunk, rows.keys, rows.split, among=members)
+                checksum = 0 if hashes is None else int(hashes[members].sum())
+                found[number] = replace(summariser.part(members), reservoir=sample, checksum=checksum)
+        return found
+
+
+def _by_partition(rows: KeyedChunk, numbers: Ints, encoded: Encoded) -> dict[int, Summary]:
+    """`numbers` has each split's partition."""
+    if rows.chunk.members is None:  # They are all of one split.
+        return {int(numbers[rows.split]): Summary(encoded.counts.rows, encoded.counts, {})}
+    each = groups(numbers[rows.chunk.splits_of(rows.split)])
+    return {number: Summary(len(members), encoded.counts_of(members), {}) for number, members in each}

@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,7 @@ from driftwatch.encode.sample import MOST_ROWS, Drawn, Sample, capacity_for, key
 from driftwatch.encode.summary import Summary
 from driftwatch.engine.backends import Backend, ThreadBackend
 from driftwatch.engine.bundles import Bundle, bundled, length_of
-from driftwatch.engine.named_columns import check_ignored, require_named_columns
+from driftwatch.engine.named_columns import check_ignored
 from driftwatch.engine.progress import reporter
 from driftwatch.native.hashing import random_keys
 from driftwatch.options import FitOptions
@@ -40,6 +40,7 @@ REFERENCE, CURRENT = "reference", "current"
 _HEAD_ROWS, _HEAD_SPLITS = 65_536, 12
 _FEWEST_ROWS_FOR_HEADS = 500_000
 _ORDERED_MMD = 0.02
+"""Rows are in some order if the earlier and the later half of a head sample differ by this much."""
 _FEW_HITS, _KEYS_AT_ONCE = 32, 65_536
 _MOST_THREADS_A_SPLIT = 8
 _UNBOUNDED = 2**62
@@ -48,10 +49,9 @@ _UNBOUNDED = 2**62
 
 def select(options: FitOptions, layout: Layout | None = None) -> Selection:
     """The columns to read: those that the user chose, under the reference's spelling once that is known."""
-    keys: tuple[str, ...] = (options.by,) if options.by else ()
-    text = (*options.categorical, *options.text, *options.identifiers, *keys)
-    keys += (options.label,) if options.label else ()
+    keys = tuple(filter(None, [options.by, options.label]))
     known = (options.prediction,) if options.prediction else ()
+    text = (*options.categorical, *options.text, *options.identifiers, *filter(None, [options.by]))
     selection = Selection(options.columns or None, options.ignore, keys, known, text, time=options.time_column)
     if layout is None:
         return selection
@@ -64,12 +64,21 @@ def select(options: FitOptions, layout: Layout | None = None) -> Selection:
 def head_rows(index: int, splits: int) -> int:
     """How many leading rows of a split a head sample takes. Of many splits, it opens twelve, or one in sixteen."""
     step = min(max(splits / _HEAD_SPLITS, 1), 16)
-    return _HEAD_ROWS if (index + 1 + step / 2) // step > (index + step / 2) // step else 0
+    is_mid_step = (index + 1 + step / 2) // step > (index + step / 2) // step
+    return _HEAD_ROWS if is_mid_step else 0
+
+
+class KeyedChunk(NamedTuple):
+    chunk: Chunk
+    before: int
+    """How many rows of its split come before it."""
+    keys: Floats
+    split: int
 
 
 @dataclass(frozen=True)
 class Keys:
-    """Gives each row a random key by seed, side and place, so that neither workers nor batches matter."""
+    """Random keys for rows, by seed, side and place, not by worker or batch. A sample takes the smallest keys."""
 
     seed: int
     side: str
@@ -78,23 +87,11 @@ class Keys:
         entropy = [self.seed, self.side == CURRENT, split, purpose]
         return np.uint64(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
 
-    def chunks(self, index: int, split: Split, selection: Selection) -> Iterator[tuple[Chunk, int, Floats]]:
-        """A split's chunks, each with the number of rows before it and its rows' keys."""
+    def chunks(self, index: int, split: Split, selection: Selection) -> Iterator[KeyedChunk]:
         stream, before = self.stream(index), 0
         for chunk in split.read(selection):
-            yield chunk, before, random_keys(stream, before, chunk.batch.num_rows)
+            yield KeyedChunk(chunk, before, random_keys(stream, before, chunk.batch.num_rows), index)
             before += chunk.batch.num_rows
-
-
-@dataclass(frozen=True, eq=False)
-class Places:
-    """What a task needs to know of where its split lies."""
-
-    keys: Keys
-    offsets: Sequence[int]
-    """How many rows come before each split, and after the last."""
-    files: Ints
-    """The number of each split's file."""
 
 
 @dataclass(frozen=True)
@@ -119,28 +116,35 @@ class _SamplingTask:
     selection: Selection
     capacity: int | None
     total_rows: int | None
+    """How many rows the sample is drawn from, if that is known."""
     head_splits: int | None
     """For a head sample, the number of splits in the data set."""
 
     def __call__(self, index: int, split: Split) -> _Sampled:
-        sample, rows, rejected, first = Sample(_UNBOUNDED), np.zeros(length_of(split), np.int64), 0, None
-        needed = head_rows(index, self.head_splits) if self.head_splits else self._rows_needed(index, split)
-        for chunk, before, keys in self.keys.chunks(index, split, self.selection) if needed else ():
+        sample, rows = Sample(_UNBOUNDED), np.zeros(length_of(split), np.int64)
+        rejected, first_rejection = 0, None
+        needed = self._rows_needed(index, split)
+        if not needed:
+            return _Sampled(sample, (split.rows or 0,), 0, None)
+        for chunk, before, keys, _ in self.keys.chunks(index, split, self.selection):
             if not before:
                 capacity = self.capacity or capacity_for(chunk.batch)
                 sample = Sample(capacity, key_ceiling(capacity, self.total_rows or 1))
             if self.head_splits:
-                keys[int(needed) - before :] = math.inf
+                keys[int(needed) - before :] = math.inf  # The rows beyond the head
             sample = sample.offered(chunk, keys, index)
             rows += len(keys) if chunk.members is None else np.bincount(chunk.members, minlength=len(rows))
             rejected += sum(rejection.count for rejection in chunk.rejected)
-            first = first or next(iter(chunk.rejected), None)
+            first_rejection = first_rejection or next(iter(chunk.rejected), None)
             if rows.sum() >= needed:
                 break
-        return _Sampled(sample, tuple(rows.tolist()) if split.rows is None else (split.rows,), rejected, first)
+        split_rows = tuple(rows.tolist()) if split.rows is None else (split.rows,)
+        return _Sampled(sample, split_rows, rejected, first_rejection)
 
     def _rows_needed(self, index: int, split: Split) -> float:
         """Keys depend on position alone, so in a huge data set most rows are known to miss the sample unread."""
+        if self.head_splits:
+            return head_rows(index, self.head_splits)
         ceiling = key_ceiling(self.capacity or MOST_ROWS, self.total_rows or 1)
         if not split.rows or ceiling * split.rows > _FEW_HITS:
             return math.inf
@@ -182,37 +186,30 @@ class Side:
         allow_heads: bool = False,
         units: Mapping[int, Split] | None = None,
     ) -> "Side":
+        """Count and sample a data set, in one pass at most."""
         units = units or dict(enumerate(dataset.splits))
-        known = [split.rows for split in dataset.splits]
-        total = None if None in known else sum(rows or 0 for rows in known)
-        in_heads = sum(min(rows or 0, head_rows(index, len(known))) for index, rows in enumerate(known))
-        heads = allow_heads and (total or 0) >= max(_FEWEST_ROWS_FOR_HEADS, 3 * in_heads) and in_heads >= _HEAD_ROWS
-        task = _SamplingTask(keys, selection, capacity, in_heads if heads else total, len(known) if heads else None)
+        sizes = [split.rows for split in dataset.splits if split.rows is not None]
+        total = sum(sizes) if len(sizes) == len(dataset.splits) else None
+        in_heads = sum(min(rows, head_rows(index, len(sizes))) for index, rows in enumerate(sizes))
+        heads_pay = total is not None and total >= max(_FEWEST_ROWS_FOR_HEADS, 3 * in_heads) and in_heads >= _HEAD_ROWS
+        heads_only = allow_heads and heads_pay
+        if heads_only:
+            task = _SamplingTask(keys, selection, capacity, in_heads, head_splits=len(sizes))
+        else:
+            task = _SamplingTask(keys, selection, capacity, total, head_splits=None)
         found = _fold(units, backend, f"Sampling the {keys.side} data", task)
-        notes = []
+        notes: tuple[str, ...] = ()
         if found.first_rejection:
-            lines = counted(found.rejected, "malformed line")
-            count = f"Set aside {lines} of the {keys.side} data."
-            notes.append(Phrase(f"{count} The first: {found.first_rejection.detail}", count))
-        return cls(
-            dataset,
-            units,
-            backend,
-            keys,
-            selection,
-            found.sample.drawn,
-            found.split_rows,
-            found.rejected,
-            tuple(notes),
-            heads_only=heads,
-        )
+            count = f"Set aside {counted(found.rejected, 'malformed line')} of the {keys.side} data."
+            notes = (Phrase(f"{count} The first: {found.first_rejection.detail}", count),)
+        drawn, rows = found.sample.drawn, found.split_rows
+        return cls(dataset, units, backend, keys, selection, drawn, rows, found.rejected, notes, heads_only=heads_only)
 
     def evenly_sampled(self, layout: Layout) -> "Side":
         """With a sample of all its rows, if its heads are few and its rows are in some order. Those would mislead."""
-        origins = self.drawn.origins
-        if not self.heads_only or len(np.unique(origins[:, 0])) >= _HEAD_SPLITS // 2:
+        if not self.heads_only or len(np.unique(self.drawn.origins[:, 0])) >= _HEAD_SPLITS // 2:
             return self
-        halves = np.array_split(np.lexsort((origins[:, 1], origins[:, 0])), 2)
+        halves = np.array_split(self.data_order, 2)
         earlier, later = (layout.encode(take(self.sample, half)).counts.bins for half in halves)
         kernels = np.array([encoder.kernel() for encoder in layout.encoders])
         if mmd(kernels, earlier, later, noise=8).max() < _ORDERED_MMD:
@@ -232,9 +229,9 @@ class Side:
         drawn = Side.draw(dataset, self.backend, self.keys, self.selection).drawn
         return replace(drawn, origins=np.column_stack([splits[drawn.origins[:, 0]], drawn.origins[:, 1]]))
 
-    def timed(self, name: str, options: FitOptions) -> "Side":
-        """As if it had been opened with this time column, which may be a key of its folders."""
-        sample, units = self.sample, self.units
+    def timed(self, options: FitOptions) -> "Side":
+        """As if it had been opened with the time column of `options`, which may be a key of its folders."""
+        name, sample, units = options.time_column or "", self.sample, self.units
         if name in sample.column_names:
             values, sample = column(sample, name), sample.drop_columns(name)
         else:  # The copies of its files lack that key.
@@ -251,12 +248,13 @@ class Side:
         return [tuple(pair for pair in keys if pair not in above) for keys in each]
 
     def sampled_key(self, name: str) -> pa.Array:
+        """The value of one of the `folder_keys` for each sampled row."""
         values = from_strings(dict(keys).get(name) for keys in self.folder_keys)
         return values.take(from_numpy(np.ascontiguousarray(self.drawn.origins[:, 0])))
 
     @property
     def unreadable(self) -> int:
-        """How many lines were set aside among so many as its rows."""
+        """How many lines were set aside, in proportion if its rows are a sample."""
         return round(self.rejected * self.rows / self.sampled_from) if self.sampled_from else self.rejected
 
     @property
@@ -264,12 +262,14 @@ class Side:
         return self.drawn.rows
 
     def summary(self, counted: Summary) -> Summary:
-        """What the second pass has `counted`, with this sample."""
+        """What the scan has `counted`, with this sample."""
         return counted.with_sample(self.sample, self.drawn.origins)
 
     @property
-    def places(self) -> Places:
-        return Places(self.keys, list(itertools.accumulate(self.split_rows, initial=0)), file_numbers(self.dataset))
+    def data_order(self) -> Ints:
+        """The indices that put the sampled rows in the order that they have in the data."""
+        splits, positions = self.drawn.origins.T
+        return np.lexsort((positions, splits))
 
     @property
     def rows(self) -> int:
@@ -279,11 +279,9 @@ class Side:
         """Run another pass, and add up its results."""
         return _fold(self.units, self.backend, description, task)
 
-    def require_columns(self, options: FitOptions) -> None:
-        """Refuse an option that names a column which the data lacks."""
-        require_named_columns(options, self.dataset.name, self.sample.column_names, self.headings)
-
     def headings(self, selection: Selection) -> list[str]:
+        """Those of the first split. A worker reads them, since it alone may reach the data."""
+
         def first(index: int, split: Split) -> list[str]:
             return next((list(chunk.batch.schema.names) for chunk in split.read(selection)), [])
 
@@ -293,7 +291,7 @@ class Side:
 @contextlib.contextmanager
 def open_side(
     data: Any,
-    side: str,
+    role: str,
     backend: Backend,
     options: FitOptions,
     filter: str | None,
@@ -302,35 +300,40 @@ def open_side(
     allow_heads: bool = False,
 ) -> Iterator[Side]:
     """Open and sample `data`. With ``options.sample``, that one pass is all, and its sample stands for the data."""
-    keys, selection = Keys(options.seed, side), select(options, layout)
+    keys, selection = Keys(options.seed, role), select(options, layout)
     with open_dataset(data, options, filter, selection) as dataset, contextlib.ExitStack() as stack:
-        units = bundled(dataset.splits, options, None if options.sample else lambda: scratch_folder(stack))
+        scratch = None if options.sample else functools.partial(scratch_folder, stack)
+        units = bundled(dataset.splits, options, scratch)
         if isinstance(backend, ThreadBackend):  # Workers without a split of their own help with the others.
             selection = replace(selection, threads=min(max(backend.workers // len(units), 1), _MOST_THREADS_A_SPLIT))
-        first = Side.draw(dataset, backend, keys, selection, options.sample, allow_heads and not options.sample, units)
-        if layout is None and side == REFERENCE and first.rows:
-            notes = check_ignored(options, dataset.name, first.sample.column_names, first.headings)
-            first = replace(first, notes=first.notes + notes)
-        if not options.sample:
-            yield first
-            return
-        origins = first.drawn.origins
-        in_order = first.drawn.take(np.lexsort((origins[:, 1], origins[:, 0])))
-        with open_dataset(in_order.rows, options) as sampled:
-            inner = Side.draw(replace(sampled, name=dataset.name), backend, keys, selection)
-            note = f"Only a uniform sample of the {side} data was tested: {inner.rows:,} of {first.rows:,} rows."
-            notes = first.notes + (harmless(note),) * (inner.rows < first.rows)
-            yield replace(inner, rejected=first.rejected, notes=notes, sampled_from=first.rows)
+        side = Side.draw(dataset, backend, keys, selection, options.sample, allow_heads and not options.sample, units)
+        if role == REFERENCE and side.rows:
+            notes = check_ignored(options, dataset.name, side.sample.column_names, side.headings)
+            side = replace(side, notes=side.notes + notes)
+        if options.sample:
+            sampled = stack.enter_context(open_dataset(take(side.sample, side.data_order), options))
+            side = _standing_for(side, replace(sampled, name=dataset.name))
+        yield side
+
+
+def _standing_for(whole: Side, sampled: Dataset) -> Side:
+    """A side whose rows are those that were `sampled` of the `whole`."""
+    side, notes = Side.draw(sampled, whole.backend, whole.keys, whole.selection), whole.notes
+    if side.rows < whole.rows:
+        note = f"Only a uniform sample of the {side.keys.side} data was tested: {side.rows:,} of {whole.rows:,} rows."
+        notes += (harmless(note),)
+    return replace(side, rejected=whole.rejected, notes=notes, sampled_from=whole.rows)
 
 
 def file_numbers(dataset: Dataset) -> Ints:
+    """The number of each split's file."""
     return np.cumsum([0, *(first.path != second.path for first, second in itertools.pairwise(dataset.splits))])
 
 
 def _fold(units: Mapping[int, Split], backend: Backend, description: str, task: Callable[[int, Split], T]) -> T:
     with reporter.get()(description, len(units)) as advance:
-        merge: Callable[[Any, Any], T] = operator.add
-        total: T = backend.fold(list(units.values()), functools.partial(_numbered, task, list(units)), merge, advance)
+        numbered = functools.partial(_numbered, task, list(units))
+        total: T = backend.fold(list(units.values()), numbered, operator.add, advance)
     return total
 
 

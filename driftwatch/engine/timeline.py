@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from driftwatch.arrow.buffers import batch_of
 from driftwatch.arrow.times import as_times
 from driftwatch.detect.history import FEWEST_POOLED
 from driftwatch.detect.reference import Reference, most_windows, windows_to_keep
-from driftwatch.encode.buffers import column
+from driftwatch.encode.buffers import column, take
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.sample import window_capacity
 from driftwatch.encode.windows import DAY, HOUR, NO_TIME, Windowing, event_times
@@ -44,13 +44,15 @@ class Timeline:
     @property
     def is_same_period(self) -> bool:
         """Whether most rows of each side lie within the other's time, and the current side has not simply moved on."""
-        ended, unborn = _outside(self.before, self.now)
-        earlier, later = _outside(self.now, self.before)
-        if max(ended + unborn, earlier + later) > 0.5:
-            return bool(self.exact_shift)
+        if self.exact_shift:
+            return True
+        old_before, old_after = _outside(self.before, self.now)
+        new_before, new_after = _outside(self.now, self.before)
+        if max(old_before + old_after, new_before + new_after) > 0.5:
+            return False
+        moved = max(min(old_before, new_after), min(old_after, new_before))  # At both ends, forward or back
         fewest = min(row_counts(side).total() for side in (self.before, self.now))
-        has_moved = max(min(ended, later), min(unborn, earlier)) > 2 * _STRAYS + 10 / fewest
-        return bool(self.exact_shift) or not has_moved
+        return moved <= 2 * _STRAYS + 10 / fewest
 
     @property
     def exact_shift(self) -> int:
@@ -95,8 +97,9 @@ def find_timeline(source: Reference | Side, current: Side, name: str, options: F
         return _beside_fitted(source, current, options)
     if options.time_column:
         return _count(source, current, options)
+    options = _with(options, time_column=name)
     try:
-        return _count(source.timed(name, options), current.timed(name, options), _with(options, time_column=name))
+        return _count(source.timed(options), current.timed(options), options)
     except DataError:  # Nobody has said that the column holds times, so it is compared as any other.
         return None
 
@@ -131,23 +134,25 @@ def time_column_of(side: Reference | Side, layout: Layout, options: FitOptions) 
         sample = sample.append_column(key, side.sampled_key(key))
     if not sample.num_columns:
         return None
-    in_order = replace(side.drawn, rows=sample).take(np.lexsort(side.drawn.origins.T[::-1])).rows
-    name: str | None = TimeGuesser(in_order, options, keys).time_column().value
+    name: str | None = TimeGuesser(take(sample, side.data_order), options, keys).time_column().value
     return name
 
 
 def _count(reference: Side, current: Side, options: FitOptions) -> Timeline | None:
-    if "window" in options.model_fields_set:
-        before, now = _census(reference, options), _census(current, options)
-        return Timeline(options, before, now) if before and now else None
-    # Counting by the hour is slow on years of shuffled rows, and with enough days no hours are needed.
-    is_long = len(np.unique(sampled_times(reference.sample, options) // DAY)) > FEWEST_POOLED
-    fine = _with(options, window="1d" if is_long else "1h")
-    before, now = _census(reference, fine), _census(current, fine)
+    """Both sides by window, which is guessed from the reference unless it is given."""
+    counting, hours = options, None
+    if "window" not in options.model_fields_set:
+        # Counting by the hour is slow on years of shuffled rows, and with enough days no hours are needed.
+        days = np.unique(sampled_times(reference.sample, options) // DAY)
+        hours = 24 if len(days) > FEWEST_POOLED else 1
+        counting = _with(options, window=f"{hours}h")
+    before, now = _census(reference, counting), _census(current, counting)
     if not before or not now:
         return None
-    hours, rows = np.array(list(before)) * (24 if is_long else 1), np.array([each.rows for each in before.values()])
-    options = _with(options, window=guess_window(hours, rows, FEWEST_POOLED, busy_hour=math.inf).value)
+    if hours is None:
+        return Timeline(options, before, now)
+    starts, rows = np.array(list(before)) * hours, np.array([extent.rows for extent in before.values()])
+    options = _with(options, window=guess_window(starts, rows, FEWEST_POOLED, busy_hour=math.inf).value)
     return Timeline(options, _regrouped(before, options), _regrouped(now, options))
 
 
@@ -156,8 +161,7 @@ def _with(options: FitOptions, **more: str) -> FitOptions:
 
 
 def _census(side: Side, options: FitOptions) -> dict[int, Extent]:
-    extents = count_windows(side, options)
-    return {key: extent for key, extent in extents.items() if extent.rows}
+    return {key: extent for key, extent in count_windows(side, options).items() if extent.rows}
 
 
 def _regrouped(extents: Mapping[int, Extent], options: FitOptions) -> dict[int, Extent]:

@@ -18,25 +18,21 @@ class Part:
     now: Drawn
     where: Slice | None = None
 
+    @property
+    def column(self) -> str | None:
+        """The one that its finding is about, if there is just one."""
+        return self.finding.columns[0] if len(self.finding.columns) == 1 else None
+
 
 def with_parts(result: Result, losses: Sequence[Finding], parts: Sequence[Part]) -> Result:
-    """`result` with more findings. What is broken comes before any shift, and the causes follow the findings.
-
-    Lost rows come first, as they explain other changes. A part comes before the whole, which only dilutes it.
-    """
-    own = [finding for finding in result.findings if len(finding.columns) < 2]
-    places = {name: place for place, finding in reversed(list(enumerate(own))) for name in finding.columns}
-    ranked = [(-1, finding) for finding in losses]
-    for finding in sorted((part.finding for part in parts), key=lambda finding: len(finding.columns) != 1):
-        ranked.append((places.get(finding.columns[0], len(own)) if len(finding.columns) == 1 else len(own), finding))
-    ranked += enumerate([*own, *(finding for finding in result.findings if finding not in own)])
-    findings = [finding for _, finding in sorted(ranked, key=lambda each: (each[1].severity != "broken", each[0]))]
+    """`result` with more findings, and with its causes in their order."""
+    findings = _in_order(result.findings, losses, parts)
     if not findings:
         return result
 
     blamed = {*result.cause, *(name for part in parts for name in part.finding.columns)}
     cause = list(dict.fromkeys([*(name for f in findings for name in f.columns if name in blamed), *result.cause]))
-    scores = {part.finding.columns[0]: part.finding.score for part in parts[::-1] if len(part.finding.columns) == 1}
+    scores = {part.column: part.finding.score for part in reversed(parts)}  # A column's first part counts.
     columns = [
         replace(column, drift=True, score=max(column.score, scores[column.name])) if column.name in scores else column
         for column in result.columns
@@ -51,6 +47,21 @@ def with_parts(result: Result, losses: Sequence[Finding], parts: Sequence[Part])
         columns=sorted(columns, key=lambda column: [*cause, column.name].index(column.name)),
         skipped=[replace(column, drift=column.drift or column.name in scores) for column in result.skipped],
     )
+
+
+def _in_order(of_whole: Sequence[Finding], losses: Sequence[Finding], parts: Sequence[Part]) -> list[Finding]:
+    """What is broken comes before any shift. Then lost rows come first, as they explain other changes.
+
+    A part comes before the whole's finding on its column, which only dilutes it. Findings on several columns are last.
+    """
+    simple = [finding for finding in of_whole if len(finding.columns) < 2]
+    ordered, waiting = list(losses), list(parts)
+    for finding in simple:
+        ordered += [*(part.finding for part in waiting if part.column in finding.columns), finding]
+        waiting = [part for part in waiting if part.column not in finding.columns]
+    ordered += [part.finding for part in sorted(waiting, key=lambda part: part.column is None)]
+    ordered += [finding for finding in of_whole if len(finding.columns) >= 2]
+    return sorted(ordered, key=lambda finding: finding.severity != "broken")
 
 
 def leading_part(result: Result, parts: Sequence[Part]) -> Part | None:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import driftwatch as dw
@@ -61,3 +62,14 @@ def test_a_change_that_the_head_sample_missed_is_found_all_the_same(reference, t
     assert (quick.status, quick.cause[:1], quick.joint.drift) == (slow.status, slow.cause[:1], slow.joint.drift)
     if not swap:  # The reference's heads set the scales, so otherwise the two measure in different units.
         assert quick.joint.mmd2 == pytest.approx(slow.joint.mmd2, abs=4 * slow.joint.stderr)
+
+
+def test_a_guessed_time_column_is_still_watched_when_the_head_sample_lacked_a_column(monkeypatch):
+    monkeypatch.setattr(side, "_FEWEST_ROWS_FOR_HEADS", 0)
+    monkeypatch.setattr(side, "_HEAD_ROWS", 1000)
+    monkeypatch.setattr(side, "_ORDERED_MMD", np.inf)
+    rows = gaussian(8000, 0).assign(at=pd.date_range("2024-01-01", periods=8000, freq="317s"))
+    rows.loc[:1999, "x2"] = np.nan
+    result = dw.compare(rows[:6000], rows[6000:])
+    assert (result.question.kind, [column.name for column in result.skipped]) == ("two_periods", ["at"])
+    assert "x2" in [column.name for column in result.columns]
