@@ -12,7 +12,7 @@ class Phrase(str):
     """Text that may quote the data, with a `redacted` wording that does not.
 
     A page that hides values shows only redacted wordings. Every operation on a phrase gives a plain `str`, which has
-    none, so text that nobody has vouched for is left out and not leaked.
+    none, so text that is not marked as `harmless` is left out and not leaked.
     """
 
     redacted: str
@@ -31,7 +31,7 @@ class Phrase(str):
 
 
 def harmless(text: str) -> Phrase:
-    """Vouch that `text` quotes no value of the data. Column names, counts, shares and ratios are not values."""
+    """Declare that `text` quotes no value of the data. Column names, counts, shares and ratios are not values."""
     return Phrase(text, text)
 
 
@@ -129,7 +129,7 @@ def counted(count: int, noun: str) -> str:
     >>> counted(1, "row"), counted(2500, "row")
     ('1 row', '2,500 rows')
     """
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def flag(option: str) -> str:
@@ -151,4 +151,7 @@ def p_value(value: float | None) -> str:
     >>> p_value(0.0312), p_value(3e-7), p_value(1e-200)
     ('0.031', '3e-07', '<1e-15')
     """
-    return "" if value is None else "<1e-15" if value < 1e-15 else f"{value:.{2 if value >= 1e-3 else 1}g}"
+    if value is None:
+        return ""
+    digits = 2 if value >= 1e-3 else 1
+    return "<1e-15" if value < 1e-15 else f"{value:.{digits}g}"

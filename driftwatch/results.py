@@ -112,7 +112,7 @@ class Finding(Record):
 
 def worst(findings: Iterable[Finding]) -> Severity | None:
     severities = {finding.severity for finding in findings}
-    return "broken" if "broken" in severities else "shifted" if severities else None
+    return "broken" if "broken" in severities else next(iter(severities), None)
 
 
 @dataclass(frozen=True)
@@ -266,13 +266,9 @@ class Question:
         """The current period against the reference's: in dates, unless they meet within a day."""
         if not self.reference or not self.current:
             return ""
-        is_fine = self.kind == "two_periods" and any(
-            time[:10] == own[:10] for time in self.reference for own in self.current
-        )
-        sides = (
-            [time[: 16 if is_fine else 10].replace("T", " ") for time in side]
-            for side in (self.current, self.reference)
-        )
+        share_a_day = any(old[:10] == new[:10] for old in self.reference for new in self.current)
+        length = len("2024-01-31T12:00" if share_a_day and self.kind == "two_periods" else "2024-01-31")
+        sides = ([time[:length].replace("T", " ") for time in side] for side in (self.current, self.reference))
         return " against ".join(" to ".join(dict.fromkeys(side)) for side in sides)
 
 

@@ -21,13 +21,11 @@ _MOST_INTERACTIONS = 3
 def explain_comparison(result: Result, verdict: Verdict | None) -> Explanation:
     if verdict is None:
         return Explanation(result.status, [], [], result.rows, result.notes)
-    detector = verdict.detector
-
     sets = [ColumnSet([c.name], c.effect, c.p_value, c.summary) for c in result.columns if c.drift]
     sets += [ColumnSet([c.name], None, None, c.summary) for c in result.skipped if c.drift]
     # The search takes rows to be independent, so under the window null it needs a finding to explain.
     if result.null == "sampling" or result.joint.drift or any(pair.drift for pair in result.pairs):
-        search = _Search(detector, verdict.observation.encoded.points())
+        search = _Search(verdict.detector, verdict.observation.encoded.points())
         for _ in range(_MOST_INTERACTIONS):
             if (found := search.smallest_set({name for known in sets for name in known.columns})) is None:
                 break
@@ -44,9 +42,10 @@ def explain_comparison(result: Result, verdict: Verdict | None) -> Explanation:
 class _Search:
     def __init__(self, detector: Detector, current: Singles) -> None:
         self._detector, self._layout = detector, detector.layout
-        spent = min(_RANKING_ROWS, len(current) // 2, len(detector.suite.joint.rows.pool) // 2)
-        self._ranking_rows = np.concatenate([detector.suite.joint.rows.pool[:spent], current[:spent]])
-        self._fresh = detector.suite.joint.rows.pool[spent:], current[spent:]
+        reference = detector.suite.joint.rows.pool
+        spent = min(_RANKING_ROWS, len(current) // 2, len(reference) // 2)
+        self._ranking_rows = np.concatenate([reference[:spent], current[:spent]])
+        self._fresh = reference[spent:], current[spent:]
 
     def smallest_set(self, explained: set[str]) -> ColumnSet | None:
         columns = [i for i in self._layout.tested if self._layout.names[i] not in explained]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftwatch.arrays import Flags
+from driftwatch.arrays import Flags, Floats
 from driftwatch.checks.histograms import GROUPS, bins_of, coarse_groups
 from driftwatch.detect.detector import Detector
 from driftwatch.encode.buffers import Rows, column
@@ -23,11 +23,7 @@ _NEARLY_ALL = 0.9
 def with_examples(
     result: Result, detector: Detector, sample: Drawn, paths: Sequence[str], candidates: Sample | None = None
 ) -> Result:
-    """Add the rows with the lowest witness values. `paths` has each split's file, if known.
-
-    Each of a scan's `candidates` was picked by one noisy block, so they compete with some rows of the `sample`, in two
-    rounds against ever more anchors.
-    """
+    """Add some rows of the `sample`, or of a scan's `candidates`. `paths` has each split's file, if known."""
     if not result.cause or result._samples is None:
         return result
     name = result.where.changed if result.where else result.cause[0]
@@ -46,14 +42,8 @@ def with_examples(
     shown = shown.take(np.flatnonzero(_showing(result, detector, name, before, sample.rows, shown.rows))[:_SAMPLED])
     if not len(shown.keys):
         return replace(result, examples=[])
-    shown = shown.take(np.unique(shown.origins, axis=0, return_index=True)[1])
-
-    pool, points = detector.suite.joint.rows.pool, detector.layout.encode(sample.rows.slice(0, _SAMPLED)).points()
-    for anchors, survivors in (_FIRST_ANCHORS, _FINALISTS), (_SAMPLED, _SHOWN):
-        rows, kernel = detector.layout.encode(shown.rows).points(), detector.suite.joint.rows.bank.kernel
-        witness = kernel(rows, pool[:anchors]).mean(axis=1) - kernel(rows, points[:anchors]).mean(axis=1)
-        lowest = np.argsort(witness, kind="stable")[:survivors]
-        shown = shown.take(lowest)
+    shown = shown.take(np.unique(shown.origins, axis=0, return_index=True)[1])  # A candidate may be in the sample too.
+    shown, witness = _lowest_witness(shown, detector, sample.rows)
     wanted = [
         *result.cause[:4],
         *(c.column for c in (result.where.conditions if result.where else ())),
@@ -61,13 +51,24 @@ def with_examples(
         *(c.name for c in result.columns),
     ]
     names = [name for name in dict.fromkeys(wanted) if name in shown.rows.column_names][:_SHOWN_COLUMNS]
+    rows = shown.rows.select(names).to_pylist()
     examples = [
         ExampleRow(paths[split], position, value, {name: _short(row[name]) for name in row})
-        for (split, position), value, row in zip(
-            shown.origins.tolist(), witness[lowest].tolist(), shown.rows.select(names).to_pylist(), strict=True
-        )
+        for (split, position), value, row in zip(shown.origins.tolist(), witness.tolist(), rows, strict=True)
     ]
     return replace(result, examples=examples)
+
+
+def _lowest_witness(drawn: Drawn, detector: Detector, sample: Rows) -> tuple[Drawn, Floats]:
+    """The rows to show and their witness values, chosen in two rounds against ever more anchors."""
+    before, kernel = detector.suite.joint.rows.pool, detector.suite.joint.rows.bank.kernel
+    now = detector.layout.encode(sample.slice(0, _SAMPLED)).points()
+    for anchors, survivors in (_FIRST_ANCHORS, _FINALISTS), (_SAMPLED, _SHOWN):
+        points = detector.layout.encode(drawn.rows).points()
+        witness = kernel(points, before[:anchors]).mean(axis=1) - kernel(points, now[:anchors]).mean(axis=1)
+        lowest = np.argsort(witness, kind="stable")[:survivors]
+        drawn = drawn.take(lowest)
+    return drawn, witness[lowest]
 
 
 def _showing(result: Result, detector: Detector, name: str, before: Rows, sample: Rows, rows: Rows) -> Flags:

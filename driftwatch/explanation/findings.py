@@ -27,7 +27,7 @@ def findings(verdict: Verdict, remarks: Mapping[str, Phrase], before: Observatio
     def precedence(group: list[int]) -> tuple[object, ...]:
         """A broken column can make rows look alike, or fewer. But a shift may come from the rows that came."""
         statistic, is_broken = statistics[group[0]], verdict.scores.broken[group[0]]
-        is_first = len(statistic.columns) == (1 if is_broken else 0)
+        is_first = len(statistic.columns) == 1 if is_broken else not statistic.columns
         place = min((verdict.cause.index(name) for name in statistic.columns if name in verdict.cause), default=-1)
         return statistic.segment is not None, not is_broken, not is_first, place, min(group)
 
@@ -77,17 +77,16 @@ def _worth_telling(verdict: Verdict, fired: Sequence[int]) -> list[int]:
     scores, statistics, owners = verdict.scores, verdict.scores.rule.statistics, verdict.detector.suite.owners
     distances = [index for index in fired if statistics[index].kind == "mmd"]
     whole = scores.effect[distances].max(initial=0)
-    told = list[int]()
-    for index in fired:
+    told = [fired[0]]
+    for index in fired[1:]:
         statistic = statistics[index]
-        if told and statistic.check == statistics[told[-1]].check:
+        last = statistics[told[-1]]
+        if statistic.check == last.check:
             # Of one check, only the shares of a column say different things.
-            is_another = (
-                statistic.form and statistic.kind == "share" and bool(statistic.columns) and not statistic.given
-            )
-            if not is_another or owners[index] is not owners[told[-1]]:
+            is_plain_share = statistic.form and statistic.kind == "share" and not statistic.given
+            if not (is_plain_share and statistic.columns and owners[index] is owners[told[-1]]):
                 continue
-        elif told and (statistics[told[-1]].kind != "share" or scores.effect[told].max() >= _ACCOUNTED * whole):
+        elif last.kind != "share" or scores.effect[told].max() >= _ACCOUNTED * whole:
             break
         told.append(index)
     # Gaps come first, then where the values lie, and then the details.

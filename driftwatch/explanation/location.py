@@ -17,7 +17,7 @@ from driftwatch.encode.content import ContentEncoder
 from driftwatch.encode.encoder import Encoder
 from driftwatch.encode.layout import Layout
 from driftwatch.encode.numeric import NumericEncoder
-from driftwatch.encode.windows import MICROSECONDS, NO_TIME, Windowing, event_times
+from driftwatch.encode.windows import DAY, MICROSECONDS, NO_TIME, Windowing, event_times
 from driftwatch.explanation.focus import Focus
 from driftwatch.explanation.pictures import PICTURED_ROWS, with_own_rows
 from driftwatch.explanation.search import Axis, Cut, Search
@@ -27,7 +27,6 @@ from driftwatch.results import Condition, Result, Slice
 _MOST_AXES = 64
 _FEWEST_REFERENCE_ROWS, _REFERENCE_ROWS_PER_ROW = 16_384, 8
 _DISCRETE = 32
-_DAY = 86_400 * MICROSECONDS
 
 
 def located(result: Result, detector: Detector, now: pa.Table) -> Result:
@@ -68,23 +67,24 @@ def in_location(result: Result, rows: Rows, detector: Detector) -> Flags:
 def _within(
     result: Result, name: str, axes: Sequence[Axis], detector: Detector, before: pa.Table, now: pa.Table
 ) -> Result:
-    layout = detector.layout
-    encoder = layout.encoders[layout.names.index(name)]
-    values = [layout.conformed_values(table, name) for table in (before, now)]
+    """`result` with the slice and the onset that a search along `axes` finds for the column of this `name`."""
+    layout, encoder, finding = detector.layout, detector.layout.encoder(name), result.finding_on(name)
+    was, became = (layout.conformed_values(table, name) for table in (before, now))
     counts = replace(layout, encoders=(encoder,)).encode(now).counts
-    finding = result.finding_on(name)
     focus = Focus.of(detector, layout.names.index(name), counts.bins[0], bool(finding and finding.is_of_new_gaps))
-    search = Search(encoder, values[0], values[1], focus)
-    cuts, by_content = search.narrow(axes), False
-    if not cuts and isinstance(encoder, ContentEncoder):  # Its bins tell only of lengths.
-        search = _content_search(encoder, values[0], values[1])
-        cuts, by_content = search.narrow(axes), True
+    search = Search(encoder, was, became, focus)
+    cuts = search.narrow(axes)
+    by_content = not cuts and isinstance(encoder, ContentEncoder)  # Its bins tell only of lengths.
+    if by_content:
+        search = _content_search(encoder, was, became)
+        cuts = search.narrow(axes)
     if not cuts:
         return result
+
     rows = search.meeting(cuts)
     if (rows & ~search.current).sum() < 10:  # The reference lacks this slice, so all of it is the yardstick.
         rows = rows | ~search.current
-    old, new = (take(t, np.flatnonzero(rows[side])) for t, side in ((before, ~search.current), (now, search.current)))
+    old, new = take(before, np.flatnonzero(rows[~search.current])), take(now, np.flatnonzero(rows[search.current]))
     first_time = Windowing(detector.options).times(new).min()
     old, new = old.slice(0, PICTURED_ROWS), new.slice(0, PICTURED_ROWS)
     result = with_own_rows(result, layout, name, old, new)
@@ -132,7 +132,7 @@ def _content_search(encoder: Encoder, before: pa.Array, now: pa.Array) -> Search
 
 
 def _axes(result: Result, detector: Detector, before: pa.Table, now: pa.Table) -> Iterator[Axis]:
-    """The columns to slice by, categories first. A number that has itself moved much is an effect, and no address."""
+    """The columns to slice by, categories first. A number that has itself moved much is an effect, not a slice."""
     moved = {c.name: c.effect for c in result.columns if c.drift}
     excluded = {result.cause[0], detector.options.prediction}
     encoders = [e for e in detector.layout.encoders if e.kind in ("categorical", "numeric") and e.name not in excluded]
@@ -143,7 +143,7 @@ def _axes(result: Result, detector: Detector, before: pa.Table, now: pa.Table) -
 
 
 def _axis(layout: Layout, name: str, before: pa.Table, now: pa.Table) -> Axis | None:
-    encoder = layout.encoders[layout.names.index(name)]
+    encoder = layout.encoder(name)
     sides = [layout.tested_values(table, name) for table in (before, now)]
     if encoder.kind == "categorical":
         hashes = np.concatenate([value_hashes(side) for side in sides])
@@ -166,7 +166,7 @@ def _time_axis(name: str | None, before: pa.Table, now: pa.Table) -> Iterator[Ax
     known = times != NO_TIME
     current = times[before.num_rows :][known[before.num_rows :]]
     if len(current) and (span := int(np.ptp(current))):
-        period = span + 1 if span < _DAY // 2 else (span // _DAY + 1) * _DAY
+        period = span + 1 if span < DAY // 2 else (span // DAY + 1) * DAY
         yield Axis(name, "time", np.where(known, (times - current.min()) % period, np.nan))
 
 
@@ -183,6 +183,8 @@ def _condition(cut: Cut, now: pa.Array, current: Flags) -> tuple[Condition, Phra
         words = f"{name} = {number(low, 15 if low.is_integer() else 7)}"
     elif high == np.nanmax(values):
         words = f"{name} >= {least}"
+    elif low == np.nanmin(values):
+        words = f"{name} <= {most}"
     else:
-        words = f"{name} <= {most}" if low == np.nanmin(values) else f"{name} is {least} to {most}"
+        words = f"{name} is {least} to {most}"
     return Condition(name, low=low, high=high), Phrase(words, f"{name} lies in one range")

@@ -23,6 +23,7 @@ _STEADY_ROWS = 20
 """With fewer rows in a typical window, the ratios of two sides' counts are mostly noise."""
 _CERTAIN = 1000
 """A copy has no sampling noise, so each of its rows counts as so many."""
+_USUAL, _EMPTY, _TOO_FEW, _TOO_MANY = range(4)
 _UNITS = {"1h": "hour", "1d": "day", "1w": "week", "1mo": "month"}
 
 
@@ -32,21 +33,21 @@ def lost_windows(before: Mapping[int, int], now: Mapping[int, int], options: Fit
     keys = sorted(key for key in {*before, *now} if first <= key <= last)
     old, new = (np.array([side.get(key, 0) for key in keys]) for side in (before, now))
     ratio, is_copy = _ratio(old, new)
-    states = np.select([new == 0, new * _ROWS.odds < old * ratio, new > old * ratio * _ROWS.odds], [1, 2, 3])
-    for end in 0, -1:  # The reference may begin and end within a window.
-        states[end] *= states[end] != 3
-    runs = [list(run) for state, run in itertools.groupby(range(len(keys)), key=states.__getitem__) if state]
+    is_low, is_high = new * _ROWS.odds < old * ratio, new > old * ratio * _ROWS.odds
+    is_high[[0, -1]] = False  # The reference may begin and end within a window.
+    states = np.select([new == 0, is_low, is_high], [_EMPTY, _TOO_FEW, _TOO_MANY], _USUAL)
+    runs = [list(run) for state, run in itertools.groupby(range(len(keys)), states.__getitem__) if state != _USUAL]
     old_runs, new_runs = (np.array([side[run].sum() for run in runs]) for side in (old, new))
     possible_runs = len(keys) * (len(keys) + 1) // 2
     scores = _score_counts(old_runs, new_runs, old.sum(), ratio, is_copy, options, tries=possible_runs)
 
     found, windowing = [], Windowing(options)
-    for state in 1, 2, 3:
+    for state in _EMPTY, _TOO_FEW, _TOO_MANY:
         if not (own := [i for i, run in enumerate(runs) if states[run[0]] == state and scores[i] > 1]):
             continue
         spans = [(keys[runs[i][0]], keys[runs[i][-1]]) for i in own]
         rows, expected = int(new_runs[own].sum()), float(old_runs[own].sum() * ratio)
-        what = _what_is_lost(spans, windowing, options) if state == 1 else "lost rows" if state == 2 else "extra rows"
+        what = {_TOO_FEW: "lost rows", _TOO_MANY: "extra rows"}.get(state) or _what_is_lost(spans, windowing, options)
         when = listed([_dates(*span, windowing) for span in spans], 3, each=str)
         words = f"{what}: {counted(rows, 'row') if rows else 'no rows'} in {when}, where {expected:,.0f} were expected"
         found.append(_finding(harmless(words), scores[own].max(), rows, expected))
@@ -59,10 +60,11 @@ def lost_partitions(before: Mapping[HiveKeys, int], now: Mapping[HiveKeys, int],
     if not gone:
         return []
     old, new = np.array(list(before.values())), np.array([now.get(keys, 0) for keys in before])
-    rows, (ratio, is_copy) = np.array([before[keys] for keys in gone]), _ratio(old, new)
-    scores = _score_counts(rows, 0 * rows, old.sum(), ratio, is_copy, options, tries=len(before))
+    ratio, is_copy = _ratio(old, new)
+    rows = np.array([before[keys] for keys in gone])
+    scores = _score_counts(rows, np.zeros_like(rows), old.sum(), ratio, is_copy, options, tries=len(before))
     if not is_copy:
-        scores = scores * (rows * ratio >= MIN_ROWS)
+        scores = np.where(rows * ratio >= MIN_ROWS, scores, 0)
     paths = ["/".join(f"{name}={value}" for name, value in keys) for keys in itertools.compress(gone, scores > 1)]
     if not paths:
         return []
@@ -90,9 +92,8 @@ def shifted_times(before: Ints, now: Ints, exact_shift: int, options: FitOptions
         shift = steps[int(misfits.argmin())] * step
         score = float(_scores(_TIME_OF_DAY, lines, np.zeros(1), len(before), options, tries=1)[0])
     hours, way = number(abs(shift) / HOUR), "later" if shift > 0 else "earlier"
-    words = (
-        f"the times in {quoted(options.time_column or '')} are shifted by {hours} hour{'s' * (hours != '1')}, to {way}"
-    )
+    unit = "hour" if hours == "1" else "hours"
+    words = f"the times in {quoted(options.time_column or '')} are shifted by {hours} {unit}, to {way}"
     finding = Finding("timing", [], score, harmless(words), statistic=harmless("hours shifted"))
     return [replace(finding, value=shift / HOUR, expected=0.0)] if score > 1 else []
 
@@ -138,14 +139,10 @@ def _finding(words: Phrase, score: float, rows: int, expected: float) -> Finding
     return Finding(_ROWS.check, [], float(score), words, statistic=harmless(_ROWS.name), value=rows, expected=expected)
 
 
-def _ends(first: int, last: int, windowing: Windowing) -> tuple[str, str]:
-    """The local times at which a run of windows starts, and just before which it ends."""
-    start, end = windowing.starts(np.array([first, last + 1])).tolist()
-    return windowing.label(start)[:16], windowing.label(end - 1)[:16]
-
-
 def _dates(first: int, last: int, windowing: Windowing) -> str:
-    start, end = _ends(first, last, windowing)
+    """A run of windows, in local times to the minute, or in whole days."""
+    since, until = windowing.starts(np.array([first, last + 1])).tolist()
+    start, end = windowing.label(since)[:16], windowing.label(until - 1)[:16]
     if start.endswith("T00:00") and end.endswith("T23:59"):
         start, end = start[:10], end[:10]
     return " to ".join(dict.fromkeys([start, end])).replace("T", " ")
@@ -157,5 +154,6 @@ def _what_is_lost(spans: Sequence[tuple[int, int]], windowing: Windowing, option
     starts = windowing.starts((np.array(spans) + np.array([0, 1])).ravel())
     edges = [windowing.label(start) for start in starts.tolist()]
     if all(edge[8:16] == "01T00:00" for edge in edges):
-        count, unit = int(np.diff(np.array([edge[:7] for edge in edges], "M8[M]"))[::2].sum().astype(int)), "month"
+        months = np.array([edge[:7] for edge in edges], "datetime64[M]").astype(int)
+        count, unit = int((months[1::2] - months[::2]).sum()), "month"
     return f"a lost {unit}" if count == 1 else f"{count:,} lost {unit}s"

@@ -61,7 +61,7 @@ def with_model(result: Result, verdict: Verdict) -> Result:
 def _surrogate(normal: Observation, name: str) -> Surrogate:
     """Of predicted classes, it follows the chance of the most frequent one."""
     index, is_numeric = normal.layout.names.index(name), normal.layout.encoder(name).kind == "numeric"
-    values = numbers(normal.values(name)) if is_numeric else 1.0 * (normal.sample_bins[index] == 0)
+    values = numbers(normal.values(name)) if is_numeric else (normal.sample_bins[index] == 0).astype(float)
     return Surrogate(normal.layout, normal.encoded, index, values)
 
 
@@ -85,6 +85,7 @@ def _ranked(result: Result, felt: float) -> Result:
         return min(places.get(name, len(places)) for name in names)
 
     columns = sorted(result.columns, key=lambda c: (place_of(c.name), -(c.impact or 0)))
+    # Findings on columns are put in that order, and those on the table keep their places.
     of_columns = iter(sorted((f for f in result.findings if f.columns), key=lambda f: place_of(*f.columns)))
     findings = [next(of_columns) if finding.columns else finding for finding in result.findings]
     findings.sort(key=lambda finding: finding.severity != "broken")
@@ -93,11 +94,10 @@ def _ranked(result: Result, felt: float) -> Result:
 
 def _with_performance(result: Result, verdict: Verdict, fault: Phrase | None) -> Result:
     """The figures are those that were judged. A `fault` in the inputs withholds the estimate."""
-    scores, observation = verdict.scores, verdict.observation
-    member = next(member for member in verdict.detector.suite.members if isinstance(member.check, Performance))
-    assert isinstance(member.check, Performance)
-    places = {statistic.name: place for place, statistic in enumerate(member.check.statistics, member.places.start)}
-    name = member.check.metric or member.check.metric_of(observation)
+    scores, observation, members = verdict.scores, verdict.observation, verdict.detector.suite.members
+    check, start = next((m.check, m.places.start) for m in members if isinstance(m.check, Performance))
+    places = {statistic.name: place for place, statistic in enumerate(check.statistics, start)}
+    name = check.metric or check.metric_of(observation)
     if name is None:
         return replace(result, notes=[*result.notes, _NO_METRIC])
 
@@ -110,9 +110,9 @@ def _with_performance(result: Result, verdict: Verdict, fault: Phrase | None) ->
         reference=_known(scores.expected[place]),
         estimated=estimated,
         realised=_known(scores.value[place]),
-        labelled=int(scores.rows[place]) or member.check.outcomes(observation).labelled,
+        labelled=int(scores.rows[place]) or check.outcomes(observation).labelled,
         withheld=withheld,
-        lost_most=member.check.greatest_loss(observation) or None,
+        lost_most=check.greatest_loss(observation) or None,
     )
     notes = [_UNJUDGED] if model.realised is not None and model.reference is None else []
     findings = [finding for finding in result.findings if not (withheld and finding.statistic == ESTIMATE)]
@@ -135,7 +135,7 @@ def _fault(result: Result, normal: Observation, summary: Summary, surrogate: Sur
         strange, stuck = counts.unseen[index] / n - before.unseen[index] / m, 0.0
         if isinstance(encoder, NumericEncoder):
             # Far-out values may be a mere shift, which harms nothing in a column that the model ignores.
-            strange = gain[:VALUE_BINS][encoder.far_bins()].sum() * (name in felt)
+            strange = gain[:VALUE_BINS][encoder.far_bins()].sum() if name in felt else 0
             stuck = _spike(normal.values(name), layout.tested_values(summary.sample, name))
         if encoder.kind and (gain[[MISSING, INVALID]].sum() > _GAPS or strange > _STRANGE or stuck > _STUCK):
             return harmless(f"{quoted(name)} looks broken rather than shifted")

@@ -55,12 +55,13 @@ def judge_partitions(
 ) -> tuple[list[PartitionResult], list[Part]]:
     """Each one's result, the most drifted first, and the first findings. `earlier` are the reference's partitions."""
     detector, layout = whole.detector, whole.detector.layout
-    reference, effects, suspects = detector.basis.whole.summary, np.zeros(len(partitions)), []
-    has_namesake = np.array([_baseline(partition, reference) is not reference for partition in partitions])
+    reference = detector.basis.whole.summary
+    baselines = [_baseline(partition, reference) for partition in partitions]
+    has_namesake = np.array([baseline is not reference for baseline in baselines])
     filled = [part for part in earlier if part.rows >= MIN_ROWS]
+    effects, suspects = np.zeros(len(partitions)), []
     for index, encoder in enumerate(layout.encoders):
-        now = _histograms([partition.summary for partition in partitions], index)
-        before = _histograms([_baseline(partition, reference) for partition in partitions], index)
+        before, now = _histograms(baselines, index), _histograms([each.summary for each in partitions], index)
         effects = np.maximum(effects, mmd(encoder.kernel(), before, now))
         coarse = np.eye(GROUPS)[coarse_groups(encoder, reference.counts.bins[index])]
         wholes = _histograms([reference, whole.observation.summary, *filled], index) @ coarse
@@ -106,7 +107,8 @@ def _divergence(before: Floats, now: Floats) -> tuple[Floats, Floats]:
 
 def _suspects(before: Floats, now: Floats, has_namesake: Flags, wholes: Floats, earlier: Floats, alpha: float) -> Flags:
     """The partitions that, in one column, stand out from their siblings, and are not offset by them."""
-    rows, (reference, whole) = now.sum(axis=1), wholes
+    reference, whole = wholes
+    rows = now.sum(axis=1)
     judged = rows >= MIN_ROWS
     if judged.sum() < 2:
         return np.zeros(len(rows), np.bool_)
@@ -170,8 +172,9 @@ def _named_by_keys(
     members = [partition for partition in partitions if keys.issubset(partition.keys)]
     if not 0 < len(keys) <= 2 or 2 * len(broken) < len(members):
         return part
-    [name], words, layout = part.finding.columns, part.finding.summary, whole.detector.layout
+    [name], words = part.finding.columns, part.finding.summary
     if len(members) > 1:
+        layout = whole.detector.layout
         before, now = sample(members)
         part = replace(part, before=before, now=now)
         words = changed_values(layout.encoder(name), *(layout.tested_values(rows, name) for rows in (before, now.rows)))

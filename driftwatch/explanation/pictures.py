@@ -1,6 +1,5 @@
 """The sampled rows that a result keeps for its pictures: some of all rows, and those that a sentence tells of."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -17,10 +16,6 @@ from driftwatch.sources.plain import concat
 PICTURED_ROWS = 4096
 _TELLS_OF = "\0tells of"
 """In the rows of a slice, a window or a partition, this names the one column that they have values for."""
-
-
-def pictured(layout: Layout, names: Collection[str], before: pa.Table, now: pa.Table) -> Samples:
-    return Samples(*(layout.tested_table(rows, set(names).intersection(rows.column_names)) for rows in (before, now)))
 
 
 def with_own_rows(result: Result, layout: Layout, name: str, before: pa.Table, now: pa.Table) -> Result:

@@ -33,10 +33,10 @@ def find_renames(
     if costs.min() >= _ALIKE:  # The usual case, in which the solver need not even be imported.
         return {}
     found = {}
-    for row, (index, match) in enumerate(zip(olds, assign(costs), strict=True)):
+    for index, match, row in zip(olds, assign(costs), costs, strict=True):
         name = layout.names[index]
-        own = costs[row, news.index(name)] if name in news else np.inf
-        if match >= 0 and news[match] != name and costs[row, match] < min(_ALIKE, own / 3):
+        own = row[news.index(name)] if name in news else np.inf
+        if match >= 0 and news[match] != name and row[match] < min(_ALIKE, own / 3):
             found[name] = news[match]
     return found
 

@@ -11,7 +11,7 @@ from driftwatch.detect.verdict import Verdict
 from driftwatch.encode.encoder import PresenceEncoder
 from driftwatch.explanation.findings import clause, describe_column, findings
 from driftwatch.explanation.inspection import blind_columns
-from driftwatch.explanation.pictures import PICTURED_ROWS, pictured
+from driftwatch.explanation.pictures import PICTURED_ROWS
 from driftwatch.explanation.schema import SchemaChanges
 from driftwatch.phrases import NOTHING, Phrase, harmless
 from driftwatch.results import (
@@ -140,35 +140,41 @@ def _pairs(verdict: Verdict, known: Sequence[Finding]) -> list[PairResult]:
     told = {
         frozenset(f.columns): f.summary for f in known if len(f.columns) == 2 and f.check != "joint" and not f.segment
     }
-    scores, statistics, found = verdict.scores, verdict.scores.rule.statistics, dict[frozenset[str], PairResult]()
+    scores, statistics = verdict.scores, verdict.scores.rule.statistics
+    found = dict[frozenset[str], PairResult]()
     pairs = [i for i, s in enumerate(statistics) if len(s.columns) == 2 and s.segment is None and scores.is_judged[i]]
     for i in sorted(pairs, key=lambda i: (not verdict.fired[i] and statistics[i].kind != "mmd", -verdict.score[i])):
         first, second = statistics[i].columns
         if (key := frozenset([first, second])) not in found:
             effect, p_value = float(scores.effect[i]), _p_value(scores.neg_log_p[i])
-            found[key] = PairResult(
-                (first, second), effect, p_value, bool(verdict.fired[i]), told.get(key) or clause(verdict, i)
-            )
+            words = told.get(key) or clause(verdict, i)
+            found[key] = PairResult((first, second), effect, p_value, bool(verdict.fired[i]), words)
     return [found[key] for key in dict.fromkeys([*told, *found]) if key in found]
 
 
 def _segments(verdict: Verdict, found: Sequence[Finding]) -> list[SegmentResult]:
-    statistics, judged, parts = verdict.scores.rule.statistics, verdict.detector.suite.segments, []
-    present = segments_of(verdict.observation)
+    judged, present = verdict.detector.suite.segments, segments_of(verdict.observation)
+    segments = []
     for value in {*judged, *present}:
         rows = present[value].summary.rows if value in present else 0
-        cause, own = verdict.cause_within(value), [finding for finding in found if finding.segment == value]
         status: Status = "ok" if value in judged and rows >= MIN_ROWS else "too_few_rows"
-        words = own[0].summary if own else ""
+        words, cause = "", verdict.cause_within(value)
         if cause:
-            fired = [i for i in np.flatnonzero(verdict.fired).tolist() if statistics[i].segment == value]
-            about = [i for i in fired if cause[0] in statistics[i].columns]
-            if alone := [i for i in about if len(statistics[i].columns) == 1]:
-                words = describe_column(verdict, alone, NOTHING)
-            else:
-                words = clause(verdict, about[0]).after(f"{' and '.join(statistics[about[0]].columns)}: ")
-        parts.append(SegmentResult(value, rows, "drift" if cause or own else status, cause, words))
-    return sorted(parts, key=lambda segment: (segment.status != "drift", -segment.rows, segment.value))
+            status, words = "drift", _words_within(verdict, value, cause[0])
+        elif own := [finding for finding in found if finding.segment == value]:
+            status, words = "drift", own[0].summary
+        segments.append(SegmentResult(value, rows, status, cause, words))
+    return sorted(segments, key=lambda segment: (segment.status != "drift", -segment.rows, segment.value))
+
+
+def _words_within(verdict: Verdict, segment: str, name: str) -> Phrase:
+    """What changed in one column of a segment, or else in a pair that it is part of."""
+    statistics = verdict.scores.rule.statistics
+    fired = [i for i in np.flatnonzero(verdict.fired).tolist() if statistics[i].segment == segment]
+    about = [i for i in fired if name in statistics[i].columns]
+    if alone := [i for i in about if len(statistics[i].columns) == 1]:
+        return describe_column(verdict, alone, NOTHING)
+    return clause(verdict, about[0]).after(f"{' and '.join(statistics[about[0]].columns)}: ")
 
 
 def _samples(verdict: Verdict, columns: Sequence[ColumnResult], pairs: Sequence[PairResult], whole: bool) -> Samples:
@@ -176,8 +182,9 @@ def _samples(verdict: Verdict, columns: Sequence[ColumnResult], pairs: Sequence[
     detector = verdict.detector
     names = {*(c.name for c in columns[:_PICTURED]), *(name for pair in pairs[:3] for name in pair.columns)}
     reference = detector.rows_before(verdict.cause[0]) if verdict.cause else detector.basis.whole
-    sides = reference.summary.sample, verdict.observation.summary.sample
-    return pictured(detector.layout, names, *(rows if whole else rows.slice(0, PICTURED_ROWS) for rows in sides))
+    most = None if whole else PICTURED_ROWS
+    sides = (side.summary.sample.slice(0, most) for side in (reference, verdict.observation))
+    return Samples(*(detector.layout.tested_table(rows, names.intersection(rows.column_names)) for rows in sides))
 
 
 def _p_value(neg_log_p: float) -> float:

@@ -99,13 +99,13 @@ class Search:
         ranked = [cut for score, cut, _ in sorted(found, key=lambda entry: -entry[0]) if score > 0]
         best_of_kind = {cut.axis.kind: cut for cut in reversed(ranked)}.values()
         sharpened = (self._sharpened(cut, indices) for cut in ranked if cut in (*ranked[:3], *best_of_kind))
-        return next((cut for cut in sharpened if self._holds(cut, rows, sum(count for *_, count in found))), None)
+        tried = sum(count for _, _, count in found)
+        return next((cut for cut in sharpened if self._holds(cut, rows, tried)), None)
 
-    def histograms(self, rows: Flags) -> Floats:
+    def _histograms(self, rows: Flags) -> Floats:
         """The column's bins in some rows, before and now."""
-        return (
-            np.bincount(self.current[rows] * BINS + self.bins[rows], minlength=2 * BINS).reshape(2, BINS).astype(float)
-        )
+        cells = self.current[rows] * BINS + self.bins[rows]
+        return np.bincount(cells, minlength=2 * BINS).reshape(2, BINS).astype(float)
 
     def _best(self, axis: Axis, indices: Ints, cuts: Floats) -> tuple[float, Cut, int]:
         """Among the ranges between `cuts`: the highest score, its range, and how many were tried."""
@@ -154,14 +154,12 @@ class Search:
         """Whether, of the change in `rows`, the part within `cut` is all that matters."""
         if cut.axis.kind == "number" and not np.isnan(cut.low):  # Gaps come and go together, which blurs the rest.
             rows = rows & ~np.isnan(cut.axis.values)
-        whole, within = self.histograms(rows), self.histograms(rows & cut.rows)
+        whole, within = self._histograms(rows), self._histograms(rows & cut.rows)
         inside, rest = (np.stack([_topped_up(part, whole), part[1]]) for part in (within, whole - within))
         share = inside[1].sum() / whole[1].sum()
         large, small = mmd(self._kernel, *inside), mmd(self._kernel, rest[0], rest[1], noise=3)
-        if (
-            large <= _TIMES_THE_REST * small
-            or (1 - share) * (small - self._focus.ordinary) > _REST_AT_MOST * share * large
-        ):
+        rest_matters = (1 - share) * (small - self._focus.ordinary) > _REST_AT_MOST * share * large
+        if large <= _TIMES_THE_REST * small or rest_matters:
             return False
 
         # The null is that the slice has changed just as the rest has.

@@ -1,6 +1,6 @@
 """The current period window by window, so that one broken day in a month is named. Only what is broken counts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +25,35 @@ def broken_windows(
     result: Result, whole: Verdict, windows: Sequence[Summary], alpha: float
 ) -> tuple[list[Part], list[Phrase]]:
     """The first window in which each column or check is broken, and notes on the others. They share `alpha`."""
-    detector, broken = whole.detector, dict[str, list[tuple[int, Verdict]]]()
+    broken = dict[str, dict[int, Verdict]]()
+    for place, (subjects, verdict) in enumerate(_judged(whole, windows, alpha)):
+        for subject in subjects:
+            broken.setdefault(subject, {})[place] = verdict
+
+    detector, parts, notes = whole.detector, list[Part](), list[Phrase]()
+    for subject, verdicts in broken.items():
+        first, count = min(verdicts), len(verdicts)
+        is_lasting = count > len(windows) / 2 or (count > 1 and len(windows) - 1 in verdicts)
+        if is_lasting and any(_is_about(f, subject) and f.severity == "broken" for f in result.findings):
+            continue  # The finding on the whole says it better.
+        own = (replace(finding, window=windows[first].span.label) for finding in findings(verdicts[first], {}))
+        finding = next((finding for finding in own if _is_about(finding, subject)), None)
+        if finding is None or finding in [part.finding for part in parts]:
+            continue
+        before = detector.rows_before(subject) if finding.columns else detector.basis.whole
+        parts.append(Part(finding, before.summary.sample, windows[first].reservoir.drawn))
+        if count > 1:
+            starts = listed([boundary(windows[place].span.label) for place in verdicts], 12, each=str)
+            name = quoted(subject) if finding.columns else f"The table's {finding.check}"
+            notes.append(harmless(f"{name} is broken in {counted(count, 'window')}: {starts}."))
+    if any(part.finding.check == "volume" for part in parts) and not detector.options.holidays:
+        notes.append(_HOLIDAYS)
+    return sorted(parts, key=lambda part: -part.finding.score), notes
+
+
+def _judged(whole: Verdict, windows: Sequence[Summary], alpha: float) -> Iterator[tuple[Iterable[str], Verdict]]:
+    """For each window: the columns and checks that are broken in it, and its verdict."""
+    detector = whole.detector
     rule = detector.rule.with_bar(-np.log(detector.rule.shares * alpha / len(windows)))
     level = np.median([window.rows for window in windows if window.rows]) / detector.window_rows
     past = [PastWindow(number, window) for number, window in enumerate(windows)]
@@ -34,35 +62,14 @@ def broken_windows(
         observation = Observation(window, detector.layout, previous, silence, draw=place + 1)
         outlook, measured = detector.outlook(window.span, 0), detector.suite.measure(observation)
         scores = Scores(rule, measured, outlook.forecast, whole.scores.design_effect, window.span.is_special)
-        counts = scores.broken
+        broken = scores.broken
         if window.rows and not 1 / _OTHER_LEVEL < level < _OTHER_LEVEL:
-            counts = counts & ~rule.traffic
+            broken = broken & ~rule.traffic
         if window.span.partial:  # The evening of a day is unlike any whole day, except in its form.
-            counts = counts & rule.form
-        verdict = Verdict(detector, observation, scores, outlook, among=counts)
-        for subject in verdict.subjects(counts):
-            broken.setdefault(subject, []).append((place, verdict))
+            broken = broken & rule.form
+        verdict = Verdict(detector, observation, scores, outlook, among=broken)
+        yield verdict.subjects(broken), verdict
         observation.forget()
-
-    parts, notes = list[Part](), list[Phrase]()
-    for subject, verdicts in broken.items():
-        places, first = [place for place, _ in verdicts], verdicts[0][1]
-        is_lasting = len(places) > len(windows) / 2 or (len(places) > 1 and places[-1] == len(windows) - 1)
-        if is_lasting and any(_is_about(f, subject) and f.severity == "broken" for f in result.findings):
-            continue
-        window = windows[places[0]]
-        finding = next((finding for finding in findings(first, {}) if _is_about(finding, subject)), None)
-        if finding is None or (finding := replace(finding, window=window.span.label)) in [p.finding for p in parts]:
-            continue
-        before = detector.rows_before(subject) if finding.columns else detector.basis.whole
-        parts.append(Part(finding, before.summary.sample, window.reservoir.drawn))
-        if len(places) > 1:
-            starts = listed([boundary(windows[place].span.label) for place in places], 12, each=str)
-            name = quoted(subject) if finding.columns else f"The table's {finding.check}"
-            notes.append(harmless(f"{name} is broken in {counted(len(places), 'window')}: {starts}."))
-    if any(part.finding.check == "volume" for part in parts) and not detector.options.holidays:
-        notes.append(_HOLIDAYS)
-    return sorted(parts, key=lambda part: -part.finding.score), notes
 
 
 def _is_about(finding: Finding, subject: str) -> bool:

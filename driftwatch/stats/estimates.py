@@ -90,14 +90,10 @@ def witness(
     return _mean_embedding(function, x, at) - _mean_embedding(function, y, at)
 
 
-def contrast(m: int, n: int) -> Floats:
-    """The weights of the pooled rows that give the mean over the first `m` less the mean over the other `n`."""
-    return np.repeat([1 / m, -1 / n], [m, n])
-
-
 def biased_mmd2(gram: Gram, m: int) -> float:
     """From the Gram matrix of pooled rows, of which the first `m` are one sample."""
-    weights = contrast(m, gram.size - m)
+    n = gram.size - m
+    weights = np.repeat([1 / m, -1 / n], [m, n])
     return max(float(weights @ gram.times(weights)), 0.0)
 
 

@@ -118,10 +118,6 @@ def resolve_kernel(kernel: KernelLike, bandwidth: Bandwidth, rows: Floats) -> Ke
     return partial(distance_kernel, origin=rows.mean(axis=0))
 
 
-def bandwidth_of(kernel: KernelFunction) -> float | None:
-    return float(kernel.bandwidth) if isinstance(kernel, Kernel) else None
-
-
 def _checked(kernel: KernelFunction, x: Floats, y: Floats) -> Floats:
     gram = np.asarray(kernel(x, y), dtype=np.float64)
     if gram.shape != (len(x), len(y)):

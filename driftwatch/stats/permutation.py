@@ -76,12 +76,11 @@ def aggregate_p_value(statistics: Floats) -> float:
 
     Each labelling is scored by its best rank under any kernel, and that score is permutation-tested.
     """
-    # Each labelling's best rank under any kernel, where 1 is the largest statistic.
-    reach = np.min([len(row) - np.searchsorted(np.sort(row), row) for row in statistics], axis=0)
+    ranks = np.min([len(row) - np.searchsorted(np.sort(row), row) for row in statistics], axis=0)
     # Each kernel ranks some labelling first. Without a tie-break the least p-value would grow with their number.
     sizes = np.sqrt(np.mean(statistics**2, axis=1, keepdims=True))
     height = np.max(statistics / np.where(sizes > 0, sizes, 1), axis=0)
-    return float(np.mean((reach < reach[0]) | ((reach == reach[0]) & (height >= height[0]))))
+    return float(np.mean((ranks < ranks[0]) | ((ranks == ranks[0]) & (height >= height[0]))))
 
 
 def check_draws(draws: int, bytes_each: int) -> None:

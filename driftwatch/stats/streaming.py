@@ -96,7 +96,7 @@ class _StreamingMMD:
         self._moments += other._moments
         if other._waiting and not self._waiting:
             self._waiting = other._waiting[0][:0], other._waiting[1][:0]
-        self._grow_pool(np.empty(0), np.empty(0), 0)
+        self._grow_pool(np.empty(0), np.empty(0), 0)  # With no new blocks, it only thins the pool.
 
     def result(self) -> StreamingResult:
         """The estimate and test so far. Decide once: a p-value that is looked at again and again loses its level."""

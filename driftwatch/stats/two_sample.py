@@ -8,7 +8,7 @@ from driftwatch.errors import DataError, OptionError
 from driftwatch.stats.gram import Gram
 from driftwatch.stats.inputs import Seed, check_choice, check_positive, generator, standardised, two_samples
 from driftwatch.stats.kernel_selection import LEAST_TRAINING_ROWS, KernelMixture, kernel_bank, select_kernel
-from driftwatch.stats.kernels import Bandwidth, Kernel, KernelLike, bandwidth_of, resolve_kernel
+from driftwatch.stats.kernels import Bandwidth, Kernel, KernelLike, resolve_kernel
 from driftwatch.stats.nulls import NULLS, Problem
 from driftwatch.stats.outcomes import MMDResult, SignificanceResult
 from driftwatch.stats.permutation import aggregate_p_value, shuffled_labels, shuffled_mmd2
@@ -104,7 +104,7 @@ def mmd_test(
         alpha=alpha,
         threshold=threshold,
         reject=statistic > threshold,
-        bandwidth=bandwidth_of(function),
+        bandwidth=float(function.bandwidth) if isinstance(function, Kernel) else None,
     )
 
 
