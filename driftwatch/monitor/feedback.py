@@ -133,8 +133,9 @@ class Feedback:
             raise OptionError(f"there is nothing to undo: only the last {_MOST_UNDONE} accepts and dismissals can be")
         before, now = self._steps.pop(), self._tracker.snapshot()
         memory = before.snapshot.memory
-        # Once more windows have been judged, the incident of that time is past, and only the reference goes back.
-        facts = before.snapshot.facts if action.window == before.window else now.facts
+        # Once another window has closed, or a revised one has paged, only the reference goes back and not the incident.
+        is_at_once = action.window == before.window and now.alarms == before.snapshot.alarms
+        facts = before.snapshot.facts if is_at_once else now.facts
         self._tracker.restore(Snapshot(replace(memory, history=memory.history.caught_up(now.memory.history)), facts))
         self._tell_tracker()
         return replace(action, summary=f"Took back the last {before.kind}: the reference is as it was before.")

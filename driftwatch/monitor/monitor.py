@@ -141,7 +141,7 @@ class Monitor:
         self.act(Action("dismiss", note=note))
 
     def undo(self, *, note: str | None = None) -> None:
-        """Take back the last `accept` or `dismiss` that stands. If no window has closed since, its incident reopens."""
+        """Take back the last `accept` or `dismiss` that stands. If nothing has happened since, its incident reopens."""
         self.act(Action("undo", note=note))
 
     def mute(self, column: str, until: str | date | timedelta | None = None, *, note: str | None = None) -> None:

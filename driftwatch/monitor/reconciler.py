@@ -18,6 +18,7 @@ from driftwatch.monitor.core import Core
 from driftwatch.monitor.gaps import LONGEST_GAP, MOST_EMPTY
 from driftwatch.monitor.inventory import Inventory
 from driftwatch.monitor.measuring import together
+from driftwatch.monitor.rejections import late_rows
 from driftwatch.monitor.rereading import Reader
 from driftwatch.monitor.table import current_key, require_few_windows
 from driftwatch.phrases import counted
@@ -237,8 +238,19 @@ class Reconciler:
             key, index=result.window.index, judged=judged, starts_late=starts_late, ends_early=ends_early
         )
         if is_solid and key > (filled or NO_TIME):
-            inventory.set_head(filled=key, floor=max(inventory.head.floor, key + 1 - self._options.revisited_windows))
+            self._move_on_to(key)
         yield from [*overdue, result]
+
+    def _move_on_to(self, filled: int) -> None:
+        """The oldest windows are no longer judged again, so a revision that still waits for one of them is too late."""
+        inventory = self._inventory
+        floor = max(inventory.head.floor, filled + 1 - self._options.revisited_windows)
+        for key in [key for key in self._engine.waiting if key < floor]:
+            window, judged = self._engine.waiting.pop(key), inventory.book(key).judged
+            self._changed.pop(key, None)
+            if judged and window.rows > judged[0]:
+                self._engine.reject(late_rows(window.rows - judged[0], str(window.start)))
+        inventory.set_head(filled=filled, floor=floor)
 
     def _is_cut(self, window: Closed, at_start: bool, at_end: bool) -> tuple[bool, bool]:
         """Whether its rows begin late and whether they end early, as far as the data may start or end in it."""

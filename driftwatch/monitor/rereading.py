@@ -23,8 +23,9 @@ _OLDER_SHARE = 0.25
 
 class Reader:
     def __init__(self, inventory: Inventory, engine: Engine, scanned: dict[int, Closed]) -> None:
-        """The windows that are `scanned` already are handed out once."""
-        self._inventory, self._engine, self._scanned = inventory, engine, scanned
+        """The windows that are `scanned` already are handed out once, unless the table changes first."""
+        self._inventory, self._engine = inventory, engine
+        self._scanned, self._scanned_look = scanned, inventory.head.look
         self._windowing = Windowing(engine.options)
 
     def read(self, keys: Sequence[int]) -> Iterator[Closed | None]:
@@ -98,6 +99,8 @@ class Reader:
         return together(detector, found, replace(found, summary=unplaced))
 
     def _scan(self, keys: Sequence[int], after: int, latest: set[int]) -> Mapping[int, Closed]:
+        if self._inventory.head.look != self._scanned_look:
+            self._scanned.clear()
         found = {key: self._scanned.pop(key) for key in keys if key in self._scanned and not after}
         wanted, detector = [key for key in keys if key not in found], self._engine.tracker.detector
         if not (ids := self._inventory.holders(wanted, after)):

@@ -46,6 +46,10 @@ class Snapshot:
     facts: Mapping[str, Any]
     """JSON values."""
 
+    @property
+    def alarms(self) -> int:
+        return int(self.facts["incidents"]["count"])
+
 
 class Tracker:
     """A closed window in, its result out. Without a `snapshot` to go on from, it starts from the reference."""

@@ -239,6 +239,19 @@ def test_accepting_a_backfill_leaves_the_reference_as_it_is(watched, tmp_path):
     assert brief(again()) == [("01-24", 2, "drift", False), ("01-28", 0, "ok", False), ("01-29", 0, "drift", True)]
 
 
+def test_an_undo_keeps_the_incident_that_a_revision_has_opened_since(watched, tmp_path):
+    table, again = watched
+    table.append(dearer(days()[27:28])[0])
+    again()
+    send(tmp_path / "state", "accept")
+    put(table, 23, days()[23].assign(shop=days()[23].shop.str.upper()))
+    [revised] = again()
+    send(tmp_path / "state", "undo")
+    with contextlib.closing(Store(tmp_path / "state")) as store:
+        latest, _ = store.incidents()
+    assert (latest.since, latest.until, latest.cause) == (revised.window.start, None, revised.incident.cause)
+
+
 def test_a_repair_closes_the_incident_of_its_window(watched):
     table, again = watched
     table.append(joined([days()[27][::3], days()[28]]))
@@ -315,6 +328,40 @@ def test_a_follower_lets_a_compaction_settle_and_gets_past_a_bad_file(watched, t
             stop.set()
     assert brief(results.result()) == [("01-28", 0, "ok", False), ("01-24", 1, "drift", True)]
     assert follower.status.rejected == {"unreadable_file": 1}
+
+
+@contextlib.contextmanager
+def following(follower):
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(list, follower.run(stop))
+        try:
+            yield follower
+        finally:
+            stop.set()
+    done.result()
+
+
+def test_a_revision_that_waits_until_its_window_is_too_old_is_given_up(watched, tmp_path, reference, monkeypatch):
+    monkeypatch.setattr(reconciler, "QUIET_SECONDS", 1000)
+    table, again = watched
+    table.append(days()[27])
+    again(revisit="3d")
+    table.append(joined([days()[25][:9], *days()[28:30]]))
+    with following(watch(reference, table.address, state=tmp_path / "state", follow=True, revisit="3d")) as follower:
+        eventually(lambda: follower.status.last and follower.status.backlog == 0)
+    assert follower.status.rejected == {"late": 9}
+    assert sum(key.startswith("waiting") for key in follower.store.record_keys()) == 1  # The day that is not over.
+
+
+def test_a_window_that_had_only_begun_when_the_reference_was_learned_gets_its_later_rows(tmp_path):
+    table = Folder(tmp_path)
+    table.append(joined([*days()[:17], days()[19][:3]]))
+    with following(watch(None, table.address, time_column="created_at", follow=True)) as follower:
+        eventually(lambda: follower.status.last and follower.status.backlog == 0)
+        table.append(joined([days()[19][3:], days()[20]]))
+        eventually(lambda: follower.status.last.window.start[:10] == date(19))
+    assert follower.status.last.rows.current == len(days()[19])
 
 
 def test_a_table_is_its_own_reference_whatever_becomes_of_its_past(tmp_path):
