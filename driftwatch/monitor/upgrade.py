@@ -85,13 +85,13 @@ def _version(store: "Store") -> int:
 
 
 def _engine_to_2(engine: dict[str, Any]) -> None:
+    """Only as far as the step to version 3, which always follows, needs it."""
     engine["assigner"] = assigner = engine.pop("cutter")
     if "watermark" in assigner:
         assigner |= {"gaps": asdict(Gaps()), "held": []}
     engine["feedback"] = {"muted": {}, "overlooked": {}, "undo": None}
     engine["status"]["alarms"] = engine["incidents"]["count"]
     engine["tracker"] = {key: engine.pop(key) for key in ("baseline", "incidents", "running")}
-    engine["tracker"]["traffic"] = {"is_known": False}
     _tracker_to_2(engine["tracker"])
 
 
@@ -109,16 +109,10 @@ def _tracker_to_2(tracker: dict[str, Any]) -> None:
         "basis": windows("basis", []),
         "members": windows("members", []) + windows("waiting", []),
         "recent": windows("latest", []) + windows("incident", blamed),
-        "admitted": baseline["admitted"],
         "traffic": 1.0,
     }
     if incident := incidents["open"]:
-        incident |= {"spanned": incident["windows"], "paged": blamed, "gross": dict.fromkeys(blamed, 1.0)}
-    incidents["recent"] = [blamed or [""] if flagged else [] for flagged in incidents["recent"]]
-    if sums := incidents["cusums"]:
-        sums["bins"] = sums.pop("slots")
-        for entry in sums["sums"]:
-            entry["stats"] = entry.pop("tally")
+        incident |= {"spanned": incident["windows"], "paged": blamed}
 
 
 def _history_to_2(store: "Store", engine: dict[str, Any]) -> None:
@@ -175,17 +169,13 @@ def _tracker_to_3(store: "Store", tracker: Mapping[str, Any], last: int, used: s
 
     windows = []
     for number, kept in enumerate(ordered, last + 1 - len(ordered)):
-        broken, only = (
-            frozenset(kept["excluded"]) - {*kept["marginal"]},
-            None if kept["sample"] in members else frozenset[str](),
-        )
+        broken = frozenset(kept["excluded"]) - {*kept["marginal"]}
+        only = None if kept["sample"] in members else frozenset[str]()
         label = Label(broken=broken, only=only, dismissed=frozenset(kept["vouched"]))
         windows.append(PastWindow(number, _summary_to_3(store, kept), label=label))
+    incident = incidents["open"] and _incident_to_3(incidents["open"], last)
     facts = {
-        "incidents": {
-            "open": incidents["open"] and _incident_to_3(incidents["open"], last),
-            "count": incidents["count"],
-        },
+        "incidents": {"open": incident, "count": incidents["count"]},
         "persistence": {"flags": [], "sums": []},
         "knows_traffic": last >= 0,
         "running": tracker["running"],
@@ -208,10 +198,8 @@ def _summary_to_3(store: "Store", kept: Mapping[str, Any]) -> Summary:
         hashes, packed = (raw_values(column(table, name), np.int64) for name in table.column_names)
         sketches[name] = Sketch(rows, hashes.view(np.uint64), packed >> 16, (packed & 0xFFFF).astype(np.int16))
         start += length
-    span, rows = (
-        Span(kept["start"], kept["end"], kept["label"], partial=kept["partial"]),
-        max(round(kept["rows"]), len(sample)),
-    )
+    span = Span(kept["start"], kept["end"], kept["label"], partial=kept["partial"])
+    rows = max(round(kept["rows"]), len(sample))
     return replace(Summary.empty(Layout(())), rows=rows, span=span, sketches=sketches).with_sample(sample)
 
 
@@ -239,12 +227,10 @@ def _results_to_3(store: "Store") -> None:
                 lines.append(level)
         value, low, high = np.array(lines, np.float64).T
         unknown = np.full(len(value), np.nan)
-        store.add_bands(
-            number, Bands(result["window"]["start"], tuple(names), np.array([value, unknown, low, high, unknown]))
-        )
-        store.execute(
-            "UPDATE windows SET result = ? WHERE number = ?", zlib.compress(json.dumps(result).encode(), 1), number
-        )
+        numbers = np.array([value, unknown, low, high, unknown])
+        store.add_bands(number, Bands(result["window"]["start"], tuple(names), numbers))
+        stored = zlib.compress(json.dumps(result).encode(), 1)
+        store.execute("UPDATE windows SET result = ? WHERE number = ?", stored, number)
 
 
 def measured_if_old(snapshot: Snapshot, reference: Reference, options: MonitorOptions) -> Snapshot:
@@ -261,12 +247,10 @@ def measured_if_old(snapshot: Snapshot, reference: Reference, options: MonitorOp
     windows = tuple(map(completed, snapshot.memory.history.windows))
     if not old["has_members"]:
         fitted = reference_windows(reference)
-        windows = (
-            *(replace(w, summary=replace(w.summary, rows=round(w.summary.rows * old["traffic"]))) for w in fitted),
-            *windows,
-        )
-    memory = Memory(History(windows))
-    if old["has_members"]:  # The reference has rolled on, or a change was accepted.
+        scaled = (replace(w, summary=replace(w.summary, rows=round(w.summary.rows * old["traffic"]))) for w in fitted)
+        memory = Memory(History((*scaled, *windows)))
+    else:  # The reference has rolled on, or a change was accepted.
+        memory = Memory(History(windows))
         level, names = Horizon.of(options, options.rolling, len(reference.windows)).level, reference.layout.names
         features = relearned(reference, memory.history, Pools.of(memory.history, names, level), names, options)
         regrowing = dict.fromkeys(sorted(memory.history.singled_out), windows[-1].number + level)
