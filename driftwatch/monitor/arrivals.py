@@ -47,7 +47,7 @@ class Arrivals:
         # Rows that come faster than the clock runs were held back, even if nobody was there to see the silence.
         reached = max(last - (now - load.started), self.latest + silence)
         load.delay = max(load.delay, reached - load.first_end)
-        load.pause = max(load.pause, silence, load.delay and load.delay + length)
+        load.pause = max(load.pause, silence, load.delay + length if load.delay else 0)
         if len(self.loads) == 1:  # The first load may be a table's whole past.
             load.delay, load.pause = min(load.delay, DAY), min(load.pause, DAY)
         self.latest = last
@@ -64,6 +64,6 @@ class Arrivals:
 
 
 def _usual(waits: list[int]) -> int:
-    """The longest may have been an outage."""
+    """The second longest, since the longest may have been an outage."""
     ordered = sorted(waits) or [0]
     return round(_MARGIN * ordered[-2 if len(ordered) > 2 else -1])

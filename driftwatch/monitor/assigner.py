@@ -10,7 +10,7 @@ from driftwatch.encode.buffers import Rows
 from driftwatch.encode.spans import Span
 from driftwatch.encode.summary import Summary
 from driftwatch.encode.windows import Windowing
-from driftwatch.monitor.spill import Part, SpillStore
+from driftwatch.monitor.spill import Part, SpillStore, rows_in
 from driftwatch.options import MonitorOptions
 from driftwatch.sources.base import Rejection
 
@@ -44,7 +44,7 @@ class Closed:
 
     @property
     def rows(self) -> int:
-        return self.summary.rows if self.summary else sum(part.rows for part in self.parts)
+        return self.summary.rows if self.summary else rows_in(self.parts)
 
 
 class WindowAssigner:
@@ -64,9 +64,11 @@ class WindowAssigner:
 
     def add(self, rows: Rows) -> Iterator[Closed | Rejection]:
         """Take rows, and yield the windows that they complete and the rows that fit none, in the stream's order."""
-        size = self._options.window.size if self._options.window.unit == "rows" else None
+        if self._options.window.unit != "rows":
+            self._keep(self._open, 0, rows)
+            return
         while rows.num_rows:
-            room = size - sum(part.rows for part in self._open.get(0, ())) if size else rows.num_rows + 1
+            room = self._options.window.size - rows_in(self._open.get(0, ()))
             self._keep(self._open, 0, rows.slice(0, room))
             if rows.num_rows < room:
                 return
@@ -84,7 +86,7 @@ class WindowAssigner:
         if not (parts := self._open.pop(0, None)):
             return []
         start = self._closed_rows
-        self._closed_rows += sum(part.rows for part in parts)
+        self._closed_rows += rows_in(parts)
         return [Closed(Span.of_rows(start, self._closed_rows), start, self._closed_rows, parts)]
 
     @property

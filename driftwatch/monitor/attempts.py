@@ -16,9 +16,12 @@ class Attempts:
     """They are noted in a plain file of the state `folder`, which outlives the process and costs no commit."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._path, self._current, self._deaths = folder and folder / _FILE, None, dict[str, int]()
-        with contextlib.suppress(OSError, ValueError):
-            self._current, self._deaths = json.loads(self._path.read_text()) if self._path else (None, {})
+        self._path = folder and folder / _FILE
+        self._current: str | None = None
+        self._deaths: dict[str, int] = {}
+        if self._path:
+            with contextlib.suppress(OSError, ValueError):
+                self._current, self._deaths = json.loads(self._path.read_text())
         if self._current:
             deaths = [*self._deaths.items(), (self._current, self._deaths.get(self._current, 0) + 1)]
             self._deaths = dict(deaths[-_MOST_SUSPECTS:])

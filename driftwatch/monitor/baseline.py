@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ _NEGLIGIBLE_STEP = 0.05
 
 
 class Baseline:
-    """It gives a detector one memory after another."""
+    """All that changes a detector's memory. Each change makes a new one, so that an undo can go back."""
 
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
@@ -59,7 +60,7 @@ class Baseline:
         frozen = label.frozen.union(*(ids_of(detector.rule, held) for held in lingering.values()))
         window = replace(window, label=replace(label, frozen=frozen, broken=label.broken.union(lingering)))
         regrowing = {subject: last for subject, last in memory.regrowing.items() if last > window.number}
-        detector.remember(replace(memory, history=memory.history.with_window(window), regrowing=regrowing))
+        self._remember(history=memory.history.with_window(window), regrowing=regrowing)
 
     def revise(self, window: PastWindow, earlier: PastWindow) -> None:
         """Put a window in the place of its `earlier` self. A shift that this takes back was no new level."""
@@ -75,7 +76,7 @@ class Baseline:
 
         label = replace(window.label, only=earlier.label.only, dismissed=earlier.label.dismissed - window.label.broken)
         history = history.with_window(replace(window, label=label, looks=earlier.looks_until_now()))
-        self._set_history(replace(history, steps=tuple(map(remaining, history.steps))))
+        self._remember(history=replace(history, steps=tuple(map(remaining, history.steps))))
         self._detector.pool()
 
     def adopt(self, new: Collection[str]) -> list[str]:
@@ -94,7 +95,7 @@ class Baseline:
         if waiting >= min(map(len, detector.basis.windows.values())) // _POOLINGS:
             self._pool()
             self._relearn(self._outgrown())
-            detector.remember(replace(detector.memory, null=detector.choose_null()))
+            self._remember(null=detector.choose_null())
 
     def set_level(self, verdict: Verdict, number: int) -> None:
         """Take it that all past windows had as many more rows as this one."""
@@ -103,11 +104,11 @@ class Baseline:
 
     def settle(self, shifted: Flags, first: int, columns: Collection[str]) -> None:
         """Make a shift of some statistics normal. It began in the window `first`."""
-        detector = self._detector
         windows = self._since(first)
-        if detector.memory.null == "sampling":  # An MMD is then expected to be 0, so it is the rows that must change.
-            self._set_history(replace(self._history, since={**self._history.since, **dict.fromkeys(columns, first)}))
-        sizes = self._errors(windows, [self._values(window) for window in windows])
+        if self._detector.memory.null == "sampling":  # An MMD is then expected to be 0, so the rows must change.
+            since = {**self._history.since, **dict.fromkeys(columns, first)}
+            self._remember(history=replace(self._history, since=since))
+        sizes = self._errors(windows)
         self._add_step(first, windows[-1].number, np.where(shifted, sizes, 0), may_end=True)
         self._pool()
 
@@ -136,17 +137,20 @@ class Baseline:
         for subject, windows in chosen.items():
             together.setdefault((subject in columns, tuple(windows)), []).append(subject)
         for (are_columns, own), subjects in together.items():
-            (self._step_to_pool if are_columns else self._step_to_windows)(subjects, own)
+            if are_columns:
+                self._step_to_pool(subjects, own)
+            else:
+                self._step_to_windows(subjects, own)
         return max(map(len, chosen.values()))
 
     def dismiss(self, firsts: Mapping[str, int]) -> None:
-        """Take each subject's errors, from its first window on, as precedents. They move no forecast."""
+        """Take errors as large as each subject's, from its first window on, as ordinary. They move no forecast."""
         labels = {window.number: window.label for window in self._history.windows}
         for subject, first in firsts.items():
             for window in self._since(first):
                 label = labels[window.number]
                 labels[window.number] = replace(label, dismissed=label.dismissed | {subject})
-        self._set_history(self._history.relabelled(labels))
+        self._remember(history=self._history.relabelled(labels))
 
     def latest_run(self, subject: str, is_broken: bool) -> int:
         """Where the last few windows of the stream begin; or where those begin in which a subject `is_broken`."""
@@ -159,17 +163,16 @@ class Baseline:
     def _history(self) -> History:
         return self._detector.memory.history
 
-    def _set_history(self, history: History) -> None:
-        self._detector.remember(replace(self._detector.memory, history=history))
+    def _remember(self, **changes: Any) -> None:
+        self._detector.remember(replace(self._detector.memory, **changes))
 
     def _since(self, first: int) -> list[PastWindow]:
         return [window for window in self._history.windows if window.number >= first]
 
     def _pool(self) -> None:
-        detector = self._detector
-        history = self._history.pruned(detector.horizon)
-        detector.remember(replace(detector.memory, history=history, pooled_until=history.windows[-1].number))
-        detector.pool()
+        history = self._history.pruned(self._detector.horizon)
+        self._remember(history=history, pooled_until=history.windows[-1].number)
+        self._detector.pool()
 
     def _start_anew(self, chosen: Mapping[str, Sequence[PastWindow]], columns: Sequence[str]) -> None:
         """Let each subject learn from the `chosen` windows and the next ones, and the `columns` from no earlier."""
@@ -181,7 +184,7 @@ class Baseline:
         until = self._history.windows[-1].number + min(detector.horizon.level, _REGROWN_WINDOWS)
         regrowing = {**detector.memory.regrowing, **dict.fromkeys(chosen, until)}
         history = replace(self._history.relabelled(labels), since=since)
-        detector.remember(replace(detector.memory, history=history, regrowing=regrowing))
+        self._remember(history=history, regrowing=regrowing)
         self._pool()
         self._relearn(columns)
 
@@ -208,11 +211,10 @@ class Baseline:
         source = detector.memory.relearned or detector.reference
         pools = Pools.of(self._history, sorted({*detector.layout.names, *columns}), detector.horizon.level)
         source = relearned(source, self._history, pools, columns, detector.options)
-        detector.remember(replace(detector.memory, relearned=source))
+        self._remember(relearned=source)
         detector.pool()
-        sizes = self._measure_rows(detector.basis.whole) - [
-            before.get(key, np.nan) for key in detector.rule.ids.tolist()
-        ]
+        aligned = [before.get(key, np.nan) for key in detector.rule.ids.tolist()]
+        sizes = self._measure_rows(detector.basis.whole) - aligned
         last = self._history.windows[-1].number
         self._add_step(last + 1, last, np.where(np.abs(sizes) > _NEGLIGIBLE_STEP, sizes, 0))
 
@@ -221,18 +223,16 @@ class Baseline:
         detector, rule = self._detector, self._detector.rule
         summary = detector.basis.whole.summary.with_sample(detector.rows_before(columns[0]).summary.sample)
         level = self._measure_rows(Observation(summary, detector.layout))
-        sizes = self._errors(windows, [level] * len(windows))
+        sizes = self._errors(windows, level)
         # Rows look more ordinary beside themselves than any new ones will, so only a loss of ordinariness counts.
         is_moved = rule.about(columns) & ~(rule.relative & (sizes * rule.direction < 0))
         self._add_step(windows[0].number, windows[-1].number, np.where(is_moved, sizes, 0))
 
     def _step_to_windows(self, subjects: Sequence[str], windows: Sequence[PastWindow]) -> None:
-        """A new row count keeps the pattern of the week. Windows without rows are no level, and become precedents."""
+        """A new row count keeps the pattern of the week. Windows without rows are no level, and are dismissed."""
         if filled := [window for window in windows if window.summary.rows]:
-            sizes = self._errors(filled, [self._values(window) for window in filled])
-            self._add_step(
-                windows[0].number, windows[-1].number, np.where(self._detector.rule.about(subjects), sizes, 0)
-            )
+            sizes = np.where(self._detector.rule.about(subjects), self._errors(filled), 0)
+            self._add_step(windows[0].number, windows[-1].number, sizes)
         else:
             self.dismiss(dict.fromkeys(subjects, windows[0].number))
 
@@ -240,15 +240,12 @@ class Baseline:
         detector = self._detector
         return detector.rule.link(detector.suite.measure(observation, only=~detector.rule.is_mmd)[:, 0])
 
-    def _values(self, window: PastWindow) -> Floats:
-        rule = self._detector.rule
-        return rule.link(window.row.aligned(rule.ids).numbers[VALUE])
-
-    def _errors(self, windows: Sequence[PastWindow], values: Sequence[Floats]) -> Floats:
-        """How far the `values` of the last of some windows lie from what the history before all of them forecast."""
-        detector = self._detector
+    def _errors(self, windows: Sequence[PastWindow], level: Floats | None = None) -> Floats:
+        """How far the last of some windows, or a `level` in their place, lie from the forecast made before them all."""
+        detector, rule = self._detector, self._detector.rule
         past, errors = detector.tables.past.before(windows[0].number), []
-        for window, own in list(zip(windows, values, strict=True))[-_STEP_WINDOWS:]:
+        for window in windows[-_STEP_WINDOWS:]:
+            own = rule.link(window.row.aligned(rule.ids).numbers[VALUE]) if level is None else level
             candidates = forecasting.candidates(past, window.summary.span.context, window.number)
             method = forecasting.Choice.of(past, detector.follows, ~np.isnan(candidates)).method
             errors.append(own - candidates[method, np.arange(len(method))])
@@ -259,4 +256,4 @@ class Baseline:
         by_id = dict(zip(self._detector.rule.ids[moved].tolist(), sizes[moved].tolist(), strict=True))
         step = Step(first, last, by_id, may_end)
         if step.sizes:
-            self._set_history(replace(self._history, steps=(*self._history.steps, step)))
+            self._remember(history=replace(self._history, steps=(*self._history.steps, step)))

@@ -48,7 +48,8 @@ class Completion:
         inventory, arrivals, key_at = self._inventory, self._arrivals, self._windowing.key_at
         if arrivals.latest == NO_TIME:
             return frontier
-        lateness, silence = self._lateness, 0 if inventory.seen.unsettled else self._silence
+        lateness = self._lateness
+        silence = 0 if inventory.seen.unsettled else self._silence
         limit = key_at(min(arrivals.latest, self._windowing.span(frontier).end - 1) - lateness)
         if self._moves > 1 and arrivals.loads[-1].delay and silence < min(QUIET_SECONDS * MICROSECONDS, lateness):
             limit = min(limit, key_at(arrivals.loads[-1].first_end - 1))  # The files of one export come in any order.
@@ -70,7 +71,7 @@ class Completion:
     def _looks_whole(self, key: int, now: int) -> bool:
         """Dates do not tell how far a day has come, but as many rows as on any recent day do."""
         totals, span, latest = self._inventory.totals, self._windowing.span(key), self._arrivals.latest
-        rows = max(totals[key].rows if key in totals else 0, self._inventory.book(key).rows)
+        rows = max(self._inventory.rows(key), self._inventory.window(key).rows)
         recent = [totals[earlier].rows for earlier in range(key - _RECENT_WINDOWS, key) if earlier in totals]
         is_full = self._by_the_clock and latest == span.start and rows >= max(recent, default=rows + 1)
         return (now >= span.end or is_full) and not self._coverage.is_partial(span, max(rows, 1), last=latest)
@@ -87,7 +88,9 @@ class Completion:
         pieces = [piece for piece in inventory.seen.pieces if piece.written and piece.id in inventory.entries]
         pieces.sort(key=lambda piece: piece.written)
         loads = [list(load) for _, load in itertools.groupby(pieces, key=lambda piece: key_at(piece.written))]
-        for load in loads if len(loads) >= _FEWEST_LOADS else ():
+        if len(loads) < _FEWEST_LOADS:
+            return
+        for load in loads:
             windows = (window for piece in load for window in inventory.entries[piece.id].windows.items())
             if newer := [extent for key, extent in windows if NO_TIME < key < until and extent.last > arrivals.latest]:
                 first, written = max(min(extent.first for extent in newer), arrivals.latest + 1), load[-1].written

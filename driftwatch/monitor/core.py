@@ -8,13 +8,7 @@ from typing import Any
 from driftwatch.detect.reference import Reference
 from driftwatch.errors import OptionError, StorageError
 from driftwatch.monitor.engine import Engine, Stored
-from driftwatch.monitor.identity import (
-    REFERENCE_COPY,
-    Changes,
-    fixed_options,
-    load_copy,
-    require_compatible,
-)
+from driftwatch.monitor.identity import REFERENCE_COPY, Changes, fixed_options, load_copy, require_compatible
 from driftwatch.monitor.journal import Action
 from driftwatch.monitor.store import Store
 from driftwatch.options import MonitorOptions
@@ -46,7 +40,7 @@ class Core:
     def start(cls, store: Store, data: Any, reference: Reference, options: MonitorOptions) -> "Core":
         """Resume the stored state, if it was made with these windows and this `reference`, prepared from `data`."""
         changes = require_compatible(store, data, reference, options)
-        has_its_copy = data is reference and store.fact("engine") and not str(changes)
+        has_its_copy = data is reference and store.fact("engine") and not changes
         core = cls(store, reference, options, changes)
         if core.engine.journal:  # Before the copy is replaced, since that tells the next start what has changed.
             core._commit({})

@@ -20,12 +20,12 @@ from driftwatch.monitor.arrivals import Arrivals
 from driftwatch.monitor.assigner import Closed, WindowAssigner
 from driftwatch.monitor.feedback import Feedback
 from driftwatch.monitor.gaps import MOST_EMPTY
-from driftwatch.monitor.health import Counts, with_counts_noted
+from driftwatch.monitor.health import Counters, with_counts_noted
 from driftwatch.monitor.identity import Changes
 from driftwatch.monitor.journal import Action, Entry, iso_time
 from driftwatch.monitor.measuring import completed
 from driftwatch.monitor.rejections import Rejections, late_rows
-from driftwatch.monitor.spill import Part, SpillStore
+from driftwatch.monitor.spill import Part, SpillStore, rows_in
 from driftwatch.monitor.timing import TimeAssigner
 from driftwatch.monitor.tracker import Snapshot, Tracker
 from driftwatch.monitor.upgrade import measured_if_old
@@ -46,8 +46,9 @@ _STORED_STATUS = (
     "accepted",
     "last_rejected",
     "realised",
+    "_earlier_counts",
+    "_counts_at_verdict",
 )
-_STORED_COUNTS = ("_earlier_counts", "_counts_at_verdict")
 
 
 class Stored(NamedTuple):
@@ -71,7 +72,8 @@ class Engine:
     ) -> None:
         if options.lateness is not None and options.window.unit != "seconds":
             raise OptionError(f"--lateness needs windows of event time, such as 1h, but --window is {options.window}")
-        self.reference, self.options, self._by_time = reference, options, options.window.unit == "seconds"
+        self.reference, self.options = reference, options
+        self._by_time = options.window.unit == "seconds"
         self.selection = select(options, reference.layout)
         self.arrivals = Arrivals.of(stored.state["arrivals"]) if stored else Arrivals()
         self._spill = SpillStore(scratch)
@@ -93,7 +95,7 @@ class Engine:
         if stored:
             self._restore(stored)
         else:
-            self._track(Tracker(reference, options))
+            self._track(None)
 
     def check_first_rows(self, rows: Rows) -> None:
         """Refuse first rows that lack the time column. Later ones are only set aside."""
@@ -104,14 +106,9 @@ class Engine:
     def count(self, rows: int) -> None:
         """Note that rows have come."""
         if rows:
-            self._status = with_counts_noted(self._status)
-            self._status = replace(self._status, rows=self._status.rows + rows, last_row_time=time.time())
+            status = with_counts_noted(self._status)
+            self._status = replace(status, rows=status.rows + rows, last_row_time=time.time())
             self._waiting_since = self._waiting_since or self._status.last_row_time
-
-    def add(self, rows: Rows) -> Iterator[WindowResult]:
-        if rows.num_rows:
-            self.count(rows.num_rows)
-            yield from self.settle(self._assigner.add(rows))
 
     def give_up_rows(self) -> dict[int, Closed]:
         """The rows of the open windows, to a reconciler that takes over."""
@@ -120,39 +117,38 @@ class Engine:
 
     def take(self, delivery: Delivery, strict: bool) -> Iterator[WindowResult]:
         """Do all that a delivery calls for. If `strict`, first rows without the time column are an error."""
-        for rejection in delivery.rejected:
-            self.reject(rejection)
-        if delivery.batch is not None:
-            if strict:
-                self.check_first_rows(delivery.batch)
-            yield from self.add(delivery.batch)
+        for rows in self._batches([delivery], strict):
+            yield from self._add(rows)
         if delivery.ends_file:
-            yield from self.end_file()
+            yield from self.settle(self._assigner.end_file())
 
     def take_all(self, deliveries: Iterable[Delivery]) -> Iterator[WindowResult]:
         """Take data that is all there, as one file. In whatever order it comes, none of it is late."""
+        for rows in self._assigner.in_order(self._batches(deliveries, strict=True)):
+            yield from self._add(rows)
+        yield from self.settle(self._assigner.end_file())
 
-        def batches() -> Iterator[Rows]:
-            for delivery in deliveries:
-                for rejection in delivery.rejected:
-                    self.reject(rejection)
-                if delivery.batch is not None:
+    def _batches(self, deliveries: Iterable[Delivery], strict: bool) -> Iterator[Rows]:
+        for delivery in deliveries:
+            for rejection in delivery.rejected:
+                self.reject(rejection)
+            if delivery.batch is not None and delivery.batch.num_rows:
+                if strict:
                     self.check_first_rows(delivery.batch)
-                    yield delivery.batch
+                yield delivery.batch
 
-        for rows in self._assigner.in_order(batches()):
-            yield from self.add(rows)
-        yield from self.end_file()
+    def _add(self, rows: Rows) -> Iterator[WindowResult]:
+        self.count(rows.num_rows)
+        return self.settle(self._assigner.add(rows))
 
     def reject(self, rejection: Rejection) -> None:
         self._rejections.add(rejection)
-        self._status = with_counts_noted(self._status)
-        self._status = replace(self._status, rejected=_plus(self._status.rejected, rejection.reason, rejection.count))
         kind = "file" if rejection.reason == "unreadable_file" else "row"
-        self._status = replace(self._status, last_rejected={**self._status.last_rejected, kind: rejection.detail})
-
-    def end_file(self) -> Iterator[WindowResult]:
-        return self.settle(self._assigner.end_file())
+        self._status = replace(
+            with_counts_noted(self._status),
+            rejected=_plus(self._status.rejected, rejection.reason, rejection.count),
+            last_rejected={**self._status.last_rejected, kind: rejection.detail},
+        )
 
     def wait(self, seconds: float) -> Iterator[WindowResult]:
         return self.settle(self._assigner.wait(seconds))
@@ -163,6 +159,7 @@ class Engine:
             log.warning("No window reports this yet: %s", note)
 
     def settle(self, events: Iterable[Closed | Rejection], in_full: bool = True) -> Iterator[WindowResult]:
+        """Judge each window, for the first time or again, and count what is set aside."""
         for event in events:
             if isinstance(event, Rejection):
                 self.reject(event)
@@ -180,7 +177,7 @@ class Engine:
         """A window with an `index` is judged again. A replay needs only the outline of most results."""
         self._end_mutes(window.span.start)
         rejections, self._rejections = self._rejections, Rejections()
-        status, earlier_alarms = self._status, self.tracker.alarms
+        status, earlier_alarms = self._status, self.tracker.incidents.count
         if window.index is None:
             result, bands = self.tracker.observe(window, self.next_index, rejections, in_full)
             self._note_first_verdict(result, window)
@@ -190,7 +187,7 @@ class Engine:
             result = replace(result, window=replace(result.window, revision=self.revisions[window.index]))
         if result.incident and not (status.incident and status.incident.since == result.incident.since):
             self._incidents += 1
-        incident, alarms = self._open_incident(), self.tracker.alarms
+        incident, alarms = self._open_incident(), self.tracker.incidents.count
         result = replace(result, incident=incident)
         self._status = replace(
             self._status,
@@ -215,7 +212,7 @@ class Engine:
             windows=_plus(status.windows, result.status, 1),
             last_window_time=time.time(),
             accepted=False,
-            _counts_at_verdict=Counts.of(status, time.time()) if window.rows else status._counts_at_verdict,
+            _counts_at_verdict=Counters.of(status, time.time()) if window.rows else status._counts_at_verdict,
         )
         self._waiting_since = None
         self._feedback.count(window.rows)
@@ -223,8 +220,7 @@ class Engine:
 
     def act(self, action: Action) -> Action:
         """Carry out feedback, and return it with what came of it."""
-        last = self._status.last
-        asked = replace(action, window=last.window.index if last else None)
+        asked = replace(action, window=self._last_index)
         done = self._feedback.apply(asked, self._event_time if self._by_time else time.time())
         if done.kind in ("accept", "dismiss", "undo"):
             self._status = replace(self._status, accepted=done.kind != "undo")
@@ -248,8 +244,7 @@ class Engine:
 
     @property
     def records(self) -> dict[str, snapshots.Content]:
-        found = {snapshots.waiting_key(key, window): window for key, window in self.waiting.items()}
-        records = {key: snapshots.waiting_content(window) for key, window in found.items()}
+        records = {snapshots.waiting_key(key, w): snapshots.waiting_content(w) for key, w in self.waiting.items()}
         for snapshot in *self._feedback.snapshots, self.tracker.snapshot():
             records |= snapshots.records(snapshot)
         return records
@@ -260,7 +255,7 @@ class Engine:
 
     def state(self) -> dict[str, Any]:
         return {
-            "status": {name: getattr(self._status, name) for name in _STORED_STATUS + _STORED_COUNTS},
+            "status": {name: getattr(self._status, name) for name in _STORED_STATUS},
             "waiting_since": self._waiting_since,
             "assigner": self._assigner.state(),
             "arrivals": asdict(self.arrivals),
@@ -277,59 +272,57 @@ class Engine:
         state, last, changes = stored.state, stored.last, stored.changes
         self._spill.next_number = max(self._spill.next_number, state["next_part"])
         self._assigner.restore(state["assigner"], {key: self._spill.put([rows], key) for key, rows in stored.parts})
-        remark = self._restore_tracking(stored)
+        self._restore_tracking(stored)
         self._incidents, self.revisions = state["incidents"], dict(state["revisions"])
         for key, name in state["waiting"]:
             self.waiting[key] = snapshots.waiting_window(Closed.at(key, Windowing(self.options)), stored.record(name))
         self._rejections = Rejections(Rejection(*total) for total in state["rejected"])
         self._status = MonitorStatus(self.options.name, last, self._open_incident(), **state["status"])
         self._waiting_since = state["waiting_since"]
-        if summary := str(changes):
+        if changes:
             self._feedback.overlook(changes.removed, math.inf)
             # The rows that wait in open windows were read without the new columns.
-            held = sum(part.rows for part in self._assigner.parts) + sum(w.rows for w in self.waiting.values())
+            held = rows_in(self._assigner.parts) + sum(w.rows for w in self.waiting.values())
             self._feedback.overlook(changes.added, held)
-            done = self._log(Action("reconfigure", [*changes.added, *changes.removed], summary=summary + remark))
+            summary = str(changes)
+            if changes.added:
+                summary += " Past windows were read without the new columns, so the reference is the fitted one again."
+            done = self._log(Action("reconfigure", [*changes.added, *changes.removed], summary=summary))
             log.warning("%s", done.summary)
 
-    def _track(self, tracker: Tracker) -> None:
-        self.tracker = tracker
-        self._feedback = Feedback(tracker, self.options.timezone)
+    def _track(self, snapshot: Snapshot | None) -> None:
+        self.tracker = Tracker(self.reference, self.options, snapshot)
+        self._feedback = Feedback(self.tracker, self.options.timezone)
 
-    def _restore_tracking(self, stored: Stored) -> str:
-        """Returns a sentence on what could not be carried over, if anything."""
+    def _restore_tracking(self, stored: Stored) -> None:
         read, changes, feedback = functools.cache(stored.record), stored.changes, stored.state["feedback"]
 
         def load(state: Mapping[str, Any]) -> Snapshot:
             return measured_if_old(snapshots.from_state(state, read), self.reference, self.options)
 
-        snapshot, remark = load(stored.state["tracker"]), ""
+        snapshot = load(stored.state["tracker"])
         if changes.added or changes.removed:
             snapshot = Snapshot(snapshot.memory, {**snapshot.facts, "running": None})
             feedback = feedback | {"undo": []}
-        if changes.added:
-            remark = " Past windows were read without the new columns, so the reference is the fitted one again."
-        if str(changes):
+        if changes:
             snapshot = snapshots.reconfigured(snapshot, self.reference, self.options, is_wider=bool(changes.added))
-        self._track(Tracker(self.reference, self.options, snapshot))
+        self._track(snapshot)
         self._feedback.restore(feedback, load)
-        return remark
 
     def _log(self, action: Action) -> Action:
-        before, incident, last = self._status.incident, self._open_incident(), self._status.last
+        before, incident = self._status.incident, self._open_incident()
         concerned, summary = before or incident, action.summary
         if concerned and not (before and incident):
             summary += f" Incident {concerned.id} is {'closed' if before else 'open again'}."
-        action = replace(
-            action,
-            time=iso_time(time.time()),
-            window=last.window.index if last else None,
-            incident=concerned.id if concerned else None,
-            summary=summary,
-        )
+        id = concerned.id if concerned else None
+        action = replace(action, time=iso_time(time.time()), window=self._last_index, incident=id, summary=summary)
         self._status = replace(self._status, incident=incident)
         self.journal.append(Entry(action, incident, time=time.time()))
         return action
+
+    @property
+    def _last_index(self) -> int | None:
+        return self._status.last.window.index if self._status.last else None
 
     @property
     def _event_time(self) -> float | None:
@@ -340,7 +333,7 @@ class Engine:
             self.act(Action("unmute", columns, by="--until"))
 
     def _open_incident(self) -> Incident | None:
-        incident = self.tracker.incident
+        incident = self.tracker.incidents.public()
         return incident and replace(incident, id=self._incidents)
 
 

@@ -110,7 +110,7 @@ class Feedback:
         tracker = self._tracker
         before = _Before(action.kind, action.window, action.columns or list(tracker.causes), tracker.snapshot())
         if action.kind == "dismiss":
-            if not tracker.incident:
+            if not tracker.incidents.open:
                 raise OptionError("there is nothing to dismiss: no incident is open")
             tracker.dismiss()
             done = replace(action, summary="Dismissed as a false alarm: its windows now count as ordinary.")
@@ -145,7 +145,7 @@ class Feedback:
 
     def _find(self, names: list[str]) -> list[str]:
         """The columns that users mean by `names`. An incident can blame one that the reference lacks."""
-        incident = self._tracker.incident
+        incident = self._tracker.incidents.public()
         columns = self._tracker.detector.layout.names
         known = list(dict.fromkeys([*columns, *self.muted, *(incident.cause if incident else ())]))
         finder = Finder(known)
@@ -173,7 +173,8 @@ def _accepted(action: Action, count: int) -> Action:
     """`action`, with what came of learning from `count` windows."""
     if not count:
         return replace(action, summary="Accepted the past windows as they are now. The reference stays the same.")
-    windows, scope = counted(count, "window"), f" of {listed(action.columns)}" if action.columns else ""
+    windows = counted(count, "window")
+    scope = f" of {listed(action.columns)}" if action.columns else ""
     action = replace(action, summary=f"Accepted as the new normal: the reference{scope} is now the last {windows}.")
     if count >= FEWEST_WINDOWS:
         return action

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from driftwatch.errors import DataError
@@ -11,6 +11,7 @@ from driftwatch.monitor.engine import Engine
 from driftwatch.monitor.inventory import Inventory
 from driftwatch.monitor.reconciler import Reconciler, Work
 from driftwatch.options import WatchOptions
+from driftwatch.results import WindowResult
 from driftwatch.sources.base import Delivery
 from driftwatch.sources.pacing import Backoff
 from driftwatch.sources.source import Source
@@ -26,8 +27,8 @@ _REST_FACTOR, _LONGEST_REST = 20, 900
 class Step(NamedTuple):
     """Some `work` of the engine, and the `offsets` to store with it. They are complete once the work is done."""
 
-    work: Work
-    offsets: Mapping[str, Any]
+    work: Iterable[WindowResult] = ()
+    offsets: Mapping[str, Any] = {}
     backlog: int | None = None
     outage: str | None = None
 
@@ -35,7 +36,7 @@ class Step(NamedTuple):
 def table_steps(
     inventory: Inventory, reconciler: Reconciler, options: WatchOptions, stop: threading.Event, has_looked: bool
 ) -> Generator[Step, None, None]:
-    backoff, listings = Backoff(), [0.0]
+    backoff, last_listing = Backoff(), 0.0
     while not stop.is_set():
         try:
             if not has_looked:
@@ -46,18 +47,19 @@ def table_steps(
                 inventory.changes = {}
         except DataError as error:
             if options.follow and isinstance(error, UnreachableError):
-                yield Step(iter(()), {}, outage=str(error))
+                yield Step(outage=str(error))
                 stop.wait(backoff.longer())
             elif not options.follow or not inventory.set_aside(error):
                 raise
             continue
         inventory.close()
-        yield Step(iter(()), {}, len(inventory.seen.unsettled))
+        yield Step(backlog=len(inventory.seen.unsettled))
         if not options.follow:
             return
         backoff.reset()
-        listings = [listings[-1], inventory.listing_seconds]
-        stop.wait(options.every or min(max(inventory.source.poll_seconds, _REST_FACTOR * min(listings)), _LONGEST_REST))
+        rest = _REST_FACTOR * min(last_listing, inventory.listing_seconds)  # One slow listing may be chance.
+        last_listing = inventory.listing_seconds
+        stop.wait(options.every or min(max(inventory.source.poll_seconds, rest), _LONGEST_REST))
 
 
 def in_batches(steps: Iterator[Work]) -> Iterator[Work]:
@@ -104,7 +106,7 @@ def feed_steps(source: Source, engine: Engine, offsets: Mapping[str, Any], follo
                 source.acknowledge()  # The source may forget a delivery only once all that came of it is stored.
             if busy:
                 quiet_since = time.monotonic()
-    yield Step(engine.flush(), {})
+    yield Step(engine.flush())
 
 
 def _noting(deliveries: Iterator[Delivery], offsets: dict[str, Any]) -> Iterator[Delivery]:

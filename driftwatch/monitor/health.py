@@ -56,7 +56,7 @@ class Problem:
     down: bool = False
 
 
-class Counts(NamedTuple):
+class Counters(NamedTuple):
     """A monitor's counters at one time, or their increase over some time."""
 
     time: float
@@ -66,12 +66,12 @@ class Counts(NamedTuple):
     """Unreadable ones, which `rejected` leaves out."""
 
     @classmethod
-    def of(cls, status: MonitorStatus, now: float) -> "Counts":
+    def of(cls, status: MonitorStatus, now: float) -> "Counters":
         files = status.rejected.get("unreadable_file", 0)
         return cls(now, status.rows, sum(status.rejected.values()) - files, files)
 
-    def since(self, earlier: "Counts") -> "Counts":
-        return Counts(*(mine - theirs for mine, theirs in zip(self, earlier, strict=True)))  # type: ignore[arg-type]
+    def since(self, earlier: "Counters") -> "Counters":
+        return Counters._make(mine - theirs for mine, theirs in zip(self, earlier, strict=True))
 
 
 def with_counts_noted(status: MonitorStatus, now: float | None = None) -> MonitorStatus:
@@ -83,7 +83,7 @@ def with_counts_noted(status: MonitorStatus, now: float | None = None) -> Monito
     for counts in earlier:
         if (age := now - counts[0]) < _WEEK + _VOLUME_SECONDS + _HOUR:
             kept.setdefault(counts[0] if age < _REJECTED_SECONDS + _MINUTE else counts[0] // _HOUR, counts)
-    return replace(status, _earlier_counts=(*kept.values(), Counts.of(status, now)))
+    return replace(status, _earlier_counts=(*kept.values(), Counters.of(status, now)))
 
 
 def problems(status: MonitorStatus, ready: bool, now: float | None) -> list[Problem]:
@@ -127,9 +127,9 @@ def _with_reason(lead: str, reason: str) -> Phrase:
 
 def _rejecting(status: MonitorStatus, now: float) -> Iterator[Problem]:
     """A feed that comes once a day is quiet for most half hours, so the time since the last verdict counts too."""
-    total = Counts.of(status, now)
+    total = Counters.of(status, now)
     recent = total.since(_counts_at(status, now - _REJECTED_SECONDS - _MINUTE))
-    unjudged = total.since(Counts(*status._counts_at_verdict or total))
+    unjudged = total.since(Counters(*status._counts_at_verdict or total))
     is_shut_out = 2 * unjudged.rejected > max(unjudged.rows, status.reference_window_rows or 0)
     if is_shut_out or (unjudged.files and not unjudged.rows):
         yield Problem("rejecting", _set_aside(unjudged, "since the last verdict", status), down=True)
@@ -138,7 +138,7 @@ def _rejecting(status: MonitorStatus, now: float) -> Iterator[Problem]:
         yield Problem("rejecting", _set_aside(recent, "in the last half hour", status), down=is_most)
 
 
-def _set_aside(counts: Counts, when: str, status: MonitorStatus) -> Phrase:
+def _set_aside(counts: Counters, when: str, status: MonitorStatus) -> Phrase:
     kinds = {"row": counts.rejected, "whole file": counts.files}
     amounts = [counted(count, noun) for noun, count in kinds.items() if count]
     lead = f"Set aside {when}: {' and '.join(amounts)}, with {counted(counts.rows, 'row')} read."
@@ -152,13 +152,14 @@ def _low_volume(status: MonitorStatus, now: float | None) -> Iterator[Problem]:
     def rows_before(end: float) -> int:
         return _counts_at(status, end).rows - _counts_at(status, end - _VOLUME_SECONDS).rows
 
-    # What a monitor read at its start may be the rows of months.
-    has_a_past = now and _counts_at(status, now - _WEEK - _VOLUME_SECONDS).rows
     usual = None if _has_expected_rows(status) else status.reference_window_rows
     if status.last and usual and (rows := status.last.rows.current) < _LOW_VOLUME_SHARE * usual:
         yield Problem("low_volume", f"The last window had {counted(rows, 'row')}, where {usual:,.0f} are usual.")
-    elif now and has_a_past and 0 < (rows := rows_before(now)) < _LOW_VOLUME_SHARE * (then := rows_before(now - _WEEK)):
-        yield Problem("low_volume", f"The last three hours brought {counted(rows, 'row')}, and {then:,} a week ago.")
+    elif now and _counts_at(status, now - _WEEK - _VOLUME_SECONDS).rows:  # Its first read may be the rows of months.
+        rows, then = rows_before(now), rows_before(now - _WEEK)
+        if 0 < rows < _LOW_VOLUME_SHARE * then:
+            sentence = f"The last three hours brought {counted(rows, 'row')}, and {then:,} a week ago."
+            yield Problem("low_volume", sentence)
 
 
 def _has_expected_rows(status: MonitorStatus) -> bool:
@@ -166,5 +167,6 @@ def _has_expected_rows(status: MonitorStatus) -> bool:
     return bool(status.last and (expected := status.last.rows.expected) and status.last.rows.current >= expected[0])
 
 
-def _counts_at(status: MonitorStatus, when: float) -> Counts:
-    return next((Counts(*counts) for counts in status._earlier_counts if counts[0] >= when), Counts.of(status, when))
+def _counts_at(status: MonitorStatus, when: float) -> Counters:
+    later = (Counters(*counts) for counts in status._earlier_counts if counts[0] >= when)
+    return next(later, Counters.of(status, when))

@@ -38,10 +38,15 @@ class Changes:
     removed: Sequence[str] = ()
     options: Sequence[str] = ()
 
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.options)
+
     def __str__(self) -> str:
         columns = {"Now watching": self.added, "No longer watching": self.removed}
         sentences = [f"{verb} {listed(names, most=20)}." for verb, names in columns.items() if names]
-        return " ".join(sentences + [f"Changed {', '.join(self.options)}."] * bool(self.options))
+        if self.options:
+            sentences.append(f"Changed {', '.join(self.options)}.")
+        return " ".join(sentences)
 
 
 def fixed_options(options: MonitorOptions) -> dict[str, Any]:

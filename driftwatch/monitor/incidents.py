@@ -14,6 +14,7 @@ from driftwatch.results import Finding, Incident, Result, worst
 
 CALM_WINDOWS = 3
 _MOST_FINDINGS, _MOST_WINDOWS = 16, 1000
+_LEAST_VOTE_SHARE = 1 / 8
 _UNFOLDING_WINDOWS = 2
 """A fault can begin midway through a window, so it may take so many to show in full."""
 _THIN = 0.7
@@ -59,7 +60,8 @@ class OpenIncident:
         blamed = set(self.causes)
         for finding in findings:
             if (subject := self.subject_of(finding)) in self.causes:
-                blamed.update(finding.columns if subject not in finding.columns else ())
+                if subject not in finding.columns:
+                    blamed.update(finding.columns)
                 known = self.findings.get(subject)
                 if known is None or _strength(Finding.from_stored(known)) < _strength(finding):
                     self.findings[subject] = finding.to_stored()
@@ -72,10 +74,9 @@ class OpenIncident:
         return next((subject for subject in [of_table, *finding.columns] if subject in self.causes), of_table)
 
     def public(self) -> Incident:
-        ranked, most = sorted(self.votes, key=lambda name: -self.votes[name]), max(self.votes.values(), default=0)
-        cause = [
-            name for name in ranked if self.votes[name] >= most / 8 or name in self.findings or name in self.causes
-        ]
+        ranked = sorted(self.votes, key=lambda name: -self.votes[name])
+        enough = max(self.votes.values(), default=0) * _LEAST_VOTE_SHARE
+        cause = [name for name in ranked if self.votes[name] >= enough or name in self.findings or name in self.causes]
         # What drifted first stays first, unless another column has since taken the lead.
         columns = iter([name for name in cause if name in self.findings])
         told = [subject if subject not in self.votes else next(columns) for subject in self.findings]
@@ -98,6 +99,9 @@ class Incidents:
     @property
     def causes(self) -> Mapping[str, Cause]:
         return self.open.causes if self.open else {}
+
+    def public(self) -> Incident | None:
+        return self.open.public() if self.open else None
 
     def lingering(self, verdict: Verdict) -> dict[str, Flags]:
         """For each broken cause, the statistics that are nearer to their fault than to their forecast."""
@@ -122,7 +126,8 @@ class Incidents:
         new = {subject: first for subject, first in shifted.items() if subject not in incident.causes}
         incident.causes |= {subject: Cause(first, is_broken=False) for subject, first in new.items()}
         is_news = [self._note_break(incident, subject, verdict, number) for subject in broken]
-        self.count += bool(new) or any(is_news)
+        if new or any(is_news):
+            self.count += 1
 
         has_shown = False
         for subject, cause in list(incident.causes.items()):
@@ -140,7 +145,8 @@ class Incidents:
             has_shown |= is_troubled or cause.calm > 0
             if cause.calm >= CALM_WINDOWS and not cause.revised:
                 del incident.causes[subject]
-        incident.windows += has_shown
+        if has_shown:
+            incident.windows += 1
         if not incident.causes:
             self.open = None
 
@@ -163,7 +169,8 @@ class Incidents:
             return
 
         is_news = [self._note_break(incident, subject, verdict, number) for subject in broken]
-        self.count += any(is_news)
+        if any(is_news):
+            self.count += 1
         findings = [replace(finding, window=start) for finding in result.findings]
         incident.take(result.cause, findings)
         for subject, cause in list(incident.causes.items()):

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from driftwatch.encode.summary import Summary
 from driftwatch.encode.windows import DAY, MICROSECONDS, NO_TIME, Windowing
 from driftwatch.engine.backends import open_backend
 from driftwatch.engine.census import Census, Extent, row_counts, take_census, total
@@ -30,8 +31,8 @@ _STRAY_SHARE, _CHECKED_PIECES = 0.01, 100
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A piece. A state folder stores these fields by name, as it does those of the next two classes."""
+class PieceState:
+    """What is known of a piece. A state folder stores the fields of this and the next two classes by name."""
 
     name: str
     look: int
@@ -43,8 +44,8 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Book:
-    """A window."""
+class WindowState:
+    """How far a window has been read and judged."""
 
     look: int = 0
     """It has been read from the pieces of the looks up to this one."""
@@ -57,7 +58,7 @@ class Book:
     index: int | None = None
     """That of its verdict."""
     judged: Sequence[int] = ()
-    """What the rows of that verdict came to."""
+    """The `fingerprint` of what that verdict was on."""
     starts_late: bool = False
     ends_early: bool = False
     """With `starts_late`, whether the start or the end of the data cut it short."""
@@ -65,6 +66,8 @@ class Book:
 
 @dataclass(frozen=True)
 class Head:
+    """How far the table as a whole has been followed."""
+
     look: int = 0
     version: str | None = None
     floor: int = NO_TIME
@@ -73,16 +76,29 @@ class Head:
     """The last window that was judged with rows, strays aside."""
 
 
+_UNREAD = WindowState()
+
+
+def fingerprint(summary: Summary | None, is_partial: bool) -> list[int]:
+    """A window is judged again only if this has changed."""
+    return [summary.rows, summary.checksum, summary.set_aside, is_partial] if summary else [0, 0, 0, is_partial]
+
+
 class Inventory:
     """Its offsets are all that it knows. The caller stores the `changes` to them with each step, and clears those."""
 
     def __init__(self, source: Source, options: MonitorOptions, offsets: Mapping[str, Any]) -> None:
         self.source, self._options, self._windowing = source, options, Windowing(options)
         self.head = Head(**offsets.get(HEAD, {}))
-        self.entries = {key.removeprefix(_PIECE): _entry(at) for key, at in offsets.items() if key.startswith(_PIECE)}
-        self.books = {
-            int(key.removeprefix(_WINDOW)): _book(at) for key, at in offsets.items() if key.startswith(_WINDOW)
-        }
+        self.entries: dict[str, PieceState] = {}
+        self.windows: dict[int, WindowState] = {}
+        for key, stored in offsets.items():
+            if key.startswith(_PIECE):
+                extents = {window: Extent(*extent) for window, extent in stored["windows"]}
+                self.entries[key.removeprefix(_PIECE)] = PieceState(**stored | {"windows": extents})
+            elif key.startswith(_WINDOW):
+                lost = stored["lost"] and Extent(*stored["lost"])
+                self.windows[int(key.removeprefix(_WINDOW))] = WindowState(**stored | {"lost": lost})
         self.replaces_feed = HEAD not in offsets
         self.changes: dict[str, Any] = dict.fromkeys(offsets) if self.replaces_feed else {}
         self.rejections: list[Rejection] = []
@@ -99,7 +115,7 @@ class Inventory:
         self.close()
         if limits is None and self.source.lists_by_reading and self.head.floor != NO_TIME:
             limits = self.limits(self.head.floor)
-        retries = time.monotonic() - self._retried >= RETRY_SECONDS and any(e.fault for e in self.entries.values())
+        retries = time.monotonic() - self._retried >= RETRY_SECONDS and self.first_fault is not None
         must_list = retries or not self.head.look or (not self._pieces and self.stale())
         started, self.last_limits = time.monotonic(), limits
         seen = self.source.look(self._options, limits, None if must_list else self.head.version, wait)
@@ -108,7 +124,8 @@ class Inventory:
             return
 
         self.seen, self._pieces = seen, {piece.id: piece for piece in seen.pieces}
-        self._retried = time.monotonic() if retries else self._retried
+        if retries:
+            self._retried = time.monotonic()
         new = [p for p in seen.pieces if p.id not in self.entries or (retries and self.entries[p.id].fault)]
         gone = self._gone(seen)
         if new or gone or not self.head.look:
@@ -133,17 +150,23 @@ class Inventory:
     def stale(self) -> list[int]:
         """The windows whose rows are not those that were read."""
         recent = (key for key in self._holders if key >= self.head.floor)
-        unread = (key for key in recent if self.entries[self._holders[key][-1]].look > self.book(key).look)
-        return sorted({*unread, *(key for key, book in self.books.items() if book.lost or book.unplaced)})
+        unread = (key for key in recent if self.entries[self._holders[key][-1]].look > self.window(key).look)
+        return sorted({*unread, *(key for key, state in self.windows.items() if state.lost or state.unplaced)})
 
     def holders(self, keys: Collection[int], after: int) -> set[str]:
         """The pieces with rows of some windows that were found `after` some look."""
         return {id for key in keys for id in self._holders.get(key, ()) if self.entries[id].look > after}
 
     @property
-    def readable(self) -> set[str]:
-        """The pieces with any rows."""
-        return {id for id, entry in self.entries.items() if entry.windows}
+    def first_fault(self) -> str | None:
+        """Why a piece has been set aside, if any has."""
+        return next((entry.fault for entry in self.entries.values() if entry.fault), None)
+
+    def rows(self, key: int) -> int:
+        return self.totals[key].rows if key in self.totals else 0
+
+    def latest_with_rows(self, until: int) -> int | None:
+        return max((key for key, extent in self.totals.items() if extent.rows and key <= until), default=None)
 
     @property
     def horizon(self) -> int:
@@ -153,8 +176,10 @@ class Inventory:
     def is_listed(self, ids: Iterable[str]) -> bool:
         return all(id in self._pieces for id in ids)
 
-    def table(self, ids: Collection[str], checksums: bool = True) -> Table:
-        """Of some pieces, in the order of the listing."""
+    def table(self, ids: Collection[str] | None = None, checksums: bool = True) -> Table:
+        """Of some pieces or of all, in the order of the listing. It raises if the time column gives no times."""
+        if ids is None:
+            ids = {id for id, entry in self.entries.items() if entry.windows}
         if ids and not self._pieces:  # Its version was the known one, so the look has listed nothing.
             seen = self.source.look(self._options, self.last_limits, None, wait=False)
             self._pieces = {piece.id: piece for piece in seen.pieces} if seen else {}
@@ -173,7 +198,7 @@ class Inventory:
         piece = max(named, key=lambda piece: len(piece.name))
         self._lose(piece.id)
         if not isinstance(error, GoneError):
-            self._set_entry(piece.id, Entry(piece.name, self.head.look, fault=str(error)))
+            self._set_entry(piece.id, PieceState(piece.name, self.head.look, fault=str(error)))
             self.rejections.append(Rejection("unreadable_file", 1, str(error)))
         self._count()
         return True
@@ -183,27 +208,27 @@ class Inventory:
         """A folder's name counts only if its rows bear it out: it may be that of a load, or in another zone."""
         if self.seen.complete_until is None:
             return None
-        named = [piece for piece in self.seen.pieces if piece.period and piece.id in self.entries]
+        named = [(p.period, self.entries[p.id]) for p in self.seen.pieces if p.period and p.id in self.entries]
         rows = strays = 0
-        for piece in sorted(named, key=lambda piece: piece.period.end if piece.period else 0)[-_CHECKED_PIECES:]:
-            assert piece.period
-            for extent in self.entries[piece.id].windows.values():
+        for period, entry in sorted(named, key=lambda pair: pair[0].end)[-_CHECKED_PIECES:]:
+            for extent in entry.windows.values():
                 rows += extent.rows
-                strays += extent.rows * (extent.first < piece.period.start or extent.last >= piece.period.end)
+                if extent.first < period.start or extent.last >= period.end:
+                    strays += extent.rows
         return self.seen.complete_until if strays < _STRAY_SHARE * rows else None
 
-    def book(self, key: int) -> Book:
-        return self.books.get(key, _UNREAD)
+    def window(self, key: int) -> WindowState:
+        return self.windows.get(key, _UNREAD)
 
-    def set_book(self, key: int, **changes: Any) -> None:
-        self.books[key] = replace(self.book(key), **changes)
-        self.changes[f"{_WINDOW}{key}"] = asdict(self.books[key])
+    def set_window(self, key: int, **changes: Any) -> None:
+        self.windows[key] = replace(self.window(key), **changes)
+        self.changes[f"{_WINDOW}{key}"] = asdict(self.windows[key])
 
     def set_head(self, **changes: Any) -> None:
-        before, self.head = self.head, replace(self.head, **changes)
+        self.head = replace(self.head, **changes)
         self.changes[HEAD] = asdict(self.head)
-        for key in [key for key in self.books if key < self.head.floor] if self.head.floor != before.floor else ():
-            del self.books[key]
+        for key in [key for key in self.windows if key < self.head.floor]:
+            del self.windows[key]
             self.changes[f"{_WINDOW}{key}"] = None
 
     def close(self) -> None:
@@ -218,11 +243,10 @@ class Inventory:
         missing = [id for id in self.entries if id not in self._pieces] if is_sure else []
         return [id for id in missing if not f"{self.entries[id].name}/".startswith(unknown)]
 
-    def _take_in(self, pieces: Sequence[Piece], limits: Limits | None, wait: bool) -> dict[str, Entry]:
-        skipped = {piece.id for piece in pieces if piece.is_unwanted or piece.fault} | self._named_as_old(
-            pieces, limits
-        )
-        errors, found = self._open([piece for piece in pieces if piece.id not in skipped]), {}
+    def _take_in(self, pieces: Sequence[Piece], limits: Limits | None, wait: bool) -> dict[str, PieceState]:
+        old = self._named_as_old(pieces, limits) if limits else set()
+        errors = self._open([piece for piece in pieces if not (piece.is_unwanted or piece.fault or piece.id in old)])
+        found = {}
         for piece in pieces:
             error = errors.get(piece.id)
             if error and (isinstance(error, UnreachableError) or not wait):
@@ -233,18 +257,14 @@ class Inventory:
             if fault and piece.id not in self.entries:
                 self.rejections.append(Rejection("unreadable_file", 1, fault))
             windows = total(census.windows for _, census in self._opened.get(piece.id, ()))
-            found[piece.id] = Entry(piece.name, self.head.look + 1, windows, limits is not None, fault)
+            found[piece.id] = PieceState(piece.name, self.head.look + 1, windows, limits is not None, fault)
         return found
 
-    def _named_as_old(self, pieces: Sequence[Piece], limits: Limits | None) -> set[str]:
+    def _named_as_old(self, pieces: Sequence[Piece], limits: Limits) -> set[str]:
         """Rows are filed under their own date or a later one. The last of the earlier folders must bear that out."""
-        if limits is None:
-            return set()
-        ends = {
-            piece.id: piece.period.end for piece in pieces if piece.period and piece.period.end + DAY <= limits.start
-        }
+        ends = {p.id: p.period.end for p in pieces if p.period and p.period.end + DAY <= limits.start}
         latest = max(ends.values(), default=None)
-        tried = [piece for piece in pieces if ends.get(piece.id, "") == latest]
+        tried = [piece for piece in pieces if piece.id in ends and ends[piece.id] == latest]
         if self._open(tried):
             return set()
         lasts = (e.last for piece in tried for _, census in self._opened[piece.id] for e in census.windows.values())
@@ -252,15 +272,13 @@ class Inventory:
 
     def _open(self, pieces: Sequence[Piece]) -> dict[str, DataError]:
         """Open some pieces and count their rows, once for each look. Returns what went wrong with any."""
-        pieces, errors = [piece for piece in pieces if piece.id not in self._opened], {}
-        splits = list[tuple[str, Split]]()
-        if (
-            pieces
-            and not self.source.may_read(f"the pieces after window {self.head.filled}")
-            and not self.source.lists_by_reading
-        ):
+        errors: dict[str, DataError] = {}
+        if not (pieces := [piece for piece in pieces if piece.id not in self._opened]):
+            return errors
+        if not self.source.may_read(f"the pieces after window {self.head.filled}") and not self.source.lists_by_reading:
             errors = {piece.id: error for piece in pieces if (error := self._try_alone(piece))}
             pieces = [piece for piece in pieces if piece.id not in errors]
+        splits: list[tuple[str, Split]] = []
         for piece, opened in zip(pieces, self.source.open(pieces, self._scratch) if pieces else (), strict=True):
             if isinstance(opened, DataError):
                 errors[piece.id] = opened
@@ -288,15 +306,15 @@ class Inventory:
                 collections.deque(split.read(Selection()), maxlen=0)
         return None
 
-    def _lose(self, id: str) -> Entry:
+    def _lose(self, id: str) -> PieceState:
         entry = self.entries[id]
         self._set_entry(id, None)
         for key, extent in entry.windows.items():
-            if (book := self.book(key)).look >= entry.look:
-                self.set_book(key, lost=extent + (book.lost or Extent()))
+            if (state := self.window(key)).look >= entry.look:
+                self.set_window(key, lost=extent + (state.lost or Extent()))
         return entry
 
-    def _account_for(self, new: Collection[Entry], gone: Collection[Entry]) -> None:
+    def _account_for(self, new: Collection[PieceState], gone: Collection[PieceState]) -> None:
         """Count what the `new` pieces have that cannot be judged, unless it was in those that are `gone`."""
         gained, lost = (total(entry.windows for entry in entries) for entries in (new, gone))
 
@@ -308,9 +326,8 @@ class Inventory:
             self.rejections.append(late_rows(late, self._windowing.span(max(old)).label))
         recent, horizon = gained.keys() - old, self.horizon
         future = [key for key in gained if key > horizon]
-        if min(gained.keys() - {NO_TIME} | {self.head.filled or math.inf}) <= horizon and (
-            ahead := net("rows", future)
-        ):
+        earliest = min(gained.keys() - {NO_TIME} | {self.head.filled or math.inf})
+        if earliest <= horizon and (ahead := net("rows", future)):
             why = f"a row of {self._windowing.span(max(future)).label} lies in the future, and waits for its time"
             self.rejections.append(Rejection("too_far_ahead", ahead, why))
         if untimed := net("untimed", recent):
@@ -321,14 +338,11 @@ class Inventory:
             self.rejections.append(Rejection("malformed", malformed, next(filter(None, details), "")))
         # What lies among no rows at all goes with the latest ones. At the first look it may be years' worth.
         latest = max(gained.keys() - {NO_TIME}, default=self.head.filled or NO_TIME)
-        if (
-            self.head.look
-            and latest >= max(self.head.floor, NO_TIME + 1)
-            and (more := net("set_aside", recent & {NO_TIME}))
-        ):
-            self.set_book(latest, unplaced=self.book(latest).unplaced + more)
+        more = net("set_aside", recent & {NO_TIME})
+        if more and self.head.look and latest != NO_TIME and latest >= self.head.floor:
+            self.set_window(latest, unplaced=self.window(latest).unplaced + more)
 
-    def _set_entry(self, id: str, entry: Entry | None) -> None:
+    def _set_entry(self, id: str, entry: PieceState | None) -> None:
         self.changes[_PIECE + id] = entry and vars(entry) | {"windows": list(entry.windows.items())}
         if entry:
             self.entries[id] = entry
@@ -346,14 +360,3 @@ class Inventory:
         for id, entry in sorted(self.entries.items(), key=lambda item: item[1].look):
             for key in entry.windows.keys() - {NO_TIME}:
                 self._holders.setdefault(key, []).append(id)
-
-
-_UNREAD = Book()
-
-
-def _entry(stored: Mapping[str, Any]) -> Entry:
-    return Entry(**{**stored, "windows": {key: Extent(*extent) for key, extent in stored["windows"]}})
-
-
-def _book(stored: Mapping[str, Any]) -> Book:
-    return Book(**{**stored, "lost": stored["lost"] and Extent(*stored["lost"])})

@@ -159,7 +159,9 @@ class Entry(NamedTuple):
             latest = None
         if incident and latest:
             record = replace(latest, **vars(incident), until=None, closed_time=None)
-            kind: EventKind | None = "opened" if latest.until is not None else "widened" if self.alarmed else None
+            kind: EventKind | None = "widened" if self.alarmed else None
+            if latest.until is not None:
+                kind = "opened"  # Again, by an undo.
             changes.append((kind, record.extended(step) if isinstance(step, WindowResult) else record))
         elif incident and isinstance(step, WindowResult):
             changes.append(("opened", IncidentRecord.opened(incident, step, self.time).extended(step)))

@@ -91,7 +91,8 @@ class Persistence:
             return []
         summed = scores.is_judged & ~scores.by_past & ~rule.skipped & ~rule.about(detector.muted)
         z = np.where(scores.gap * rule.direction >= 0, np.clip(-special.ndtri_exp(-scores.neg_log_p), -3, 6), -3)
-        caps, full = siegmund_threshold(2 * self._budget / rule.shares), dict[int, list[int]]()
+        caps = siegmund_threshold(2 * self._budget / rule.shares)
+        full: dict[int, list[int]] = {}  # The statistics whose sums have reached their caps, by the windows that took.
         for place in np.flatnonzero(summed & ((z > _ALLOWANCE) | np.isin(rule.ids, list(self._sums)))).tolist():
             own, score = self._sums.setdefault(int(rule.ids[place]), _Sum()), float(z[place])
             own.windows, own.scores = own.windows + 1, own.scores + score
@@ -116,7 +117,8 @@ class Persistence:
         detector, rule = verdict.detector, verdict.scores.rule
         earlier = [w.summary.recounted(detector.layout) for w in detector.memory.history.windows if w.number >= first]
         spanned = functools.reduce(operator.add, earlier, verdict.observation.summary)
-        observation, wanted = Observation(replace(spanned, span=Span()), detector.layout), np.zeros_like(rule.skipped)
+        observation = Observation(replace(spanned, span=Span()), detector.layout)
+        wanted = np.zeros_like(rule.skipped)
         wanted[places] = True
         from_reference = spanned.rows / (spanned.rows + detector.basis.whole.summary.rows)
         measured = detector.suite.measure(observation, wanted)

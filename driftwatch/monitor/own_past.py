@@ -13,7 +13,7 @@ from driftwatch.monitor.assigner import Closed
 from driftwatch.monitor.core import Core
 from driftwatch.monitor.engine import Engine
 from driftwatch.monitor.identity import load_copy
-from driftwatch.monitor.inventory import Inventory
+from driftwatch.monitor.inventory import Inventory, fingerprint
 from driftwatch.monitor.reconciler import Reconciler
 from driftwatch.monitor.store import Store
 from driftwatch.monitor.table import Table, current_key, reference_length
@@ -49,12 +49,12 @@ class OwnPast:
         for limits in inventory.limits(now - 2 * self._reach), None:
             inventory.forget()
             inventory.look(limits, self._wait)
-            latest = max((key for key, extent in inventory.totals.items() if extent.rows and key <= now), default=None)
+            latest = inventory.latest_with_rows(now)
             if latest is not None and (limits is None or latest >= now - self._reach):
                 return latest
-        inventory.table(inventory.readable)  # It says so if the time column is at fault.
-        if faults := [entry.fault for entry in inventory.entries.values() if entry.fault]:
-            raise DataError(faults[0])
+        inventory.table()  # It raises if the time column is at fault.
+        if fault := inventory.first_fault:
+            raise DataError(fault)
         raise TooYoungError(inventory.source.name, "has no rows", "Look at it, at --time-column and at any --filter")
 
     def look(self, key: int, is_final: bool) -> None:
@@ -66,7 +66,7 @@ class OwnPast:
         """The reference for a replay up to `key`, and those of the later windows that the same scan has read."""
         if isinstance(source := self._inventory.source, Daily):
             return self._learn_first_sight(source, key), {}
-        table = self._inventory.table(self._inventory.readable, checksums)
+        table = self._inventory.table(checksums=checksums)
         first = max(table.extent(before=key).start, key - self._reach)
         filled = [number for number in range(first, key) if table.counts[number]]
         if len(filled) < FEWEST_WINDOWS or key - filled[-1] > self._last:  # An outage must not become the reference.
@@ -83,7 +83,7 @@ class OwnPast:
         source.day = str(Windowing(self._options).span(key - 1).label)[:10]
         try:
             inventory.look(wait=self._wait)
-            table = inventory.table(inventory.readable)
+            table = inventory.table()
             if table.counts[key - 1] < MIN_ROWS:
                 raise TooYoungError(table.name, f"has fewer than {MIN_ROWS} rows")
             reference, _ = table.learn(range(key - 1, key), key)
@@ -148,21 +148,21 @@ def reconciler_after_reference(
     """Its first new window is the one after the reference's last, whose row counts are those of the real traffic."""
     engine = core.engine
     if inventory.head.floor == NO_TIME:
-        _book_the_reference(inventory, engine)
+        _mark_reference_as_judged(inventory, engine)
     engine.tracker.keep_level()
     return Reconciler(inventory, core, scanned, by_the_clock)
 
 
-def _book_the_reference(inventory: Inventory, engine: Engine) -> None:
+def _mark_reference_as_judged(inventory: Inventory, engine: Engine) -> None:
     """Its windows count as read and judged, so that a change of their rows revises them like any others."""
     key_at = Windowing(engine.options).key_at
-    floor = (last := key_at(engine.reference.windows[-1].span.start)) + 1
+    last = key_at(engine.reference.windows[-1].span.start)
+    floor = last + 1
     for window in reversed(engine.tracker.detector.memory.history.windows[-engine.options.revisited_windows :]):
         summary = window.summary
         if isinstance(inventory.source, Daily) or not summary.span.label or key_at(summary.span.start) != floor - 1:
             break
-        floor, is_cut = floor - 1, summary.span.partial
-        judged = [summary.rows, summary.checksum, summary.set_aside, is_cut]
-        book = {"look": inventory.head.look, "rows": summary.rows, "judged": judged, "starts_late": is_cut}
-        inventory.set_book(floor, index=window.number, **book)
+        floor -= 1
+        inventory.set_window(floor, index=window.number, look=inventory.head.look, rows=summary.rows)
+        inventory.set_window(floor, judged=fingerprint(summary, summary.span.partial), starts_late=summary.span.partial)
     inventory.set_head(floor=floor, filled=last)

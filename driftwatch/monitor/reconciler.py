@@ -16,7 +16,7 @@ from driftwatch.monitor.assigner import Closed
 from driftwatch.monitor.completion import QUIET_SECONDS, Completion
 from driftwatch.monitor.core import Core
 from driftwatch.monitor.gaps import LONGEST_GAP, MOST_EMPTY
-from driftwatch.monitor.inventory import Inventory
+from driftwatch.monitor.inventory import Inventory, fingerprint
 from driftwatch.monitor.measuring import together
 from driftwatch.monitor.rejections import late_rows
 from driftwatch.monitor.rereading import Reader
@@ -61,7 +61,7 @@ class Reconciler:
         """When the rows of each waiting window first and last changed."""
         self._completion = Completion(inventory, core.engine, self._coverage, by_the_clock)
         self.due = math.inf
-        """When the clock alone may complete another window, after `until_now`."""
+        """When the clock alone may complete another window."""
 
     def through(self, key: int, in_full: bool) -> Iterator[Work]:
         """For a gate: the windows up to `key` are over, whether they have rows or not."""
@@ -70,7 +70,7 @@ class Reconciler:
 
     def on_trial(self, key: int) -> WindowResult:
         """The verdict on a window as it is now. The engine must not be stored afterwards."""
-        index = self._inventory.book(key).index
+        index = self._inventory.window(key).index
         result = self._engine.judge(replace(self._reader.whole(key), index=index))
         return replace(result, window=replace(result.window, revision=max(result.window.revision - 1, 0)))
 
@@ -78,38 +78,36 @@ class Reconciler:
         """For a run that ends with its data."""
         yield from self._begin()
         if (last := self._frontier()) is None:
-            self._inventory.table(self._inventory.readable)  # It says so if the time column is at fault.
+            self._inventory.table()  # It raises if the time column is at fault.
             return
-        last += bool(self._inventory.totals.get(last + 1, Extent()).rows)
+        if self._inventory.rows(last + 1):  # A window that has only begun holds no strays.
+            last += 1
         self._completion.note_arrival(last + 1)
         yield from self._steps(Pass(last + 1, last + 1, cut=last))
         if strays := sum(extent.rows for key, extent in self._inventory.totals.items() if key > last):
             log.warning("Not judged yet: %s, dated well after all the others.", counted(strays, "row"))
 
-    def so_far(self) -> Iterator[Work]:
+    def so_far(self, is_patient: bool = True) -> Iterator[Work]:
         """For a follower."""
         yield from self._begin()
         if (frontier := self._frontier()) is not None:
             has_moved = self._completion.note_arrival(frontier + 2)
             limit = self._completion.first_incomplete(frontier)
-            yield from self._steps(Pass(limit, max(limit, frontier + 2), is_patient=True))
+            yield from self._steps(Pass(limit, max(limit, frontier + 2), is_patient=is_patient))
+            self.due = self._completion.next_deadline(limit)
             if has_moved:
                 self._completion.resume_listening()
 
     def until_now(self) -> Iterator[Work]:
         """For a visit."""
-        now, frontier = current_key(self._options), self._frontier()
         if isinstance(self._inventory.source, Daily):
-            yield from self.through(now - bool(self._inventory.seen.unsettled), in_full=True)
+            now = current_key(self._options)
+            yield from self.through(now - 1 if self._inventory.seen.unsettled else now, in_full=True)
             self.due = self._windowing.span(now).end / MICROSECONDS
-        elif frontier is None or self.has_ended:
+        elif self._frontier() is None or self.has_ended:
             yield from self.to_the_end()
         else:
-            yield from self._begin()
-            self._completion.note_arrival(frontier + 2)
-            limit = self._completion.first_incomplete(frontier)
-            yield from self._steps(Pass(limit, max(limit, frontier + 2)))
-            self.due = self._completion.next_deadline(limit)
+            yield from self.so_far(is_patient=False)
 
     @property
     def has_ended(self) -> bool:
@@ -125,7 +123,8 @@ class Reconciler:
                 self._take_over()
             while self._inventory.rejections:
                 rejection = self._inventory.rejections.pop(0)
-                self._engine.count(rejection.count * (rejection.reason not in ("malformed", "unreadable_file")))
+                if rejection.reason not in ("malformed", "unreadable_file"):  # Those are no rows.
+                    self._engine.count(rejection.count)
                 self._engine.reject(rejection)
             yield from ()
 
@@ -140,29 +139,30 @@ class Reconciler:
         judged = {self._windowing.key_of(str(brief.start)): brief for brief in timeline}
         if filled := [key for key, brief in judged.items() if brief.rows and key <= inventory.horizon]:
             inventory.set_head(filled=max(filled), floor=max(min(judged), max(filled) + 1 - revisited))
-        inventory.rejections = [] if judged else inventory.rejections  # The feed has counted those.
+        if judged:
+            inventory.rejections = []  # The feed has counted those.
         for key, brief in judged.items():
-            if key >= inventory.head.floor and inventory.totals.get(key, Extent()).rows == brief.rows:
-                inventory.set_book(key, index=brief.index, rows=brief.rows, look=inventory.head.look)
+            if key >= inventory.head.floor and inventory.rows(key) == brief.rows:
+                inventory.set_window(key, index=brief.index, rows=brief.rows, look=inventory.head.look)
             elif key >= inventory.head.floor:
-                inventory.set_book(key, index=brief.index, rows=brief.rows, lost=Extent(brief.rows))
+                inventory.set_window(key, index=brief.index, rows=brief.rows, lost=Extent(brief.rows))
         for key, window in self._engine.give_up_rows().items():
             if key >= inventory.head.floor and key not in judged:
                 self._engine.waiting[key] = together(self._engine.tracker.detector, replace(window, parts=[]), window)
-                inventory.set_book(key, rows=window.rows, lost=Extent(window.rows))
+                inventory.set_window(key, rows=window.rows, lost=Extent(window.rows))
 
     def _frontier(self) -> int | None:
         """The latest window with more than strays. One that lies in the future is a mistake, unless all do."""
         inventory = self._inventory
         waiting = (key for key, window in self._engine.waiting.items() if window.rows >= inventory.fewest_rows)
-        solid = [*inventory.solid, *waiting, *([] if inventory.head.filled is None else [inventory.head.filled])]
+        solid = [key for key in (*inventory.solid, *waiting, inventory.head.filled) if key is not None]
         horizon = inventory.horizon
         return max((key for key in solid if key <= horizon), default=max(solid, default=None))
 
     def _steps(self, this: Pass, also: Sequence[int] = ()) -> Iterator[Work]:
         inventory = self._inventory
         stale = [key for key in inventory.stale() if key < this.read_until]
-        cut_short = (key for key, book in inventory.books.items() if book.ends_early)
+        cut_short = (key for key, state in inventory.windows.items() if state.ends_early)
         # A table without times has no window for a day on which nobody looked.
         empty = () if isinstance(inventory.source, Daily) else self._empty_windows(this.limit)
         others = {*self._engine.waiting, *cut_short, *empty, *also}
@@ -179,41 +179,38 @@ class Reconciler:
         """The windows since the last one that was judged with rows, up to a bound for each gap."""
         filled, size = self._inventory.head.filled, self._options.window.size * MICROSECONDS
         later = (key for key in self._inventory.solid if (filled or NO_TIME) < key < limit)
-        for before, after in itertools.pairwise([*([] if filled is None else [filled]), *later, limit]):
+        for before, after in itertools.pairwise(key for key in (filled, *later, limit) if key is not None):
             if (after - before) * size <= LONGEST_GAP:
                 yield from range(before + 1, min(after, before + 1 + MOST_EMPTY))
 
     def _is_due(self, key: int, this: Pass) -> bool:
-        book, now = self._inventory.book(key), time.monotonic()
-        if key >= this.limit or book.index is None:
+        state, now = self._inventory.window(key), time.monotonic()
+        if key >= this.limit or state.index is None:
             return key < this.limit
         if key not in self._engine.waiting:
-            return book.ends_early and key != this.cut
+            return state.ends_early and key != this.cut
         first, last = self._changed.setdefault(key, (now, now))
-        quiet = QUIET_SECONDS * 2 ** min(self._engine.revisions.get(book.index, 0), 10)
+        quiet = QUIET_SECONDS * 2 ** min(self._engine.revisions.get(state.index, 0), 10)
         longest = min(LONGEST_WAIT_SECONDS, max(self._options.window.size, 2 * QUIET_SECONDS))
         return not this.is_patient or now - last >= quiet or now - first >= longest
 
     def _step(self, key: int, window: Closed | None, this: Pass) -> Work:
         """Take in a `window` that has been read, and judge it if it is due."""
-        inventory, book, now = self._inventory, self._inventory.book(key), time.monotonic()
+        inventory, now = self._inventory, time.monotonic()
         if window:
+            rows = inventory.window(key).rows
+            self._engine.count(max(window.rows - rows, 0))
             if window.index is None:  # Otherwise it is the very window that was judged, as when its rows have expired.
-                self._engine.waiting[key] = window
-                self._changed[key] = self._changed.get(key, (now,))[0], now
-            self._engine.count(max(window.rows - book.rows, 0))
-            inventory.set_book(
-                key,
-                look=inventory.head.look,
-                rows=book.rows if window.index is not None else window.rows,
-                lost=None,
-                unplaced=0,
-            )
+                self._engine.waiting[key], rows = window, window.rows
+                first, _ = self._changed.get(key, (now, now))
+                self._changed[key] = first, now
+            inventory.set_window(key, look=inventory.head.look, rows=rows, lost=None, unplaced=0)
         if self._is_due(key, this):
             yield from self._judge(key, this)
 
     def _judge(self, key: int, this: Pass) -> Work:
-        inventory, book, filled = self._inventory, self._inventory.book(key), self._inventory.head.filled
+        inventory = self._inventory
+        state, filled = inventory.window(key), inventory.head.filled
         window = self._reader.as_read(key) or self._reader.whole(key)
         self._engine.waiting.pop(key, None)
         self._changed.pop(key, None)
@@ -221,32 +218,28 @@ class Reconciler:
         # A few rows far from the others are strays. They leave no gap, and their number means nothing.
         is_near = filled is not None and key - filled <= MOST_EMPTY + 1
         is_solid = window.rows >= (1 if is_near else inventory.fewest_rows)
-        starts_late = book.starts_late if book.index is not None else not is_near
+        starts_late = state.starts_late if state.index is not None else not is_near
         starts_late, ends_early = self._is_cut(window, starts_late, key == this.cut)
         span = self._windowing.span(key)
         span = replace(span, partial=span.partial or starts_late or ends_early)
 
-        summary = window.summary
-        judged = (
-            [summary.rows, summary.checksum, summary.set_aside, span.partial] if summary else [0, 0, 0, span.partial]
-        )
-        if list(book.judged) == judged:
+        judged = fingerprint(window.summary, span.partial)
+        if list(state.judged) == judged:
             return
-        window = replace(window, span=span, age=this.limit - 1 - key, index=book.index)
-        *overdue, result = self._engine.settle([window], in_full=key >= this.in_full_from)
-        inventory.set_book(
-            key, index=result.window.index, judged=judged, starts_late=starts_late, ends_early=ends_early
-        )
+        window = replace(window, span=span, age=this.limit - 1 - key, index=state.index)
+        results = list(self._engine.settle([window], in_full=key >= this.in_full_from))
+        index = results[-1].window.index  # Any before it are of overdue windows.
+        inventory.set_window(key, index=index, judged=judged, starts_late=starts_late, ends_early=ends_early)
         if is_solid and key > (filled or NO_TIME):
             self._move_on_to(key)
-        yield from [*overdue, result]
+        yield from results
 
     def _move_on_to(self, filled: int) -> None:
         """The oldest windows are no longer judged again, so a revision that still waits for one of them is too late."""
         inventory = self._inventory
         floor = max(inventory.head.floor, filled + 1 - self._options.revisited_windows)
         for key in [key for key in self._engine.waiting if key < floor]:
-            window, judged = self._engine.waiting.pop(key), inventory.book(key).judged
+            window, judged = self._engine.waiting.pop(key), inventory.window(key).judged
             self._changed.pop(key, None)
             if judged and window.rows > judged[0]:
                 self._engine.reject(late_rows(window.rows - judged[0], str(window.start)))

@@ -22,8 +22,9 @@ _OLDER_SHARE = 0.25
 
 
 class Reader:
+    """The windows that are `scanned` already are handed out once, unless the table changes first."""
+
     def __init__(self, inventory: Inventory, engine: Engine, scanned: dict[int, Closed]) -> None:
-        """The windows that are `scanned` already are handed out once, unless the table changes first."""
         self._inventory, self._engine = inventory, engine
         self._scanned, self._scanned_look = scanned, inventory.head.look
         self._windowing = Windowing(engine.options)
@@ -44,10 +45,10 @@ class Reader:
         """The window as it was last read, unless it has left the history."""
         if key in self._engine.waiting:
             return self._engine.waiting[key]
-        empty, book = Closed.at(key, self._windowing), self._inventory.book(key)
-        if book.index is None:
+        empty, state = Closed.at(key, self._windowing), self._inventory.window(key)
+        if state.index is None:
             return empty
-        past = self._engine.tracker.detector.memory.history.window(book.index)
+        past = self._engine.tracker.detector.memory.history.window(state.index)
         return remembered(past, self._windowing) if past and past.summary.span.label == empty.start else None
 
     def whole(self, key: int) -> Closed:
@@ -55,47 +56,47 @@ class Reader:
 
     def _read_up_to(self, key: int) -> int:
         """The last look whose pieces need not be read again."""
-        book = self._inventory.book(key)
+        state = self._inventory.window(key)
         if self._has_expired_rows(key):
-            return book.look
-        return 0 if book.lost or self.as_read(key) is None else book.look
+            return state.look
+        return 0 if state.lost or self.as_read(key) is None else state.look
 
     def _has_expired_rows(self, key: int) -> bool:
         """Whether rows of it have left the table from the old end, by retention or because it is an inbox."""
-        inventory, book = self._inventory, self._inventory.book(key)
+        inventory, state = self._inventory, self._inventory.window(key)
         if inventory.seen.whole_from is not None:
             return self._windowing.span(key).start < inventory.seen.whole_from
         held, gained = inventory.totals.get(key, Extent()), self._gained(key)
         # A compaction writes its files first, so it is the rows' old copies that leave.
-        was_doubled = not gained.rows and (held == book.lost or [held.rows] == list(book.judged[:1]))
+        was_doubled = not gained.rows and (held == state.lost or [held.rows] == list(state.judged[:1]))
         older = (extent.rows for at, extent in inventory.totals.items() if at < key)
-        if book.lost and not was_doubled and sum(older) <= _OLDER_SHARE * book.rows:
+        if state.lost and not was_doubled and sum(older) <= _OLDER_SHARE * state.rows:
             return True
         still_there = held.rows - gained.rows
-        return still_there + (book.lost.rows if book.lost else 0) < book.rows
+        return still_there + (state.lost.rows if state.lost else 0) < state.rows
 
     def _gained(self, key: int) -> Extent:
-        new = self._inventory.holders([key], self._inventory.book(key).look)
+        new = self._inventory.holders([key], self._inventory.window(key).look)
         return total(self._inventory.entries[id].windows for id in new).get(key, Extent())
 
     def _updated(self, key: int, after: int, new: Closed | None) -> Closed:
         """`new` has the rows of the pieces that came `after` some look."""
-        book, detector, earlier = self._inventory.book(key), self._engine.tracker.detector, self.as_read(key)
-        has_expired_rows = self._has_expired_rows(key)
+        state, detector = self._inventory.window(key), self._engine.tracker.detector
+        earlier, has_expired_rows = self.as_read(key), self._has_expired_rows(key)
         if not after and not has_expired_rows:
             found = new or Closed.at(key, self._windowing)
         elif earlier is None:  # It has left the history, so only the table can tell its rows.
-            found = replace(self.whole(key), index=book.index if has_expired_rows else None)
+            found = replace(self.whole(key), index=state.index if has_expired_rows else None)
         elif new is None:
             found = earlier
-        elif has_expired_rows and (self._gained(key) == book.lost or _share_rows(earlier, new)):
+        elif has_expired_rows and (self._gained(key) == state.lost or _share_rows(earlier, new)):
             # They were written anew. If they are fewer, the others have expired.
-            found = self.whole(key) if self._inventory.totals[key].rows >= book.rows else earlier
+            found = self.whole(key) if self._inventory.rows(key) >= state.rows else earlier
         else:
             found = together(detector, earlier, new)
-        if not book.unplaced:
+        if not state.unplaced:
             return found
-        unplaced = replace(Summary.empty(detector.layout), set_aside=book.unplaced)
+        unplaced = replace(Summary.empty(detector.layout), set_aside=state.unplaced)
         return together(detector, found, replace(found, summary=unplaced))
 
     def _scan(self, keys: Sequence[int], after: int, latest: set[int]) -> Mapping[int, Closed]:

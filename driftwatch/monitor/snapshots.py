@@ -85,9 +85,8 @@ def waiting_content(window: Closed) -> Content:
 
 def waiting_window(empty: Closed, content: Content) -> Closed:
     summary = content["summary"]
-    return replace(
-        empty, summary=summary and summary.with_sample(summary.sample, content["origins"]), paths=content["paths"]
-    )
+    summary = summary and summary.with_sample(summary.sample, content["origins"])
+    return replace(empty, summary=summary, paths=content["paths"])
 
 
 def _label_state(label: Label) -> dict[str, Any]:

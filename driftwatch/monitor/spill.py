@@ -6,7 +6,7 @@ import itertools
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +37,10 @@ class Part:
         return table_from_bytes(self.content.read_bytes()) if isinstance(self.content, Path) else self.content
 
 
+def rows_in(parts: Iterable[Part]) -> int:
+    return sum(part.rows for part in parts)
+
+
 class SpillStore:
     """Makes parts. One that is no longer referred to gives its memory or its file back.
 
@@ -60,7 +64,8 @@ class SpillStore:
             self._reserve(cells)
             weakref.finalize(part, self._reserve, -cells)
         else:
-            part = Part(number, rows.num_rows, path := self._spill(rows))
+            path = self._spill(rows)
+            part = Part(number, rows.num_rows, path)
             weakref.finalize(part, self._discard, path)
         return part
 

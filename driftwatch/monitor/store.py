@@ -19,7 +19,7 @@ from driftwatch.monitor.database import Database
 from driftwatch.monitor.journal import Action, Entry, IncidentEvent, IncidentRecord, WindowBrief, iso_time
 from driftwatch.results import Bands, Record, Samples, StatisticName, WindowResult
 
-Stored = TypeVar("Stored", bound=Record)
+AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 _ALL, _PAGE = 2**62, 100
 _MOST_RECORDS = 10_000
@@ -91,7 +91,8 @@ class Store(Database):
 
     def bands(self, after: int | None = None, before: int | None = None) -> Iterator[tuple[int, Bands]]:
         """The statistics of the windows between two indices, the oldest first. The reference's have negative ones."""
-        after, before = -_ALL if after is None else max(after, -_ALL), _ALL if before is None else _bounded(before)
+        after = -_ALL if after is None else _bounded(after, -_ALL)
+        before = _ALL if before is None else _bounded(before)
         names = functools.cache(self._statistic_names)
         query = "SELECT * FROM statistics WHERE number > ? AND number < ? ORDER BY number LIMIT ?"
         while page := self.execute(query, after, before, _PAGE):
@@ -125,13 +126,12 @@ class Store(Database):
 
     def window(self, index: int) -> WindowResult | None:
         """One result, with the rows for its pictures if those are still kept. A revised reference's has one too."""
-        found = self.execute("SELECT * FROM windows WHERE number = ?", max(-_ALL, min(index, _ALL)))
+        if not (found := self.execute("SELECT result FROM windows WHERE number = ?", _bounded(index, -_ALL))):
+            return None
         with self.explained():
-            result = WindowResult.from_stored(zlib.decompress(found[0][1])) if found else None
-        if result and (found := self.execute("SELECT reference, current FROM pictures WHERE number = ?", index)):
-            with self.explained():
-                return replace(result, _samples=Samples(*map(table_from_bytes, found[0])))
-        return result
+            result = WindowResult.from_stored(zlib.decompress(found[0][0]))
+            pictures = self.execute("SELECT reference, current FROM pictures WHERE number = ?", index)
+            return replace(result, _samples=Samples(*map(table_from_bytes, pictures[0]))) if pictures else result
 
     def timeline(self, after: int = -1, most: int = _ALL) -> list[WindowBrief]:
         """Each window in brief, the oldest first."""
@@ -164,19 +164,22 @@ class Store(Database):
         """Store some steps, and forget all but the last `retain` windows."""
         for entry in entries:
             self.index(entry)
-            if isinstance(result := entry.step, WindowResult):
-                index, stored = result.window.index, zlib.compress(result.to_stored().encode(), 1)
-                self.execute("INSERT OR REPLACE INTO windows VALUES (?, ?)", index, stored)
-                self.execute("DELETE FROM pictures WHERE number = ?", index)
-                size = len(stored)
-                if entry.bands:
-                    self.add_bands(index, entry.bands)
-                    size += entry.bands.numbers.nbytes // 2
-                whole = retain if self.folder else min(retain, _RESULT_BYTES_IN_MEMORY // size + 1)
-                for table, kept in ("timeline", retain), ("windows", whole), ("pictures", whole), ("statistics", whole):
-                    self.execute(f"DELETE FROM {table} WHERE number <= ?", index - kept)
-                if result._samples:
-                    self._add_pictures(index, result._samples)
+            if isinstance(entry.step, WindowResult):
+                self._add_window(entry.step, entry.bands, retain)
+
+    def _add_window(self, result: WindowResult, bands: Bands | None, retain: int) -> None:
+        index, stored = result.window.index, zlib.compress(result.to_stored().encode(), 1)
+        self.execute("INSERT OR REPLACE INTO windows VALUES (?, ?)", index, stored)
+        self.execute("DELETE FROM pictures WHERE number = ?", index)
+        size = len(stored)
+        if bands:
+            self.add_bands(index, bands)
+            size += bands.numbers.nbytes // 2
+        whole = retain if self.folder else min(retain, _RESULT_BYTES_IN_MEMORY // size + 1)
+        for table, kept in ("timeline", retain), ("windows", whole), ("pictures", whole), ("statistics", whole):
+            self.execute(f"DELETE FROM {table} WHERE number <= ?", index - kept)
+        if result._samples:
+            self._add_pictures(index, result._samples)
 
     def index(self, entry: Entry) -> None:
         """Enter a step in the timeline or among the actions, and what it changed among the incidents and events."""
@@ -185,7 +188,8 @@ class Store(Database):
             window, brief = step.window.index, WindowBrief.of(step, entry.time)
             self.execute("INSERT OR REPLACE INTO timeline VALUES (?, ?)", window, brief.to_stored())
         else:
-            self._put("actions", self._next_number("actions"), action := step)
+            action = step
+            self._put("actions", self._next_number("actions"), action)
         latest = self._read(IncidentRecord, "incidents ORDER BY number DESC LIMIT 1")
         for kind, incident in entry.changes(latest[0] if latest else None):
             self._put("incidents", incident.id or 0, incident)
@@ -195,9 +199,8 @@ class Store(Database):
 
     def _add_pictures(self, index: int, samples: Samples) -> None:
         """When room runs out, the windows that best show an incident are the last to lose their pictures."""
-        self.execute(
-            "INSERT INTO pictures VALUES (?, ?, ?)", index, _thinned(samples.reference), _thinned(samples.current)
-        )
+        reference, current = _thinned(samples.reference), _thinned(samples.current)
+        self.execute("INSERT INTO pictures VALUES (?, ?, ?)", index, reference, current)
         self.execute(
             """
             DELETE FROM pictures WHERE number IN (
@@ -221,13 +224,12 @@ class Store(Database):
     def _with_actions(self, incidents: list[IncidentRecord]) -> list[IncidentRecord]:
         actions: dict[int | None, list[Action]] = {}
         first = min((incident.id or 0 for incident in incidents), default=_ALL)
-        for action in self._read(
-            Action, "actions WHERE json_extract(record, '$.incident') >= ? ORDER BY number", first
-        ):
+        concerned = "actions WHERE json_extract(record, '$.incident') >= ? ORDER BY number"
+        for action in self._read(Action, concerned, first):
             actions.setdefault(action.incident, []).append(action)
         return [replace(incident, actions=actions.get(incident.id, [])) for incident in incidents]
 
-    def _read(self, kind: type[Stored], where: str, *values: float | str) -> list[Stored]:
+    def _read(self, kind: type[AnyRecord], where: str, *values: float | str) -> list[AnyRecord]:
         with self.explained():
             return [kind.from_stored(record) for (record,) in self.execute(f"SELECT record FROM {where}", *values)]
 
@@ -247,9 +249,9 @@ class Store(Database):
                 self.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", key, json.dumps(value))
 
 
-def _bounded(number: int) -> int:
+def _bounded(number: int, lowest: int = -1) -> int:
     """Users name indices of any size, and SQLite takes 64 bits."""
-    return max(-1, min(number, _ALL))
+    return max(lowest, min(number, _ALL))
 
 
 def _thinned(rows: pa.Table) -> bytes:

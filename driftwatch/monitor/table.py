@@ -99,7 +99,7 @@ class Table:
         self._by_split = [census.windows for census in censuses]
         everything = sum(total(self._by_split).values(), Extent())
         if everything.untimed and not everything.rows:
-            require_times(dataset, options)
+            _require_times(dataset, options)
         if options.window.unit != "seconds":
             self._by_split = rows_by_place(self._sizes, self._files, options)
         self._extents = total(self._by_split)
@@ -180,15 +180,13 @@ class Table:
     ) -> dict[int, Summary]:
         """It reads only the splits with rows of these windows."""
         options, extents = self._options, {key: self._extents[key] for key in wanted if key in self._extents}
-        units = {
-            i: split for i, split in enumerate(self._dataset.splits) if not extents.keys().isdisjoint(self._by_split[i])
-        }
+        splits = enumerate(self._dataset.splits)
+        units = {i: split for i, split in splits if not extents.keys().isdisjoint(self._by_split[i])}
         if not units:
             return {}
         usual = window_capacity(like, _USUAL_WINDOWS)
-        plan = WindowPlan(
-            extents, {key: capacities.get(key, usual) for key in extents}, reference_until, self._checksums
-        )
+        sizes = {key: capacities.get(key, usual) for key in extents}
+        plan = WindowPlan(extents, sizes, reference_until, self._checksums)
         with open_backend(options) as backend:
             keys, selection = Keys(options.seed, CURRENT), select(options, layout)
             side = Side(self._dataset, units, backend, keys, selection, Sample(0).drawn, self._sizes, 0, ())
@@ -215,9 +213,10 @@ def _rows_in(extents: Mapping[int, Extent], wanted: range) -> int:
     return sum(extent.rows for key, extent in extents.items() if key in wanted)
 
 
-def require_times(dataset: Dataset, options: FitOptions) -> None:
+def _require_times(dataset: Dataset, options: FitOptions) -> None:
     """Say why the time column gives no times, if its first rows have none."""
-    selection = Selection(time=(name := str(options.time_column)))
+    name = str(options.time_column)
+    selection = Selection(time=name)
     rows = next((chunk.batch for split in dataset.splits for chunk in split.read(selection) if len(chunk.batch)), None)
     if rows is not None and name not in rows.schema.names:
         raise DataError(f"{dataset.name} has no time column {name!r}. It has {listed(rows.schema.names, most=20)}")

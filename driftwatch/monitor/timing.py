@@ -19,7 +19,7 @@ from driftwatch.monitor.assigner import Closed, WindowAssigner
 from driftwatch.monitor.gaps import LONGEST_GAP, Gaps
 from driftwatch.monitor.rejections import late_rows
 from driftwatch.monitor.sorter import Sorter
-from driftwatch.monitor.spill import Part, SpillStore
+from driftwatch.monitor.spill import Part, SpillStore, rows_in
 from driftwatch.monitor.watermark import Position, Watermark
 from driftwatch.options import MonitorOptions
 from driftwatch.sources.base import Rejection
@@ -76,11 +76,8 @@ class TimeAssigner(WindowAssigner):
                 yield from self._shed(limit)
                 yield from self._close_late(limit)
             yield from self._close_before(limit)
-        if sum(part.rows for parts in self._late.values() for part in parts) > MOST_ROWS_AHEAD:
+        if sum(map(rows_in, self._late.values())) > MOST_ROWS_AHEAD:
             yield from self._close_late(self._first_open)
-
-    def end_file(self) -> list[Closed]:
-        return []
 
     def wait(self, seconds: float) -> list[Closed]:
         """Event time is taken to run on with the clock. After a jump, the windows wait for a whole one."""
@@ -91,7 +88,7 @@ class TimeAssigner(WindowAssigner):
         closed = self._close_late(self._first_open) if seconds >= _QUIET_SECONDS else []
         time, waited = max(watermark.time, watermark.latest), silence - self._lateness
         if watermark.believes(time, run=silence):
-            span, rows = self._windowing.span(key_at(time)), sum(p.rows for p in self._open.get(key_at(time), ()))
+            span, rows = self._windowing.span(key_at(time)), rows_in(self._open.get(key_at(time), ()))
             last = max([time, *(recent for recent in watermark.position.recent if recent < span.end)])
             is_cut = rows and self._coverage.is_partial(span, rows, last=last)
             closed += self._close_early(key_at(time + max(waited - (self._arrivals.delay if is_cut else 0), 0)))
@@ -104,7 +101,7 @@ class TimeAssigner(WindowAssigner):
         return closed
 
     def flush(self) -> list[Closed]:
-        judged = [key for key, parts in self._open.items() if self._stands_alone(key, parts)]
+        judged = list(filter(self._stands_alone, self._open))
         last = max(filter(self._gaps.is_near, judged), default=min(judged, default=NO_TIME))
         late = self._close_late(max(self._first_open, last + 1), fewest=1, cut_from=max(last, self._gaps.next - 1))
         return late + self._close_early(max(self._open, default=0) + 1, cut_from=last)
@@ -158,7 +155,7 @@ class TimeAssigner(WindowAssigner):
     def _shed(self, first_open: int) -> Iterator[Rejection]:
         """Give up the furthest windows if they hold too much: a steady share of rows dated 9999 would fill the disk."""
         ahead = sorted(key for key in self._open if key > first_open + self._reach)
-        held = itertools.accumulate([sum(part.rows for part in self._open[key]) for key in ahead])
+        held = itertools.accumulate([rows_in(self._open[key]) for key in ahead])
         if shed := [self._close(key) for key, rows in zip(ahead, held, strict=True) if rows > MOST_ROWS_AHEAD]:
             why = f"over {MOST_ROWS_AHEAD:,} rows were waiting far ahead of the others, as in {shed[0].start}"
             yield Rejection("too_far_ahead", sum(window.rows for window in shed), why)
@@ -172,7 +169,7 @@ class TimeAssigner(WindowAssigner):
         """The late rows that are worth a revision, now that the windows before `limit` are complete."""
         closed = []
         for key, parts in sorted(self._late.items()):
-            if sum(part.rows for part in parts) >= fewest or limit - self._late_since[key] >= _PATIENCE_WINDOWS:
+            if rows_in(parts) >= fewest or limit - self._late_since[key] >= _PATIENCE_WINDOWS:
                 del self._late[key], self._late_since[key]
                 window = replace(self._window(key, parts), age=max(limit - 1 - key, 0), is_late=True)
                 closed.append(self._cut_short(window, is_first=False, is_last=cut_from is not None and key >= cut_from))
@@ -191,9 +188,8 @@ class TimeAssigner(WindowAssigner):
         Only the times up to a closed window that is within its reach become late. Otherwise a replay that pauses,
         or a stream that ends on an outlier, would find all its next rows late.
         """
-        keys, time, last = sorted(key for key in self._open if key < limit), self._watermark.time, NO_TIME
-        if time != NO_TIME:
-            last = self._windowing.key_at(time + self._watermark.reach)
+        keys, time = sorted(key for key in self._open if key < limit), self._watermark.time
+        last = NO_TIME if time == NO_TIME else self._windowing.key_at(time + self._watermark.reach)
         self._first_open = max([self._first_open, *(key + 1 for key in keys if key <= last)])
         closed = []
         for key in keys:
@@ -206,7 +202,8 @@ class TimeAssigner(WindowAssigner):
 
         A window of a few rows far from the others holds outliers. It leaves no gap, and its row count means nothing.
         """
-        gaps, stands_alone, window = self._gaps, self._stands_alone(key, self._open[key]), self._close(key)
+        gaps, stands_alone = self._gaps, self._stands_alone(key)
+        window = self._close(key)
         if not (stands_alone or (is_plausible and (gaps.is_near(key) or not gaps.started))):
             return [replace(window, span=replace(window.span, partial=True))]
         is_first = not gaps.is_near(key) and (not gaps.started or (key - gaps.next) * self._size > LONGEST_GAP)
@@ -220,13 +217,14 @@ class TimeAssigner(WindowAssigner):
             return window
         each = (self._windowing.times(part.table()) for part in window.parts)
         extremes = [(times.min(), times.max()) for times in each]
-        first, last = int(np.min(extremes)) if is_first else None, int(np.max(extremes)) if is_last else None
+        first = int(np.min(extremes)) if is_first else None
+        last = int(np.max(extremes)) if is_last else None
         return replace(window, span=self._coverage.cut(window.span, window.rows, first, last))
 
-    def _stands_alone(self, key: int, parts: list[Part]) -> bool:
-        """Whether a window is part of the stream however far it lies from the others."""
-        rows = sum(part.rows for part in parts)
-        return rows >= MIN_ROWS and self._watermark.is_possible(int(self._windowing.starts(np.array([key]))[0]))
+    def _stands_alone(self, key: int) -> bool:
+        """Whether an open window is part of the stream however far it lies from the others."""
+        is_possible = self._watermark.is_possible(int(self._windowing.starts(np.array([key]))[0]))
+        return is_possible and rows_in(self._open[key]) >= MIN_ROWS
 
     def _empty_before(self, key: int) -> list[Closed]:
         return [self._close(empty) for empty in self._gaps.empty_before(key)]

@@ -33,7 +33,7 @@ from driftwatch.monitor.measuring import WINDOW_PATH, observe, remembered
 from driftwatch.monitor.rejections import Rejections
 from driftwatch.options import MonitorOptions
 from driftwatch.phrases import harmless, listed, number
-from driftwatch.results import Bands, Finding, Incident, Result, Running, WindowResult, WindowSpan
+from driftwatch.results import Bands, Result, Running, WindowResult, WindowSpan
 
 log = logging.getLogger("driftwatch")
 
@@ -57,12 +57,12 @@ class Tracker:
     def __init__(self, reference: Reference, options: MonitorOptions, snapshot: Snapshot | None = None) -> None:
         require_model(reference, options)
         self._options = options
-        self._incidents, self._persistence = Incidents(), Persistence(options.alarm_budget)
+        self.incidents, self._persistence = Incidents(), Persistence(options.alarm_budget)
         self._running: Floats | None = None
         self._knows_traffic = False
         self.explains_drift = False
         """Whether drift is explained even in windows of which only an outline is wanted."""
-        self._blind: list[str] = []
+        self._blind: set[str] = set()
         self._first_notes: list[str] = []
         self._reference_verdicts: Sequence[Verdict] = ()
         if snapshot:
@@ -77,26 +77,17 @@ class Tracker:
         self._baseline = Baseline(self.detector)
 
     @property
-    def incident(self) -> Incident | None:
-        return self._incidents.open.public() if self._incidents.open else None
-
-    @property
-    def alarms(self) -> int:
-        return self._incidents.count
-
-    @property
-    def causes(self) -> Collection[str]:
-        """The subjects of the open incident."""
-        return self._causes().keys()
-
-    @property
-    def revised_findings(self) -> list[Finding]:
-        return self._incidents.revised_findings
+    def causes(self) -> dict[str, Cause]:
+        """Those of the open incident, by their subjects. Whole rows stand for all columns."""
+        rule, causes = self.detector.rule, dict(self.incidents.causes)
+        for subject in {statistic.subject for statistic in rule.statistics if statistic.of_rows} & causes.keys():
+            causes = dict.fromkeys(self.detector.layout.names, causes.pop(subject)) | causes
+        return causes
 
     @property
     def has_lasted(self) -> bool:
         """Whether the open incident has lasted for `accept_after` windows, so that the caller should accept it."""
-        incident, patience = self._incidents.open, self._options.accept_after
+        incident, patience = self.incidents.open, self._options.accept_after
         if not incident or not patience:
             return False
         return incident.windows >= patience and not all(cause.calm for cause in incident.causes.values())
@@ -135,7 +126,7 @@ class Tracker:
         self, window: Closed, index: int, rejections: Rejections, in_full: bool = True
     ) -> tuple[WindowResult, Bands | None]:
         """Judge the `index`-th window, beside which `rejections` were set aside. A replay needs few `in_full`."""
-        notes = [*rejections.notes, *self._first_notes * (index == 0)]
+        notes = rejections.notes + self._first_notes if index == 0 else rejections.notes
         observation = observe(self.detector, window, index)
         verdict, maturing = judge_at_age(self.detector, observation, index, window.age, None)
         if note := self._learn_traffic(verdict, index):
@@ -149,9 +140,8 @@ class Tracker:
             self._running = widest if self._running is None else self._running + widest
         schema = SchemaChanges(verdict)
         notes += schema.news()
-        notes += self._learn_from(
-            verdict, result, self._baseline.remembered(verdict, index, window.age, maturing), window
-        )
+        past = self._baseline.remembered(verdict, index, window.age, maturing)
+        notes += self._learn_from(verdict, result, past, window)
         notes += self._adopt(schema.new)
         return self._of_window(annotated(result, rejections.count, notes), window, index), bands
 
@@ -163,7 +153,7 @@ class Tracker:
         verdict, maturing = judge_at_age(detector, observe(detector, window, index), index, window.age, earlier)
         bands, result = verdict.bands(window.start), self._explained(verdict, window.paths)
         shifted = verdict.subjects(lasted_late(verdict, history, index))
-        self._incidents.revise(verdict, result, index, _broken_in(earlier, detector.rule), shifted, is_past)
+        self.incidents.revise(verdict, result, index, _broken_in(earlier, detector.rule), shifted, is_past)
         self._persistence.revise(verdict, index)
         if earlier:
             self._baseline.revise(self._baseline.remembered(verdict, index, window.age, maturing), earlier)
@@ -174,7 +164,7 @@ class Tracker:
 
         Without an incident it is the latest windows, for all columns.
         """
-        causes, last = self._causes(), self.detector.memory.history.windows[-1].number
+        causes, last = self.causes, self.detector.memory.history.windows[-1].number
         subjects = list(columns or causes or self.detector.layout.names)
         firsts, broken_too = {}, []
         for subject in subjects:
@@ -183,26 +173,27 @@ class Tracker:
             if cause and cause.revised and cause.windows[-1] < last and not is_late:
                 continue  # A change of the past alone says nothing of what is to come.
             if cause:
-                # A cause that has turned calm may be over. And a change may have come midway through its first window.
-                firsts[subject] = cause.calm_since or cause.first + (last - cause.first > 1)
+                # A change may have come midway through its first window. And a cause that has turned calm may be over.
+                first_whole = cause.first + 1 if last - cause.first > 1 else cause.first
+                firsts[subject] = cause.calm_since or first_whole
             else:
                 firsts[subject] = self._baseline.latest_run(subject, subject in self.detector.muted)
             if cause or subject in self.detector.muted:
                 broken_too.append(subject)
         count = self._baseline.accept(firsts, broken_too) if firsts else 0
-        self._drop(subjects if columns else [*subjects, *self._incidents.causes])
+        self._drop(subjects if columns else [*subjects, *self.incidents.causes])
         self._running = None
         return count
 
     def dismiss(self) -> None:
         """Close the incident as a false alarm. Windows like its own are ordinary from now on."""
-        self._baseline.dismiss({subject: cause.first for subject, cause in self._incidents.causes.items()})
-        self._drop(list(self._incidents.causes))
+        self._baseline.dismiss({subject: cause.first for subject, cause in self.incidents.causes.items()})
+        self._drop(list(self.incidents.causes))
         self._running = None
 
     def snapshot(self) -> Snapshot:
         facts = {
-            "incidents": self._incidents.state(),
+            "incidents": self.incidents.state(),
             "persistence": self._persistence.state(),
             "knows_traffic": self._knows_traffic,
             "running": None if self._running is None else self._running.tolist(),
@@ -213,7 +204,7 @@ class Tracker:
         self.detector.remember(snapshot.memory)
         self.detector.pool()
         facts = snapshot.facts
-        self._incidents.restore(facts["incidents"])
+        self.incidents.restore(facts["incidents"])
         self._persistence.restore(facts["persistence"])
         self._knows_traffic = facts["knows_traffic"]
         self._running = None if facts["running"] is None else np.array(facts["running"])
@@ -223,14 +214,14 @@ class Tracker:
         return WindowResult(
             **vars(result),
             window=WindowSpan(index, window.start, window.end),
-            alarm=self._incidents.open is not None,
-            incident=self.incident,
+            alarm=self.incidents.open is not None,
+            incident=self.incidents.public(),
             running=self._running_estimate(),
         )
 
     def _adopt(self, new: Sequence[str]) -> list[str]:
         """A new column may be a broken one under another name, so it waits until no incident is open."""
-        if self._incidents.open or not (adopted := self._baseline.adopt(new)):
+        if self.incidents.open or not (adopted := self._baseline.adopt(new)):
             return []
         self._running = None
         return [harmless(f"Now watching {listed(adopted)}.")]
@@ -242,7 +233,7 @@ class Tracker:
             return result
         if newly := listed([name for name in result.blind if name not in self._blind]):
             log.warning("Blind in %s: the reference varies so much there that a gross change would pass.", newly)
-            self._blind += result.blind
+            self._blind.update(result.blind)
         result = located(with_model(result, verdict), detector, summary.sample)
         return with_examples(result, detector, summary.reservoir.drawn, paths or [WINDOW_PATH])
 
@@ -265,7 +256,7 @@ class Tracker:
 
     def _learn_from(self, verdict: Verdict, result: Result, past: PastWindow, window: Closed) -> list[str]:
         """Returns a note on each shift that has become normal."""
-        rule, incidents, index = self.detector.rule, self._incidents, past.number
+        rule, incidents, index = self.detector.rule, self.incidents, past.number
         incidents.expire(index - self._options.revisited_windows)
         lingering = incidents.lingering(verdict)
         lasted = self._persistence.observe(verdict, index)
@@ -305,18 +296,11 @@ class Tracker:
         log.warning("%s", note)
         return note
 
-    def _causes(self) -> dict[str, Cause]:
-        """Those of the open incident. Whole rows stand for all columns."""
-        rule, causes = self.detector.rule, dict(self._incidents.causes)
-        for subject in {statistic.subject for statistic in rule.statistics if statistic.of_rows} & causes.keys():
-            causes = dict.fromkeys(self.detector.layout.names, causes.pop(subject)) | causes
-        return causes
-
     def _drop(self, subjects: Collection[str]) -> None:
         rule = self.detector.rule
         concerned = rule.about(subjects)
         of_rows = [statistic.subject for statistic in rule.among(concerned) if statistic.of_rows]
-        self._incidents.drop([*subjects, *of_rows])
+        self.incidents.drop([*subjects, *of_rows])
         self._persistence.forget(rule, concerned)
 
     def _running_estimate(self) -> Running:

@@ -74,7 +74,7 @@ def visit(source: Source, options: WatchOptions, stop: threading.Event, tell: Ca
                 status, due = MonitorStatus(options.name, remark=too_young(error)), math.inf
     if inventory.seen.unsettled:
         due = time.time() + SETTLE_SECONDS
-    elif any(entry.fault for entry in inventory.entries.values()):
+    elif inventory.first_fault:
         due = min(due, time.time() + RETRY_SECONDS)
     sight = Sight.of(inventory.entries, inventory.seen.complete_until, inventory.last_limits, inventory.head.version)
     return Visit(status, sight, due)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any
 
 from driftwatch.engine.fit import prepare
 from driftwatch.errors import DataError, DriftwatchError, StorageError
@@ -37,7 +37,6 @@ from driftwatch.sources.source import Source
 from driftwatch.sources.storage import UnreachableError
 
 log = logging.getLogger("driftwatch")
-Item = TypeVar("Item")
 
 
 class Watch:
@@ -120,21 +119,18 @@ class Watch:
 
     def _start(self, stop: threading.Event, stack: contextlib.ExitStack) -> tuple[Core, Generator[Step, None, None]]:
         store, offsets, options = self.store, self.store.offsets(), self._options
-        if self._reference is None:
+        if (data := self._reference) is None:
             options = own_past_options(options)
-        if self._reference is None and not store.fact("engine"):
-            return self._start_on_own_past(options, stop, stack)
-        data = self._reference
+            if not store.fact("engine"):
+                return self._start_on_own_past(options, stop, stack)
         reference, options = known_reference(store, data, self._source, options) or prepare(data, options)
         core = Core.start(store, reference if is_own(data, self._source) else data, reference, options)
         source = self._open(options, stack)
-        if options.window.unit == "seconds" and (HEAD in offsets or source.is_table(offsets, options.follow)):
-            inventory = stack.enter_context(contextlib.closing(Inventory(source, options, offsets)))
-            reconciler = (
-                Reconciler(inventory, core) if data is not None else reconciler_after_reference(inventory, core, {})
-            )
-            return core, table_steps(inventory, reconciler, options, stop, has_looked=False)
-        return core, feed_steps(source, core.engine, offsets, options.follow)
+        if options.window.unit != "seconds" or not (HEAD in offsets or source.is_table(offsets, options.follow)):
+            return core, feed_steps(source, core.engine, offsets, options.follow)
+        inventory = stack.enter_context(contextlib.closing(Inventory(source, options, offsets)))
+        reconciler = reconciler_after_reference(inventory, core, {}) if data is None else Reconciler(inventory, core)
+        return core, table_steps(inventory, reconciler, options, stop, has_looked=False)
 
     def _start_on_own_past(
         self, options: WatchOptions, stop: threading.Event, stack: contextlib.ExitStack
@@ -150,7 +146,7 @@ class Watch:
             except (TooYoungError, UnreachableError) as error:
                 if not options.follow:
                     raise
-                self._note(Step(iter(()), {}, outage=str(error)))
+                self._note(Step(outage=str(error)))
                 if stop.wait(options.every or backoff.longer()):
                     raise _Stopped from None
         core = Core.start(self.store, reference, reference, options)
@@ -181,9 +177,9 @@ class _Stopped(DriftwatchError):
     """A stop came in the middle of a delivery. None of that is stored, so the next run takes it again."""
 
 
-def _until(stop: threading.Event, items: Iterable[Item]) -> Iterator[Item]:
-    for item in items:
-        yield item
+def _until(stop: threading.Event, work: Iterable[WindowResult]) -> Iterator[WindowResult]:
+    for result in work:
+        yield result
         if stop.is_set():
             raise _Stopped
 

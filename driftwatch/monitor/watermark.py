@@ -99,7 +99,7 @@ class Watermark:
         elif median > at.time + self.reach:
             if self.is_possible(median):
                 self._weigh_jump(median, returns=False, at_once=False)
-        elif median >= at.time - self._slack:  # Older rows must end no doubt, or a stuck producer could stop time.
+        elif median >= at.time - self._slack:  # If old rows could refute a jump, a stuck producer would stop time.
             self._follow(median)
         return at.time
 
@@ -118,11 +118,14 @@ class Watermark:
     def _first_run(self) -> int:
         """For how long the stream's first clock ran."""
         first, start, *jumps = self.position.skipped
-        return (jumps[0] if jumps else self.time) - start - self.reach if first == NO_TIME != start else self._span
+        if first != NO_TIME or start == NO_TIME:  # Its start has been forgotten.
+            return self._span
+        return (jumps[0] if jumps else self.time) - start - self.reach
 
     def _follow(self, median: int) -> None:
         at = self.position
-        at.doubted_groups, at.leap = 0, median if at.leap == NO_TIME else min(at.leap, median)
+        at.doubted_groups = 0
+        at.leap = median if at.leap == NO_TIME else min(at.leap, median)
         if self.believes(median, run=median - at.leap):
             step = max(median - at.time, 0)
             at.time, at.horizon, at.leap = at.time + step, max(at.horizon, at.time + 3 * step), NO_TIME
@@ -134,7 +137,9 @@ class Watermark:
             at.doubted_groups, at.first_doubted = 0, median
         at.doubted_groups, at.last_doubted = at.doubted_groups + 1, median
         if at.doubted_groups >= _GROUPS_TO_JUMP and (at_once or median - at.first_doubted >= self._span):
-            spans = list(zip(at.skipped[::2], at.skipped[1::2], strict=True)) + [(at.time, median)] * (not returns)
+            spans = list(zip(at.skipped[::2], at.skipped[1::2], strict=True))
+            if not returns:
+                spans.append((at.time, median))
             spans = [(start, min(end, at.first_doubted - self.reach)) for start, end in spans]
             longest = sorted(spans, key=lambda span: span[0] - span[1])[:_MOST_SKIPS]
             at.skipped = [time for start, end in sorted(longest) if start < end for time in (start, end)]

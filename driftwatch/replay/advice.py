@@ -91,9 +91,8 @@ class _Variation:
             return Remedy(f"Only its profile is watched, as {encoder.reason}", remedy)
         if missed <= {"swap", "neighbour"}:
             return Remedy("Its values are much like those of the next column")
-        few_rows = _with_longer_window(
-            f"Chance sets the limit in windows of {self._window_rows:,} rows", options.window
-        )
+        by_chance = f"Chance sets the limit in windows of {self._window_rows:,} rows"
+        few_rows = _with_longer_window(by_chance, options.window)
         if encoder.kind not in ("numeric", "categorical") or len(np.unique(self._window)) < 3:
             return few_rows
         values = present(column(self._rows, name)).astype(float) if missed == {"nulls"} else self._scores(name)

@@ -102,7 +102,9 @@ def _completed(data: Any, dataset: Dataset, options: BacktestOptions) -> tuple[B
 def _reference_length(table: Table, extent: range, options: BacktestOptions, usual: int) -> int:
     """Without ``--last``, it is the `usual` number of windows, or half of a history that is short."""
     is_given = "last" in options.model_fields_set
-    length = options.last if is_given else usual if len(extent) >= 1.25 * usual else len(extent) // 2
+    length = usual if len(extent) >= 1.25 * usual else len(extent) // 2
+    if is_given:
+        length = options.last
     is_short = length >= len(extent) or (not is_given and length < _FEWEST_WINDOWS // 2)
     if is_short or not table.rows_in(extent[:length]):
         needed = length + 1 if is_given else _FEWEST_WINDOWS
@@ -146,7 +148,7 @@ def _replay(
                 notes.append(harmless(f"The data ends within the window from {window.start}, which is left out."))
                 break
             planter.offer(key, window, engine, advance)
-            engine.tracker.explains_drift = only is None and not engine.tracker.incident
+            engine.tracker.explains_drift = only is None and not engine.tracker.incidents.open
             result = engine.judge(window, in_full=False)
             timeline.append(WindowBrief.of(result))
             for entry in engine.journal:
@@ -199,9 +201,8 @@ def _summary(result: WindowResult) -> Phrase:
     clauses = list(map(clause, result.findings[:2]))
     if (where := result.where) and isinstance(where.summary, Phrase) and isinstance(where.description, Phrase):
         rows = f" in the {percent(where.share)} of rows where "
-        within = Phrase(
-            where.summary + rows + where.description, where.summary.redacted + rows + where.description.redacted
-        )
+        redacted = where.summary.redacted + rows + where.description.redacted
+        within = Phrase(where.summary + rows + where.description, redacted)
         others = [clause(finding) for finding in result.findings[:2] if where.changed not in finding.columns]
         clauses = [within.after(f"{where.changed}: "), *others[:1]]
     return joined(clauses)

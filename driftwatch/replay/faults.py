@@ -82,7 +82,8 @@ def _replaced(rows: pa.Table, name: str, values: pa.Array) -> pa.Table:
 
 def _in_column(change: Callable[[pa.Array, Generator], pa.Array], share: float = 1) -> Plant:
     def plant(rows: pa.Table, target: Target, rng: Generator) -> pa.Table:
-        values = column(rows, name := str(target.column))
+        name = str(target.column)
+        values = column(rows, name)
         return _replaced(rows, name, _mixed(values, change(values, rng), _some(len(values), share, rng)))
 
     return plant

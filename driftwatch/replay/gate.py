@@ -116,8 +116,8 @@ class _Gate:
         with self.source.resources, contextlib.closing(inventory):
             core, reconciler, key = self._start(inventory, store, at)
             with contextlib.closing(core):
-                if faults := [entry.fault for entry in inventory.entries.values() if entry.fault]:
-                    raise DataError(faults[0])
+                if fault := inventory.first_fault:
+                    raise DataError(fault)
                 result = self._replay(core, inventory, reconciler, key)
         if is_first_sight:
             raise TooYoungError(self.source.name, "has no time column, so this first look is only its reference")
@@ -141,8 +141,9 @@ class _Gate:
                 past.look(at, is_final=not store.folder)
             reference, scanned = past.learn(at, checksums=bool(store.folder))
         if at is None:
-            filled = [key for key, extent in inventory.totals.items() if extent.rows and key <= current_key(options)]
-            at = max([*filled, _last_seen(store, options) or NO_TIME]) if filled else current_key(options) - 1
+            now = current_key(options)
+            latest = inventory.latest_with_rows(now)
+            at = now - 1 if latest is None else max(latest, _last_seen(store, options) or NO_TIME)
         core = Core.start(store, self.reference or reference, reference, options)
         if self.reference:
             return core, Reconciler(inventory, core), at
@@ -152,23 +153,23 @@ class _Gate:
         options, is_stored = self.options, bool(core.store.folder)
         now = key + 1 if isinstance(self.source, Daily) else current_key(options)
         notes, inventory.rejections = Rejections(inventory.rejections).notes, []
-        *earlier, start = (Windowing(options).span(each).label for each in range(key + 1 - self.windows, key + 1))
+        labels = [Windowing(options).span(each).label for each in range(key + 1 - self.windows, key + 1)]
+        *earlier, start = labels
         found = {result.window.start: result for result in core.store.windows(last=self.windows)} if earlier else {}
         found.pop(start, None)
         steps = reconciler.through(min(key, now - 1), in_full=is_stored or key >= now or bool(earlier))
         with reporter.get()("Replaying", key - (inventory.head.filled or key)) as advance:
             for work in in_batches(steps):
                 results = core.advance(work, inventory.changes) if is_stored else list(work)
-                found |= {result.window.start: result for result in results if result.window.start in (*earlier, start)}
+                found |= {result.window.start: result for result in results if result.window.start in labels}
                 inventory.changes = {}
                 advance(len(results))
 
         # A window that is unchanged or is not over yet is judged without a trace, by the feedback as it is now.
         result = found.get(start) or reconciler.on_trial(key)
-        past = [finding for finding in core.engine.tracker.revised_findings if finding.window not in (*earlier, start)]
-        past += [
-            replace(finding, window=label) for label in earlier if label in found for finding in found[label].findings
-        ]
+        revised = core.engine.tracker.incidents.revised_findings
+        past = [finding for finding in revised if finding.window not in labels]
+        past += [replace(each, window=label) for label in earlier if label in found for each in found[label].findings]
         return _with_past(replace(result, notes=[*result.notes, *notes, *_notes(result, options, now - key)]), past)
 
 
@@ -176,10 +177,11 @@ def _with_past(result: WindowResult, past: list[Finding]) -> WindowResult:
     """The gate also fails for the earlier windows that a change has broken."""
     if not past:
         return result
-    findings = [*result.findings, *past] if result.severity == "broken" else [*past, *result.findings]
-    cause = [name for finding in findings for name in finding.columns[:1]]
+    leads = result.severity == "broken"
+    findings = [*result.findings, *past] if leads else [*past, *result.findings]
+    blamed = [finding.columns[0] for finding in findings if finding.columns]
+    cause = list(dict.fromkeys([*result.cause, *blamed] if leads else [*blamed, *result.cause]))
     score = max(finding.score for finding in findings)
-    cause = list(dict.fromkeys([*cause, *result.cause] if result.severity != "broken" else [*result.cause, *cause]))
     return replace(result, status="drift", findings=findings, cause=cause, score=score, severity=worst(findings))
 
 

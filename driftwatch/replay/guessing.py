@@ -1,5 +1,6 @@
 """Guessing a new table's time column, window and key, with the reasons."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -43,14 +44,12 @@ class Guesser:
         self._dataset, self._options = dataset, options
         self._date_keys = _date_keys(data)
         selection = replace(select(options), include=None, exclude=(), keys=self._date_keys)
-        stride = -(-len(dataset.splits) // _SAMPLED_SPLITS)
+        stride = math.ceil(len(dataset.splits) / _SAMPLED_SPLITS)
+        keys = Keys(options.seed, REFERENCE)
         with open_backend(options) as backend:
-            for splits in dataset.splits[::-stride][::-1], dataset.splits:
-                if (
-                    side := Side.draw(
-                        replace(dataset, splits=splits), backend, Keys(options.seed, REFERENCE), selection
-                    )
-                ).rows:
+            for splits in dataset.splits[::-stride][::-1], dataset.splits:  # A few up to the last, or else all.
+                side = Side.draw(replace(dataset, splits=splits), backend, keys, selection)
+                if side.rows:
                     break
             else:
                 raise TooYoungError(dataset.name, "has no rows")
@@ -88,9 +87,8 @@ class Guesser:
             return [Guess("time_column", None, f"{time.value} {why}, so {_AS_A_WHOLE}"), key]
         # The guess will stand, so it must suit the table when that is older.
         if len(days) < FEWEST_WINDOWS:
-            raise TooYoungError(
-                self._dataset.name, f"has too little history: that takes {FEWEST_WINDOWS} days with rows"
-            )
+            lack = f"has too little history: that takes {FEWEST_WINDOWS} days with rows"
+            raise TooYoungError(self._dataset.name, lack)
         if window.value == "1h" and np.median(list(self._hours.values())) < BUSY_HOUR:
             window = Guess("window", "1d", "its hours have few rows")
         return [time, window, key]

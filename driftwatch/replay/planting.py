@@ -32,9 +32,9 @@ class Planter:
     ) -> None:
         """With `only`, no other faults are planted."""
         self._options, self._targets = options, Targets(reference)
-        self._trials = [
-            (f, target) for f, target in self._targets.all() if only is None or (f.name, target.column) in only
-        ]
+        self._trials = self._targets.all()
+        if only is not None:
+            self._trials = [(fault, target) for fault, target in self._trials if (fault.name, target.column) in only]
         self._results = [FaultResult(fault.name, target.column) for fault, target in self._trials]
         self._wanted = count = min(options.plants, len(replayed))
         # The jitter keeps even steps from all falling on one weekday or hour.
@@ -56,7 +56,8 @@ class Planter:
             summary = replace(summariser.whole, rows=round(window.rows * len(sample) / len(rows)), span=window.span)
             return replace(scanned, summary=summary.with_sample(sample), every_row=summariser.encoded)
 
-        if judge(detector, clean := observed(rows), engine.next_index).fired.any():
+        clean = observed(rows)
+        if judge(detector, clean, engine.next_index).fired.any():
             return
         del self._due[0]
         for index, (fault, target) in enumerate(self._trials):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import driftwatch as dw
-from driftwatch.monitor.health import Counts, problems, with_counts_noted
+from driftwatch.monitor.health import Counters, problems, with_counts_noted
 from driftwatch.results import MonitorStatus, Rows
 from tests.service.fakes import window
 from tests.support import gaussian
@@ -30,7 +30,7 @@ class Feed:
         return self
 
     def judge(self):
-        self.status = replace(self.status, _counts_at_verdict=Counts.of(self.status, self.now))
+        self.status = replace(self.status, _counts_at_verdict=Counters.of(self.status, self.now))
         return self
 
     def problems(self, after=0):
