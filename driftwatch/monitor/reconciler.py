@@ -251,4 +251,6 @@ class Reconciler:
             return False, False
         times = self._windowing.times(window.summary.sample)
         is_partial = functools.partial(self._coverage.is_partial, window.span, len(times))
-        return at_start and is_partial(first=int(times.min())), at_end and is_partial(last=int(times.max()))
+        is_stray = window.rows < self._inventory.fewest_rows
+        starts_late = at_start and (is_stray or is_partial(first=int(times.min())))
+        return starts_late, at_end and is_partial(last=int(times.max()))

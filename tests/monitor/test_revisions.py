@@ -485,3 +485,11 @@ def test_rows_that_come_behind_a_cursors_lag_are_counted(tmp_path):
     assert not load_and_follow(days()[2])
     assert load_and_follow(joined([days()[1], days()[3]])) == {"late": len(days()[1])}
     assert load_and_follow(days()[4]) == {"late": len(days()[1])}
+
+
+@pytest.mark.parametrize("hour", ["00:00", "09:00", "23:00"])
+def test_a_row_with_a_wild_time_pages_nobody(reference, tmp_path, hour):
+    rows = joined(days()[FIRST : FIRST + 3])
+    rows.loc[5, "created_at"] = pd.Timestamp(f"2008-01-01 {hour}")
+    results = run(reference, write(rows, tmp_path / "orders.parquet"))
+    assert [(result.status, result.alarm) for result in results] == [("too_few_rows", False)] + [("ok", False)] * 3
