@@ -18,6 +18,7 @@ from driftwatch.sources import pacing
 from driftwatch.sources.base import Selection
 from driftwatch.sources.registry import open_source
 from driftwatch.sources.sql import sqlite
+from driftwatch.sources.sql.relation import Relation
 from tests.sources import servers
 from tests.sources.consumers import READING, Consumer, read, save, tables_at
 
@@ -54,6 +55,23 @@ def test_rows_that_commit_out_of_order_share_a_time_or_are_equal(database):
     insert(database, (62, 59), (63, 50), (60, 59), (64, 60), (65, None))
     database.execute("alter table a add column y integer default 1")
     assert sorted(consumer.drain().drain().rows) == sorted([*range(66), 60])
+
+
+@pytest.mark.slow
+def test_an_unchanged_table_is_not_counted_again(postgres, monkeypatch):
+    postgres.execute(
+        "drop table if exists a", "create table a (x integer, t timestamp) with (autovacuum_enabled = off)"
+    )
+    insert(postgres, *((x, x) for x in range(60)))
+    consumer, counts = Consumer(f"{postgres.url}?table=a", time="t").drain(), []
+    monkeypatch.setattr(Relation, "count_before", lambda *_: counts.append(1) or 0)
+    for _ in range(5):  # Whatever else the server does in between may bring one more count.
+        consumer.drain()
+    assert len(counts) <= 1
+    counts.clear()
+    insert(postgres, (60, 0))
+    consumer.drain()
+    assert counts
 
 
 def test_a_restart_among_rows_of_one_time(database):

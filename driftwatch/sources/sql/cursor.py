@@ -32,7 +32,8 @@ TIME_LAG, NUMBER_LAG = "15m", "10000"
 MOST_REMEMBERED = 10_000_000
 FIRST_ROWS = 16
 """A table was emptied and its sequence reset if so many first rows are all others."""
-_RECOUNT_SECONDS = 300.0
+_RECOUNT_SECONDS, _REST_FACTOR = 300.0, 1000
+"""A count is repeated after so long, or after so many times as long as it took."""
 _LOWEST, _UNKNOWN = -(2**63), 2**63 - 1
 
 
@@ -47,7 +48,7 @@ class Cursor:
     ) -> None:
         self._prefix, self._lag, self.is_time = prefix, lag, is_time
         self._reading = ReadOptions(time_unit=reading.time_unit)
-        self._counted_at = -math.inf
+        self._next_count = -math.inf
         unread = {"start": None, "floor": _LOWEST, "high": _LOWEST, "pages": 0, "key": None}
         self._head = unread | offsets.get(prefix, {})
         self._pages = {key: page for key, page in offsets.items() if key.startswith(prefix) and key != prefix and page}
@@ -115,18 +116,24 @@ class Cursor:
         self._head["first"] = now
         return changes | {self._prefix: dict(self._head)}
 
-    def count_missed(self, count_before: Callable[[Any], int]) -> tuple[int, dict[str, Any]]:
-        """How many rows have come further behind than the lag, and the changed offsets. It counts only now and then."""
-        if self.start is None or time.monotonic() - self._counted_at < _RECOUNT_SECONDS:
+    def count_missed(self, count_before: Callable[[Any], int], version: str | None) -> tuple[int, dict[str, Any]]:
+        """How many rows have come further behind than the lag, and the changed offsets.
+
+        Counting passes over the whole table. So it is done only now and then, and once for each `version`.
+        """
+        began = time.monotonic()
+        is_unchanged = version is not None and version == self._head.get("counted_version")
+        if self.start is None or began < self._next_count or is_unchanged:
             return 0, {}
-        self._counted_at, before = time.monotonic(), self._head.get("behind")
-        now = [self.start, count_before(self.start)]
-        if now == before:
+        count = count_before(self.start)
+        earlier_start, earlier_count = self._head.get("behind") or (self.start, count)
+        recount = count if earlier_start == self.start else count_before(earlier_start)
+        self._next_count = began + max(_RECOUNT_SECONDS, _REST_FACTOR * (time.monotonic() - began))
+        counted = {"behind": [self.start, count], "counted_version": version}
+        if counted.items() <= self._head.items():
             return 0, {}
-        self._head["behind"] = now
-        earlier_start, earlier_count = before or now
-        count = now[1] if earlier_start == self.start else count_before(earlier_start)
-        return max(count - earlier_count, 0), {self._prefix: dict(self._head)}
+        self._head |= counted
+        return max(recount - earlier_count, 0), {self._prefix: dict(self._head)}
 
     @property
     def _remembered(self) -> int:

@@ -112,7 +112,7 @@ class Database(Source, ABC):
         if unless is not None and unless == self.version():
             return None
         with self._open() as relation:
-            version = self.version(relation.connection) if relation.is_stored() else None
+            version = self._version_of(relation)
             if version is not None and version == unless:
                 return None
             column, bucket = None, _ONE_BUCKET
@@ -173,7 +173,7 @@ class Database(Source, ABC):
         column, key = self._column(relation, column), self.url.parameters.get("key")
         keys = [self._column(relation, name) for name in key.split(",")] if key else relation.primary_key
         scan = replace(self._scan_of(relation, wanted, column, *keys, *cursor.hashed_columns), cursor=column)
-        has_rows = False
+        version, has_rows = self._version_of(relation), False
 
         def rows_from(start: Any) -> pa.RecordBatch | None:
             batches = list(relation.read(replace(scan, start=start, limit=FIRST_ROWS)))
@@ -192,7 +192,7 @@ class Database(Source, ABC):
             warning = "%s has no rows from %s on any more. New ones before that are not seen."
             log.warning(warning, self.name, cursor.start)
             self._has_warned = True
-        missed, offsets = cursor.count_missed(lambda start: relation.count_before(scan, start))
+        missed, offsets = cursor.count_missed(lambda start: relation.count_before(scan, start), version)
         why = f"rows came further behind the latest {column!r} than the lag. Add &cursor= or &lag= to the address"
         return Delivery(offsets=offsets, rejected=(Rejection("late", missed, why),) if missed else ())
 
@@ -208,6 +208,10 @@ class Database(Source, ABC):
             if self.filter:
                 self.filter.require(relation.types, self.name)
             yield relation
+
+    def _version_of(self, relation: Relation) -> str | None:
+        """A query or a view may change although no table has."""
+        return self.version(relation.connection) if relation.is_stored() else None
 
     def _scan_of(self, relation: Relation, selection: Selection, *others: str) -> Scan:
         columns = _needed(relation, selection, [*others, *(self.filter.columns if self.filter else ())])
