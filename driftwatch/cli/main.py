@@ -97,6 +97,8 @@ def main() -> None:
     if not {"monitor", "serve", "demo"} & set(sys.argv[1:2]):
         gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Once glibc has freed a block so large, it keeps the memory of smaller ones, and does not fault each in anew.
+    bytes(16 * 2**20)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     commands(prog_name="driftwatch")

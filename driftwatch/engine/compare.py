@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftwatch.checks.bank import Bank
 from driftwatch.checks.base import FEWEST_WINDOWS, MIN_ROWS, Observation
 from driftwatch.checks.joint import JointTest, WholeRows
 from driftwatch.detect.reference import Reference, most_windows
@@ -179,8 +178,7 @@ def _pooled_blocks(source: Reference | Side, current: Side, layout: Layout, opti
     """Of a fitted reference, only the rows of its sample can be scored."""
     sample = source.sample if isinstance(source, Side) else source.whole.sample
     rows = source.rows if isinstance(source, Side) else sample.num_rows
-    bank = Bank.learn(layout.encode(sample.slice(0, Bank.ROWS)).points(), options)
-    return PooledBlocks.between(layout, bank, sample, rows, current.sample, current.rows, options)
+    return PooledBlocks.between(layout, None, sample, rows, current.sample, current.rows, options)
 
 
 def _evaluate(scans: _Scans, given: CompareOptions) -> Comparison:

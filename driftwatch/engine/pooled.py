@@ -41,14 +41,19 @@ class PooledBlocks:
 
     @classmethod
     def between(
-        cls, layout: Layout, bank: Bank, before: pa.Table, m: int, now: pa.Table, n: int, options: FitOptions
+        cls, layout: Layout, bank: Bank | None, before: pa.Table, m: int, now: pa.Table, n: int, options: FitOptions
     ) -> "PooledBlocks | None":
-        """For sides of `m` and `n` rows that can be read, from their samples. None if those hold all, or too few."""
+        """For sides of `m` and `n` rows that can be read, from their samples. None if those hold all, or too few.
+
+        Without a `bank`, one is learned from the reference's sample.
+        """
         if m <= before.num_rows and n <= now.num_rows:
             return None
         plan = _plan(min(before.num_rows, now.num_rows), min(m, n), max(m, n), layout.axes[-1].stop, options)
         if plan is None:
             return None
+        if bank is None:
+            bank = Bank.learn(layout.encode(before.slice(0, Bank.ROWS)).points(), options)
         from driftwatch.native.jit.witness import Anchors
 
         blocks, size = plan

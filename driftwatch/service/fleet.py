@@ -24,8 +24,9 @@ from driftwatch.service.visited import LONGEST_REST, Visited
 
 log = logging.getLogger("driftwatch")
 
-MOST_TURNS, _LONG_TURN_SECONDS = 6, 1.0
-"""A turn that lasts, as that of a huge table does, lets the next one start beside it, up to so many at a time."""
+MOST_TURNS, _LONG_TURN_SECONDS = 6, 4.0
+"""A turn that lasts, as that of a huge table does, lets the next one start beside it, up to so many at a time.
+Those of small tables go one by one, since they would only compete for the interpreter."""
 _TICK_SECONDS = 1.0
 _DISCOVERY_SECONDS, _REST_FACTOR = 60.0, 50
 
