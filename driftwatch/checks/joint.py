@@ -9,7 +9,7 @@ from scipy import special
 from driftwatch.arrays import Floats, Ints, Singles
 from driftwatch.checks.bank import Bank
 from driftwatch.checks.base import UP, Basis, Change, Check, Observation, Statistic, measured
-from driftwatch.options import FitOptions
+from driftwatch.options import CompareOptions, FitOptions
 from driftwatch.phrases import Phrase, harmless
 from driftwatch.results import JointResult
 from driftwatch.stats.blocks import Blocks
@@ -18,6 +18,7 @@ from driftwatch.stats.permutation import permutation_p_values
 
 _FEWEST_ROWS_FOR_BLOCKS = 128
 _PERMUTED_ROWS = 256
+_WEIGHT, _WEIGHT_A_COLUMN = 20, 12
 _BLOCK_SIZE = 64
 _WORK, _USUAL_WIDTH = 2**25, 32
 """Rows times block size that resolve an MMD of 0.02, at a cost that is fair for so many coordinates."""
@@ -100,7 +101,8 @@ class Joint(Check):
         if basis.segment is None:
             head = basis.layout.encode(basis.whole.summary.sample.slice(0, Bank.ROWS))
             self._bank = Bank.learn(head.points(), basis.options)
-            self.statistics = [Statistic("MMD of whole rows", (), "mmd", UP, weight=20, relative=True, of_rows=True)]
+            whole_rows = Statistic("MMD of whole rows", (), "mmd", UP, relative=True, of_rows=True)
+            self.statistics = [replace(whole_rows, weight=_weight(basis))]
 
     def follow(self, basis: Basis) -> None:
         self.rows = WholeRows(self._bank, basis.whole.encoded.points(), basis.options)
@@ -118,6 +120,12 @@ class Joint(Check):
 
     def _test(self, observation: Observation, _: str) -> JointTest:
         return self.rows.test_window(observation.encoded.points(), observation.draw)
+
+
+def _weight(basis: Basis) -> float:
+    """Without windows to add it up, only this test sees a faint change in many columns. So it keeps up with them."""
+    has_windows = not isinstance(basis.options, CompareOptions) or basis.options.time_column
+    return _WEIGHT if has_windows else max(_WEIGHT, _WEIGHT_A_COLUMN * len(basis.layout.tested))
 
 
 class WholeRows:
