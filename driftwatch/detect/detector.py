@@ -67,7 +67,7 @@ class Detector:
         before, self.memory = self.memory, memory
         if memory.relearned is not before.relearned:
             self._learn_features()
-        self._outlooks.clear()
+        self._forget_forecasts()
         vars(self).pop("tables", None)
 
     def pool(self, history: History | None = None) -> None:
@@ -80,7 +80,7 @@ class Detector:
             fitted = None if self.memory.relearned else (self.reference.filled_numbers, self.reference.whole)
             self._pools, self.basis = pools, self._pooler.basis(history, pools, fitted)
             self.suite.follow(self.basis)
-            self._outlooks.clear()
+            self._forget_forecasts()
             for name in "of_basis", "design_effect":
                 vars(self).pop(name, None)
 
@@ -92,8 +92,10 @@ class Detector:
         if (span, number) not in self._outlooks:
             past = self.tables.past
             candidates = forecasting.candidates(past, span.context, number)
-            choice = Choice.of(past, self.follows, ~np.isnan(candidates))
-            self._outlooks[span, number] = Outlook(self._forecast(span, candidates, choice), candidates, choice, past)
+            choice, common = self._chosen(available=~np.isnan(candidates))
+            windows = np.where(past.has_seen(span.context) | ~self.rule.needs_past, choice.windows, 0)
+            forecast = replace(common, centres=self.centres(span, candidates, choice), windows=windows)
+            self._outlooks[span, number] = Outlook(forecast, candidates, choice, past)
         return self._outlooks[span, number]
 
     def centres(self, span: Span, candidates: Floats, choice: Choice) -> Floats:
@@ -119,7 +121,14 @@ class Detector:
         sizes = np.where(tables.learned, sizes, 0)
         return np.asarray(np.square(sizes).sum(axis=0) / np.maximum(sizes.sum(axis=0), 1))
 
-    def _forecast(self, span: Span, candidates: Floats, choice: Choice) -> Forecast:
+    def _chosen(self, available: Flags) -> tuple[Choice, Forecast]:
+        """Both cost as much as the history is long, so the windows that are judged by one history share them."""
+        if (key := available.tobytes()) not in self._choices:
+            choice = Choice.of(self.tables.past, self.follows, available)
+            self._choices[key] = choice, self._forecast_without_centres(choice)
+        return self._choices[key]
+
+    def _forecast_without_centres(self, choice: Choice) -> Forecast:
         tables, past = self.tables, self.tables.past
         episodes = self.recurred_breaks(among=~tables.learned)
         recurred = np.maximum(forecasting.recurred(choice.peaks, forecasting.RECURRED_SHIFT), episodes)
@@ -130,12 +139,12 @@ class Detector:
             dismissed = forecasting.recurred(forecasting.episode_peaks(errors), 1)
         mean, total = self._mean_of_past()
         return Forecast(
-            centres=self.centres(span, candidates, choice),
+            centres=np.empty((0, len(mean))),
             spreads=choice.spreads(),
             precedents=np.maximum(recurred, AFTER_A_STEP * tables.step_sizes),
             episodes=episodes,
             dismissed=dismissed,
-            windows=np.where(past.has_seen(span.context) | ~self.rule.needs_past, choice.windows, 0),
+            windows=choice.windows,
             typical=self.typical_rows(),
             mean=mean,
             rows=total,
@@ -213,8 +222,12 @@ class Detector:
         self.suite = Suite(Basis(self.options, whole, is_thin=self.reference.is_thin, fitted=fitted))
         self.rule = Rule(self.suite.statistics, self.layout.names, self.options)
         self._pooler = Pooler(self.layout, self.options)
-        self._outlooks: dict[tuple[Span, int], Outlook] = {}
         self._pools = None
+        self._forget_forecasts()
+
+    def _forget_forecasts(self) -> None:
+        self._outlooks: dict[tuple[Span, int], Outlook] = {}
+        self._choices: dict[bytes, tuple[Choice, Forecast]] = {}
 
     def _mean_of_past(self) -> tuple[Floats, Floats]:
         """Each statistic's value over all past rows, and their number. Without enough windows, it is the basis' own."""
