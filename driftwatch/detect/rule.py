@@ -270,31 +270,39 @@ class Scores:
         """These are not learned, even if they are not clear enough to page at once."""
 
     def band_of(self, index: int) -> tuple[float, float]:
-        """One statistic's `band` takes fewer steps than all do, unless those are known already."""
-        band = self.band if "band" in vars(self) else self._band(index)
+        """One statistic's `band`. Where its past alone decides that, no search is needed."""
+        near, far = self._bracket
+        band = self._band_within(near, far) if (near == far)[:, index].all() else self.band
         low, high = band[:, index].tolist()
         return low, high
 
     @functools.cached_property
     def band(self) -> Floats:
-        """The lowest and the highest value that would be no drift. It is open on a side that does not count."""
-        return self._band(slice(None))
+        """The lowest and the highest value that would be no drift. It is open on a side that does not count.
 
-    def _band(self, wanted: int | slice) -> Floats:
-        """Each condition only grows with the gap, so the least gap that meets all three is found by halving."""
-        rule = self.rule
+        Each condition only grows with the gap, so the least gap that meets all three is found by halving.
+        """
+        near, far = self._bracket
+        for _ in range(_HALVINGS):
+            middle = np.clip(np.sqrt(np.maximum(near, _SMALLEST_GAP) * far), near, far)
+            is_beyond = self._would_drift(middle)
+            near, far = np.where(is_beyond, near, middle), np.where(is_beyond, middle, far)
+        return self._band_within(near, far)
 
-        def drifts(gaps: Floats) -> Flags:
-            values = rule.unlink(self.centre + _SIDES * gaps)
-            return np.asarray((self._size(values, _SIDES * gaps)[1] > 1) & (self._beyond_noise(values) > rule.bar))
+    @functools.cached_property
+    def _bracket(self) -> tuple[Floats, Floats]:
+        """The gaps between which the band ends."""
+        near = np.minimum(self.reach, _WIDEST_GAP)
+        return near, np.where(self._would_drift(near), near, _WIDEST_GAP)
 
+    def _would_drift(self, gaps: Floats) -> Flags:
+        values = self.rule.unlink(self.centre + _SIDES * gaps)
         with np.errstate(all="ignore"):
-            near = np.minimum(self.reach, _WIDEST_GAP)
-            far = np.where(drifts(near), near, _WIDEST_GAP)
-            for _ in range(0 if (near == far)[:, wanted].all() else _HALVINGS):
-                middle = np.clip(np.sqrt(np.maximum(near, _SMALLEST_GAP) * far), near, far)
-                is_beyond = drifts(middle)
-                near, far = np.where(is_beyond, near, middle), np.where(is_beyond, middle, far)
+            is_large = self._size(values, _SIDES * gaps)[1] > 1
+            return np.asarray(is_large & (self._beyond_noise(values) > self.rule.bar))
+
+    def _band_within(self, near: Floats, far: Floats) -> Floats:
+        rule = self.rule
         # The last step is too coarse for a value that lies within it.
         own = np.where(np.sign(self.gap) == _SIDES, np.abs(self.gap), np.nan)
         gaps = np.where(self.score > 1, np.fmin(near, own * (1 - 1e-6)), np.fmax(near, own * (1 + 1e-6)))
