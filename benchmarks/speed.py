@@ -166,17 +166,17 @@ def cluster(workers: int) -> Any:
 
 
 def scheduler(_: Path) -> None:
-    """What a Dask cluster takes for a pass of tasks that do nothing. The scheduler shares this process."""
+    """What a Dask cluster takes for a pass that does nothing with its splits. The scheduler shares this process."""
 
-    def row(tasks: int) -> Row:
+    def row(splits: int) -> Row:
         with cluster(2) as client:
             cpu, wall = time.process_time(), time.monotonic()
-            total = on_cluster(client).fold([None] * tasks, lambda index, split: 1, operator.add, lambda done: None)
+            total = on_cluster(client).fold([None] * splits, lambda index, split: 1, operator.add, lambda done: None)
             cpu, wall = time.process_time() - cpu, time.monotonic() - wall
-        assert total == tasks
-        return f"{tasks:,}", f"{wall:.0f}", f"{cpu / tasks * 1000:.1f}"
+        assert total == splits
+        return f"{splits:,}", f"{wall:.0f}", f"{cpu / splits * 1000:.1f}"
 
-    print_table(["Tasks", "Wall s", "Scheduler and client, CPU ms a task"], map(row, (10_000, 100_000)))
+    print_table(["Splits", "Wall s", "Scheduler and client, CPU ms a split"], map(row, (10_000, 100_000)))
 
 
 def startup(scratch: Path) -> None:

@@ -26,7 +26,7 @@ Graph = dict[Any, Any]
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 120
 """How long a cluster may be without workers before that is an error."""
-_FAN_IN = 8
+_FAN_IN, _TASKS_A_WORKER, _LONGEST_RUN = 8, 8, 16
 _ANOTHER_BUILD = "a Dask worker has another build of driftwatch: install this machine's there, and restart it"
 BUILD = source_digest("driftwatch")
 
@@ -35,8 +35,9 @@ BUILD = source_digest("driftwatch")
 class DaskBackend:
     """Merges in a tree, which Dask walks depth first, so that only a few partial results are held at a time."""
 
-    compute: Callable[[Graph, list[Key], Key, Advance], Any]
-    """Gives the value of a graph's root, and reports each of its leaves when that is done."""
+    compute: Callable[[Graph, dict[Key, int], Key, Advance], Any]
+    """Gives the value of a graph's root, and reports each leaf's number of splits when that is done."""
+    workers: int
 
     def fold(
         self, splits: Sequence[Split], task: Callable[[int, Split], T], merge: Callable[[T, T], T], advance: Advance
@@ -47,11 +48,15 @@ class DaskBackend:
         name, partitions = uuid.uuid4().hex, [partition_of(split) for split in splits]
         graph: Graph = dict(delayed([part for part in partitions if part is not None]).dask)
         graph[f"task-{name}"] = task
-        level = leaves = [(f"scan-{name}", index) for index in range(len(splits))]
-        for index, (key, split, partition) in enumerate(zip(leaves, splits, partitions, strict=True)):
+        length = self._run_length(len(splits)) if all(part is None for part in partitions) else 1
+        leaves = dict[Key, int]()
+        for start in range(0, len(splits), length):
+            key, run, partition = (f"scan-{name}", start), splits[start : start + length], partitions[start]
             if partition is not None:  # Dask computes it, and hands it to the task.
-                split, partition = with_partition(split, None), TaskRef(partition.key)
-            graph[key] = Task(key, functools.partial(_scan, BUILD, index, split), TaskRef(f"task-{name}"), partition)
+                run, partition = [with_partition(run[0], None)], TaskRef(partition.key)
+            scan = functools.partial(_scan, BUILD, start, run, merge)
+            graph[key], leaves[key] = Task(key, scan, TaskRef(f"task-{name}"), partition), len(run)
+        level = list(leaves)
         while len(level) > 1:
             groups = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
             level = [(f"merge-{name}", len(graph) + index) for index in range(len(groups))]
@@ -59,10 +64,23 @@ class DaskBackend:
         result: T = self.compute(graph, leaves, level[0], advance)
         return result
 
+    def _run_length(self, splits: int) -> int:
+        """How many splits a task takes. Each task costs Dask milliseconds, but a few long ones would end unevenly."""
+        return min(max(splits // (_TASKS_A_WORKER * self.workers), 1), _LONGEST_RUN)
 
-def _scan(build: str, index: int, split: Split, task: Callable[[int, Split], T], partition: Any) -> T:
+
+def _scan(
+    build: str,
+    start: int,
+    run: Sequence[Split],
+    merge: Callable[[T, T], T],
+    task: Callable[[int, Split], T],
+    partition: Any,
+) -> T:
     _require_build(build)  # Again, since a worker can join at any time.
-    return task(index, split if partition is None else with_partition(split, partition))
+    if partition is not None:
+        run = [with_partition(run[0], partition)]
+    return functools.reduce(merge, (task(index, split) for index, split in enumerate(run, start)))
 
 
 @contextlib.contextmanager
@@ -73,10 +91,9 @@ def locally(pool: Executor, workers: int) -> Iterator[DaskBackend]:
 
     pickling = {"dumps": cloudpickle.dumps, "loads": pickle.loads} if isinstance(pool, ProcessPoolExecutor) else {}
 
-    def compute(graph: Graph, leaves: list[Key], root: Key, advance: Advance) -> Any:
-        counted = set(leaves)
+    def compute(graph: Graph, leaves: dict[Key, int], root: Key, advance: Advance) -> Any:
         # Dask's five hooks, of which the fourth is called after each task
-        hooks = (None, None, None, lambda key, *_: advance(1 if key in counted else 0), None)
+        hooks = (None, None, None, lambda key, *_: advance(leaves.get(key, 0)), None)
         try:
             return get_async(pool.submit, workers, graph, root, callbacks=[hooks], **pickling)
         except BrokenExecutor:
@@ -85,14 +102,14 @@ def locally(pool: Executor, workers: int) -> Iterator[DaskBackend]:
             ) from None
 
     with pool:
-        yield DaskBackend(compute)
+        yield DaskBackend(compute, workers)
 
 
 def on_cluster(client: Any) -> DaskBackend:
     """Nothing is scattered, so the cluster's scheduler can compute again whatever a dead worker held."""
     from distributed import KilledWorker
 
-    def compute(graph: Graph, leaves: list[Key], root: Key, advance: Advance) -> Any:
+    def compute(graph: Graph, leaves: dict[Key, int], root: Key, advance: Advance) -> Any:
         futures = []
         try:
             with warnings.catch_warnings():
@@ -101,7 +118,7 @@ def on_cluster(client: Any) -> DaskBackend:
             for future in _as_completed(client, futures[-len(leaves) :]):
                 if future.key != root:
                     future.release()  # A future that is held keeps its result in a worker's memory.
-                advance(1)
+                advance(leaves[future.key])
             return futures[0].result()
         except KilledWorker as error:
             raise DriftwatchError(f"Dask workers keep dying, perhaps for want of memory: {error}") from None
@@ -120,7 +137,7 @@ def on_cluster(client: Any) -> DaskBackend:
         if isinstance(build, Exception):
             raise DriftwatchError(f"{_ANOTHER_BUILD} ({build})")
         _require_build(build)
-    return DaskBackend(compute)
+    return DaskBackend(compute, max(sum(client.nthreads().values()), 1))
 
 
 def _require_build(build: str) -> None:
