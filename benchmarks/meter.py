@@ -15,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
+_ENVIRONMENT = dict(os.environ)
+"""As it is before a local Dask cluster sets MALLOC_TRIM_THRESHOLD_ in it, which would slow every later command."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def run(
 ) -> Usage:
     """Run `command` in the checkout, with one thread for numerical libraries and bytecode cached."""
     metered = [sys.executable, "-I", __file__, *map(str, [seconds, gib, *command])]
-    variables = {**os.environ, **ONE_THREAD, "PYTHONDONTWRITEBYTECODE": "", **(environment or {})}
+    variables = {**_ENVIRONMENT, **ONE_THREAD, "PYTHONDONTWRITEBYTECODE": "", **(environment or {})}
     return Usage(**json.loads(subprocess.check_output(metered, env=variables, cwd=ROOT)))
 
 
