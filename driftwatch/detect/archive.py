@@ -116,26 +116,7 @@ def from_bytes(data: bytes) -> dict[str, Any]:
 def _write(file: BinaryIO, content: Mapping[str, Any], compression: int = zipfile.ZIP_DEFLATED) -> int:
     """Returns the unpacked size."""
     members: list[Any] = []
-
-    def pack(value: Any) -> Any:
-        if isinstance(value, Sample):  # Its keys and origins matter only while it is being drawn.
-            value = value.drawn.rows
-        if isinstance(value, np.ndarray | pa.Table):
-            members.append(value)
-            return {"array" if isinstance(value, np.ndarray) else "table": str(len(members))}
-        if dataclasses.is_dataclass(value):
-            name = next(name for name, kind in _RECORDS.items() if kind is type(value))
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-            if isinstance(value, Outcomes) and value.classes is not None:  # Labels cannot be the keys of JSON.
-                fields["classes"] = list(value.classes.items())
-            return {name: {field: pack(item) for field, item in fields.items()}}
-        if isinstance(value, Phrase):
-            return {"phrase": {"text": value, "redacted": value.redacted}}
-        if isinstance(value, Mapping):
-            return {"mapping": {key: pack(item) for key, item in value.items()}}
-        return [pack(item) for item in value] if isinstance(value, list | tuple) else value
-
-    manifest = json.dumps({"version": FORMAT_VERSION, "content": pack(content)})
+    manifest = json.dumps({"version": FORMAT_VERSION, "content": _pack(content, members)})
     with zipfile.ZipFile(file, "w") as archive:
 
         def add(name: str, data: bytes) -> None:
@@ -146,6 +127,26 @@ def _write(file: BinaryIO, content: Mapping[str, Any], compression: int = zipfil
         for number, member in enumerate(members, 1):
             add(str(number), _array_to_bytes(member) if isinstance(member, np.ndarray) else table_to_bytes(member))
         return sum(info.file_size for info in archive.infolist())
+
+
+def _pack(value: Any, members: list[Any]) -> Any:
+    """`value` for JSON. Its arrays and tables go to `members`."""
+    if isinstance(value, Sample):  # Its keys and origins matter only while it is being drawn.
+        value = value.drawn.rows
+    if isinstance(value, np.ndarray | pa.Table):
+        members.append(value)
+        return {"array" if isinstance(value, np.ndarray) else "table": str(len(members))}
+    if dataclasses.is_dataclass(value):
+        name = next(name for name, kind in _RECORDS.items() if kind is type(value))
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if isinstance(value, Outcomes) and value.classes is not None:  # Labels cannot be the keys of JSON.
+            fields["classes"] = list(value.classes.items())
+        return {name: {field: _pack(item, members) for field, item in fields.items()}}
+    if isinstance(value, Phrase):
+        return {"phrase": {"text": value, "redacted": value.redacted}}
+    if isinstance(value, Mapping):
+        return {"mapping": {key: _pack(item, members) for key, item in value.items()}}
+    return [_pack(item, members) for item in value] if isinstance(value, list | tuple) else value
 
 
 def read_archive(path: Path) -> dict[str, Any]:

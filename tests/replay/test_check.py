@@ -1,9 +1,11 @@
 import contextlib
+import gc
 import json
 import sqlite3
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -161,3 +163,17 @@ def test_a_table_of_one_row_a_day_is_judged_by_its_past(factor, cause):
     revenue = np.random.default_rng(0).normal(50_000, 1500, 60).round(2) * [*[1] * 59, factor]
     result = check(pd.DataFrame({"created_at": pd.date_range("2024-01-01", periods=60), "revenue": revenue}), last=56)
     assert (result.status, result.cause) == ("drift" if cause else "ok", cause)
+
+
+def test_a_check_leaves_no_rows_for_the_garbage_collector(tmp_path):
+    """It seldom runs in `check --config`, where the rows of each table would pile up."""
+    table = lake(days()[:20], tmp_path / "orders")
+    check(table)  # What is cached once for all
+    gc.collect()
+    gc.disable()
+    try:
+        held = pa.total_allocated_bytes()
+        check(table, state=tmp_path / "state")
+        assert pa.total_allocated_bytes() <= held
+    finally:
+        gc.enable()
