@@ -103,6 +103,7 @@ def test_prices_that_leave_their_list_are_found_although_they_hardly_move():
     assert [found(result) for result in watch(monitor, [listed(28), listed(29, 0.2)])] == [[], [("novelty", "total")]]
 
 
+@pytest.mark.slow
 def test_a_tolerance_covers_every_check_of_its_column_and_no_other():
     broken = day(28).assign(total=lambda frame: frame.total * 1.507)
     assert watch(dw.Monitor(reference()), [broken])[0].cause == ["total"]

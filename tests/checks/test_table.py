@@ -30,6 +30,7 @@ def test_each_day_is_told_the_rows_of_days_like_it():
     assert saturday.current < monday.expected[0] < monday.current > saturday.expected[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [200, 10, 0])
 def test_lost_rows_are_a_finding_that_blames_no_column(kept):
     result = third_day(day(30).sample(kept, random_state=0).sort_values("at"))
@@ -109,6 +110,7 @@ def test_a_key_repeats_although_its_rows_differ():
     assert "duplicates" in [f.check for f in dw.compare(before, clashing, key=["line", "receipt"]).findings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [30, 1000, 30_000])
 def test_rows_that_repeat_by_chance_are_no_fault_in_a_table_of_any_size(values):
     rng = np.random.default_rng(values)

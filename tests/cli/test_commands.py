@@ -120,6 +120,7 @@ def test_bad_input_gets_one_message_and_exit_2(line, message):
     assert "bug" not in error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["inspect {}", "inspect {}/state.sqlite", "compare {} same.parquet"])
 def test_a_state_given_as_a_reference_leads_to_what_was_meant(line, tmp_path):
     state = shlex.quote(str(tmp_path / "Ann's $(state)"))
@@ -131,6 +132,7 @@ def test_a_state_given_as_a_reference_leads_to_what_was_meant(line, tmp_path):
     assert driftwatch(f"inspect {copy}").stdout.startswith("6,000 rows, 7 tested columns")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

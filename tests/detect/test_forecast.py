@@ -37,6 +37,7 @@ def test_the_array_helpers_match_their_definitions():
         assert median(errors)[place] == pytest.approx(np.median(known))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mean", "kept"),
     [(lambda day: 200 * 1.02**day, 0.55), (lambda day: 2000 - 30 * day, 0.6), (lambda day: 25, 0)],
@@ -50,12 +51,14 @@ def test_a_row_count_is_forecast_along_its_trend_at_any_size(mean, kept):
     assert finding.expected == pytest.approx(mean(44), rel=0.12)
 
 
+@pytest.mark.slow
 def test_a_band_is_as_tight_as_the_past_allows():
     steady, noisy = [500] * 40, [*np.random.default_rng(2).integers(350, 650, 39), 500]
     assert last_day([*steady, 499]).status == last_day([*noisy, 420]).status == "ok"
     assert last_day([*steady, 420]).status == "drift"
 
 
+@pytest.mark.slow
 def test_a_silence_is_drift_once_it_is_longer_than_the_table_has_known():
     counts = [80 * (day % 3 == 0 or day % 5 == 0) for day in np.random.default_rng(3).permutation(70)] + [80]
     assert last_day([*counts, 0]).status == "ok"

@@ -167,6 +167,7 @@ def test_a_broken_join_is_no_fault_of_a_small_slice():
     assert "slice" not in headline(result)
 
 
+@pytest.mark.slow
 def test_a_daily_cycle_is_no_onset():
     def cycle(day, factor):
         rows = visits(3000, day, day)

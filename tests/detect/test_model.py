@@ -158,6 +158,7 @@ def test_a_better_model_and_a_skipped_check_are_no_drift_but_show_their_figures(
     assert "Accuracy: 0.2" in markdown(skipped, "grades")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [loans, lambda rows, seed: loans(rows, seed, base=-4), graded, priced])
 def test_sound_models_are_flagged_less_often_than_alpha(make):
     """All of alpha goes to the model's statistics here, and the rule's least sizes are left out."""

@@ -65,6 +65,7 @@ REDACTED = {
 """The others quote no value, and stay as they are."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("before", "now", "words"), CHANGES, ids=[change[2] for change in CHANGES])
 def test_compare_and_monitor_say_what_changed(before, now, words):
     reference = dw.fit({"x": before}, window=ROWS, workers=1)

@@ -180,6 +180,7 @@ FOLLOWERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", FOLLOWERS)
 @pytest.mark.parametrize("named", [True, False])
 def test_text_that_only_follows_time_is_not_blamed_in_any_layout(layout, named):

@@ -47,6 +47,7 @@ def table(shape, day, factor=1.0):
     return pa.table({"details": pa.array(cells, kind), "size": rng.normal(size=ROWS)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_changed_unit_is_named_and_another_day_is_quiet(tmp_path, shape):
     dw.fit(table(shape, 0)).save(path := tmp_path / "reference.driftwatch")
@@ -62,6 +63,7 @@ def test_labels_beside_the_numbers_are_still_tested():
     assert dw.compare(table("json", 0), now.set_column(0, "details", pa.array(recoloured))).cause == ["details"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [[None] * ROWS, [1.5] * ROWS, ["(("] * ROWS, [[1.0]] * ROWS])
 def test_values_that_are_no_records_any_more_are_drift(values):
     assert dw.compare(table("map", 0), table("map", 1).set_column(0, "details", pa.array(values))).cause == ["details"]

@@ -19,6 +19,7 @@ def reference():
     return dw.fit(sales(30_000, 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "change"),
     [
@@ -97,6 +98,7 @@ def test_few_rows_get_the_exact_test():
     assert loud.joint.p_value > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["gaussian", "laplacian", "matern32", "matern52"])
 @pytest.mark.parametrize("method", ["block", "linear"])
 @pytest.mark.parametrize("rows", [20_000, 70_000])

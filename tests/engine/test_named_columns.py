@@ -13,6 +13,7 @@ from driftwatch.cli.main import commands
 PRICES = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (100, 4)), columns=["Price, net", "Price", "net", "tax"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [

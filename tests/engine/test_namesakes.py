@@ -33,6 +33,7 @@ def in_kilometres(rows):
     return rows.assign(miles=rows.miles.mask(rows.carrier == "WN", rows.miles * 1.609))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [["carrier"], ["gate", "carrier"]])
 @pytest.mark.parametrize("seed", [0, 1], ids=["copy", "other rows"])
 def test_the_broken_one_is_blamed_although_it_now_looks_like_the_whole(tmp_path, seed, keys):

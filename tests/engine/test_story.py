@@ -48,6 +48,7 @@ def printed(result):
     return console.file.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_slice", [False, True], ids=["everywhere", "in a slice"])
 @pytest.mark.parametrize("fault", FAULTS, ids=[fault.name for fault in FAULTS])
 def test_all_that_is_shown_of_a_planted_fault_agrees(reference, fault, in_slice):

@@ -52,6 +52,7 @@ def test_without_times_that_is_said():
     assert (result.question.kind, result.null) == ("no_time", "sampling")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["times", "seconds", "folders", "fitted"])
 def test_one_broken_day_is_named_and_shown(before, after, tmp_path, form):
     sides = [before, after.assign(total=after.total.mask(on(after, "2023-05-25"), after.total * 100))]
@@ -104,6 +105,7 @@ def test_a_period_that_has_moved_on_has_lost_nothing_and_nor_has_a_table_that_gr
     assert (grown.question.kind, grown.status) == ("same_period", "ok")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kept", "words"),
     [
@@ -128,6 +130,7 @@ def test_shifted_times_are_named_in_a_copy_and_in_a_split(before, hours, words):
         assert words in result.findings[0].summary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "share"), [(3, 0.5), (100, 0.02), (60, 0.2), (200, 0.8)])
 def test_a_random_split_is_seldom_said_to_have_lost_or_shifted_anything(rows, share):
     options, rng, flagged = FitOptions(**shop.DAILY), np.random.default_rng(0), 0

@@ -171,6 +171,7 @@ def test_seven_days_are_not_a_week_and_the_error_says_what_to_pass(tmp_path):
         dw.Monitor(past, window="1w", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["frame", "iterator", "file", "database"])
 def test_data_sorted_newest_first_is_judged_as_if_it_were_in_order(tmp_path, form):
     reference = dw.fit(steady("2024-01-01", "2024-01-11"), time_column="at", window="1d")

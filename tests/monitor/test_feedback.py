@@ -40,6 +40,7 @@ def daily():
     return dw.fit(days(20, 1, "2024-01-01"), time_column="at", window="1d", null="windows")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("until", ["2024-02-03", date(2024, 2, 3), "2024-02-03T01:00+01:00"])
 def test_a_mute_lasts_through_a_restart_and_ends_in_event_time(daily, tmp_path, until):
     with dw.Monitor(daily, state=tmp_path) as monitor:
@@ -72,6 +73,7 @@ def test_a_mute_of_windows_of_rows_ends_by_the_clock(reference):
     assert kinds(monitor.store.actions()) == ["mute", "unmute"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("action", "message"),
     [

@@ -63,6 +63,7 @@ def shape(value):
     return {tuple(re.sub(r"^\d+$|(?<=file:).*", "*", str(key)) for key in place) for place in places}
 
 
+@pytest.mark.slow
 def test_an_older_reference_opens_whole(version):
     reference = dw.load(FIXTURES / f"reference-v{version}.driftwatch")
     found = dw.inspect(reference)
@@ -83,6 +84,7 @@ def test_the_rows_of_an_older_reference_still_fall_where_they_were_counted(versi
     np.testing.assert_allclose(now.features, then.features, atol=1e-3)
 
 
+@pytest.mark.slow
 @each_state
 def test_an_older_state_opens_whole(states, name):
     before = contents(states / name)

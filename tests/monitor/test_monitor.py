@@ -126,6 +126,7 @@ def test_rows_that_close_no_window_make_the_verdict_overdue(fault, monkeypatch):
     assert not monitor.status.overdue
 
 
+@pytest.mark.slow
 def test_threads_may_share_a_monitor():
     monitor = dw.Monitor(gaussian(3000, 21, 2), window=100)
     with ThreadPoolExecutor(4) as pool:

@@ -95,6 +95,7 @@ def test_every_format_gives_the_same_rows(tmp_path):
     assert effects == [effects[0]] * 6
 
 
+@pytest.mark.slow
 def test_a_refusal_names_its_cause_and_takes_no_row(shop, monkeypatch):
     monkeypatch.setattr(app, "MAX_BODY_BYTES", 200_000)
     monkeypatch.setattr(bodies, "MAX_BODY_BYTES", 200_000)
@@ -151,6 +152,7 @@ def test_a_monitor_that_is_behind_pushes_back_and_a_restart_loses_and_repeats_no
         assert shop.has_read(2007)
 
 
+@pytest.mark.slow
 def test_an_incident_can_be_followed_and_accepted(shop):
     shop.push(lines(sales(1000, 1)) + lines(sales(1500, 2).assign(shop="moon")))
     assert shop.has_read(2500)
@@ -182,6 +184,7 @@ def test_hidden_values_stay_out_of_every_answer(tmp_path):
             assert "moon" not in text
 
 
+@pytest.mark.slow
 def test_the_description_has_every_field_of_what_is_sent(shop):
     shop.push(lines(sales(1000, 2).assign(shop="moon")))
     assert shop.has_read(1000)

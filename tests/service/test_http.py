@@ -22,6 +22,7 @@ def test_a_scrape_shows_the_status_of_the_moment_and_the_port_closes_with_the_bl
         assert get(address.port, "/healthz") == (200, "next: ok\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "code", "line"),
     [

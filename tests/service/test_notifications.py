@@ -78,6 +78,7 @@ def outbox_of(watched, folder, hide_values=False, show_values=False, severity="s
     return served, work
 
 
+@pytest.mark.slow
 def test_each_event_arrives_once_through_an_outage_of_one_receiver_and_a_restart(hook, tmp_path, logged):
     shop, others = dw.Monitor(sales(5000, 0), name="shop", window=500, state=tmp_path), []
     receivers = {"hook": Webhook(hook.url), "other": others.append, "show_values": True}
@@ -116,6 +117,7 @@ def test_a_corrected_address_gets_what_waited_and_an_added_one_no_history(tmp_pa
     assert "moon" not in repr(corrected)
 
 
+@pytest.mark.slow
 def test_a_state_that_begins_anew_is_told_from_its_first_event():
     def broken_and_accepted():
         shop = dw.Monitor(sales(5000, 0), window=500)
@@ -133,6 +135,7 @@ def test_a_state_that_begins_anew_is_told_from_its_first_event():
     assert all(re.fullmatch(r"incident 1 of \d{4}-\S+Z", message.thread) for message in received)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("show_values", "hide_values"), [(False, False), (True, False), (True, True)])
 def test_values_go_only_to_a_receiver_that_asks_even_if_they_waited_for_another(tmp_path, show_values, hide_values):
     shop, received = dw.Monitor(sales(5000, 0), window=500, state=tmp_path), []
@@ -166,6 +169,7 @@ def test_a_receiver_of_what_is_broken_hears_of_a_thing_from_when_it_breaks_until
     assert {message.thread for message in received} == {"incident 2", "health"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["http", "json"])
 def test_a_refused_message_is_set_aside_and_shown_and_holds_up_no_other(hook, tmp_path, logged, monkeypatch, scheme):
     address = hook.url.replace("http", scheme)

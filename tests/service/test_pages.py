@@ -108,6 +108,7 @@ def test_a_dismissal_is_not_called_accepted():
     assert text.startswith("Dismissed ")
 
 
+@pytest.mark.slow
 def test_rejecting_names_the_file_after_a_restart_too_unless_values_are_hidden(tmp_path):
     write(sales(500, 1), tmp_path / "inbox" / "1.parquet")
     (tmp_path / "inbox" / "2-torn.parquet").write_bytes(b"PAR1" + b"x" * 100 + b"PAR1")

@@ -49,6 +49,7 @@ def table_of(splits, selection):
     return concat([chunk.batch for split in splits for chunk in split.read(selection)])
 
 
+@pytest.mark.slow
 @sources_that("snapshot")
 def test_a_snapshot_has_every_row_on_every_pass_and_in_another_process(place):
     with open_dataset(place.address(), READING) as dataset:
@@ -61,6 +62,7 @@ def test_a_snapshot_has_every_row_on_every_pass_and_in_another_process(place):
     assert first.sort_by("x").to_pydict() == rows(0, 100).to_pydict()
 
 
+@pytest.mark.slow
 @sources_that("snapshot")
 def test_a_snapshot_gives_the_columns_and_rows_that_are_asked_for(place):
     assert list(read(place.address(), exclude=("t", "Shop"))) == ["x", "price"]
@@ -73,6 +75,7 @@ def test_a_snapshot_gives_the_columns_and_rows_that_are_asked_for(place):
         read(place.address(), "prize > 1")
 
 
+@pytest.mark.slow
 @sources_that("resume")
 def test_a_feed_gives_each_row_once_however_often_it_restarts(place):
     consumer = Consumer(place.address)
@@ -93,6 +96,7 @@ def test_a_feed_is_filtered(place):
     assert sorted(consumer.drain().rows) == list(range(40, 110, 2))
 
 
+@pytest.mark.slow
 @sources_that("wait")
 def test_a_follower_says_that_it_is_idle_and_gets_new_rows(place):
     with Consumer(place.address, follow=True).running() as consumer:

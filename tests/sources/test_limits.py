@@ -136,6 +136,7 @@ def test_one_avro_block_is_not_unpacked_past_the_limit(tmp_path, small_limit, co
         read(avro(tmp_path / "a.avro", {"a": {"type": "array", "items": "int"}}, [{"a": [0] * 300_000}], codec))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [LONG, random.Random(0).randbytes(10**5).hex()], ids=["packed", "random"])
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_parquet_dictionary_is_refused_before_it_is_written_out(tmp_path, monkeypatch, value, nested):
@@ -174,6 +175,7 @@ def test_a_far_cell_is_refused_whatever_the_sheet_says_of_its_size(tmp_path):
         read(archive(tmp_path / "a.xlsx", parts))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "start"), [("a.csv.gz", b"a,b\n1,2\n3,4\n"), ("a.jsonl.gz", b'{"a": 1}\n')])
 @pytest.mark.parametrize("blank", [b"\n", b" \r\n"])
 def test_a_gigabyte_of_blank_lines_is_refused_at_its_start(tmp_path, name, start, blank):

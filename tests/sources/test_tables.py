@@ -386,6 +386,7 @@ def test_a_catalog_that_throttles_is_asked_again(rest_catalog):
     assert read("iceberg://lake/shop.orders")["x"] == [0, 1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("statuses", [[429] * 5, [404]])
 def test_a_follower_outlasts_a_catalogs_refusals_and_opens_it_once(rest_catalog, monkeypatch, statuses):
     monkeypatch.setattr(pacing, "POLL_SECONDS", 0.01)

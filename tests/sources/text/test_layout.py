@@ -57,6 +57,7 @@ def test_each_form_reads_as_the_clean_file(form):
     assert table(FORMS[form]) == VALUES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("word", ["Köln", "£ note", "it’s", "°C", "Hämeenlinna"])
 @pytest.mark.parametrize("plain_rows", [0, 500])
