@@ -313,26 +313,30 @@ def salvage(lines: list[bytes], parser: JsonParser, typer: Typer, place: Callabl
     def read(some: list[bytes]) -> Typed:
         return typer.convert(parser.parse(b"\n".join([*some, b""]), strict=False), place, None, strict=False)
 
-    def culprits(start: int, stop: int) -> Iterator[tuple[int, DataError]]:
-        try:
-            read(lines[start:stop])
-        except DataError as error:
-            if stop - start == 1:
-                yield start, error
-            else:
-                yield from culprits(start, (start + stop) // 2)
-                yield from culprits((start + stop) // 2, stop)
-
     try:
         return read(lines)
     except DataError as error:
         everything = Rejection("malformed", sum(map(bool, lines)), f"{place(0)} and after: {error}")
-    bad = dict(culprits(0, len(lines)))
+    bad = dict(_culprits(read, lines, 0, len(lines)))
     try:
         batch, rejected = read([b"" if index in bad else line for index, line in enumerate(lines)])
     except DataError:  # The error comes of several lines together.
         return batch_of([], [], 0), (everything,)
     return batch, (*rejected, Rejection("malformed", len(bad), f"{place(min(bad))}: {bad[min(bad)]}"))
+
+
+def _culprits(
+    read: Callable[[list[bytes]], Typed], lines: list[bytes], start: int, stop: int
+) -> Iterator[tuple[int, DataError]]:
+    """The lines from `start` to `stop` that cannot be read, found by halving."""
+    try:
+        read(lines[start:stop])
+    except DataError as error:
+        if stop - start == 1:
+            yield start, error
+        else:
+            yield from _culprits(read, lines, start, (start + stop) // 2)
+            yield from _culprits(read, lines, (start + stop) // 2, stop)
 
 
 def _as_line(record: bytes) -> bytes:
