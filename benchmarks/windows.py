@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import meter
 from benchmarks.harness import floats, print_table
-from benchmarks.speed import cluster
+from benchmarks.speed import REPEATS, cluster, cpu_seconds, python
 
 DAILY = "--time-column", "t", "--window", "1d"
 HALVES = "half=first", "half=second"
@@ -39,10 +39,8 @@ def write_days(folder: Path, days: int = 112, rows: int = 1000, columns: int = 1
     return folder
 
 
-def driftwatch(*arguments: object) -> meter.Usage:
-    usage = meter.run([sys.executable, "-m", "driftwatch", *arguments, "--json"])
-    assert usage.code in (0, 1), usage.errors
-    return usage
+def driftwatch(*arguments: object, repeats: int = 1) -> meter.Usage:
+    return python("-m", "driftwatch", *arguments, "--json", repeats=repeats)
 
 
 def faster_of_two(*arguments: object) -> meter.Usage:
@@ -62,10 +60,9 @@ def duckdb(scratch: Path) -> None:
         profile = [f"{function}(columns(*))" for function in ("count", "approx_count_distinct", "min", "max")]
         rows = f"read_parquet('{table}/*/*.parquet', hive_partitioning = false)"
         profile += [f"{function}(columns('x.*'))" for function in ("avg", "stddev")]
-        start = time.process_time()
-        database.execute(f"select {', '.join(profile)} from {rows} group by t::date").fetchall()
-        seconds = time.process_time() - start
-    used = {name: faster_of_two(*job, "--workers", 1) for name, job in jobs(table).items()}
+        query = f"select {', '.join(profile)} from {rows} group by t::date"
+        seconds = cpu_seconds(lambda: database.execute(query).fetchall())
+    used = {name: driftwatch(*job, "--workers", 1, repeats=REPEATS) for name, job in jobs(table).items()}
     lines = [(name, f"{u.cpu:.1f}", f"{u.cpu / seconds:.1f}", f"{u.mib:.0f}") for name, u in used.items()]
     print_table(["", "CPU s", "Times DuckDB", "MiB"], [("DuckDB's profile", f"{seconds:.1f}", 1, ""), *lines])
 
